@@ -1,0 +1,1 @@
+"""The ``lightpace`` command."""

@@ -1,0 +1,1 @@
+"""Gateware. Keep this file bare: importing the int package shadows the builtin here."""

@@ -1,0 +1,1 @@
+"""Turns a core into Verilog, its companion files and synthesis figures."""

@@ -1,0 +1,1 @@
+"""One module for each exported core, named after it, each with a ``CORE``."""

@@ -1,0 +1,1 @@
+"""Software that would run beside real hardware."""

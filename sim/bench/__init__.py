@@ -1,0 +1,1 @@
+"""One module for each ``lightpace bench`` name, each with a ``measure`` function."""

@@ -1,0 +1,1 @@
+"""Golden models, written from the specification or the physics."""

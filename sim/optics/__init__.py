@@ -1,0 +1,1 @@
+"""The optical plant: converter chips, mirrors and beams."""

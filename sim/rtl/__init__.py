@@ -1,0 +1,1 @@
+"""Generated Verilog, compiled by Verilator and driven from NumPy and Numba."""

@@ -1,0 +1,1 @@
+"""What each command does: files, golden models and Verilog brought together."""

@@ -1,0 +1,1 @@
+"""Benches, proofs and tests. Not installed."""
