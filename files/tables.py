@@ -1,0 +1,286 @@
+"""The one CSV reader and writer. It streams, and reads tables as people save them.
+
+with open_table(path, [Column("port"), Column("loss_db", aliases=("loss",))]) as table:
+    losses = {row.integer("port", 1, 136): row.number("loss_db") for row in table}
+"""
+
+import csv
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, TypeVar
+
+from ..defs.errors import InputError
+from .numerals import decimal_mark, plain_numeral
+from .table_layout import (
+    SAMPLE_LINES,
+    Column,
+    Layout,
+    comment_text,
+    find_grid,
+    find_header,
+    heading_key,
+)
+from .text import open_lines
+
+__all__ = ["Column", "Row", "Table", "TableWriter", "open_grid", "open_table"]
+
+T = TypeVar("T")
+
+# Leading apostrophes count too, so that reading takes off exactly what writing put on.
+_FORMULA = re.compile(r"'*\s*[-=+@\t\r]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_MAX_INTEGER_DIGITS = 40
+
+
+@dataclass(slots=True)
+class Row:
+    """One record. A column is given by its `Column.name`, or by its position from 0.
+
+    Every accessor raises an `InputError` that names the file, the line and the column.
+    """
+
+    table: "Table"
+    line: int
+    cells: list[str]  # stripped; in a table, as many as `Table.header`
+
+    def text(self, column: str | int) -> str:
+        """The cell; empty if it is blank or its optional column is absent."""
+        index = self.table.position(column)
+        return self.cells[index] if index is not None and index < len(self.cells) else ""
+
+    def parse(self, column: str | int, parser: Callable[[str], T]) -> T:
+        """`parser` applied to a cell that must not be blank. It may raise `ValueError`."""
+        text = self.text(column)
+        if not text:
+            raise self.error("the cell is empty", column)
+        try:
+            return parser(text)
+        except ValueError as error:
+            raise self.error(str(error), column) from None
+
+    def quantity(self, column: str | int, parser: Callable[[str], T]) -> T:
+        """Like `parse`, for a number with a unit: `parser` gets `2.5 Gb/s` for `2,5 Gb/s`."""
+        return self.parse(column, lambda text: parser(self.table.plain(text)))
+
+    def number(self, column: str | int, low: float = -math.inf, high: float = math.inf) -> float:
+        """A finite number from `low` to `high`."""
+        text = self.text(column)
+        if self.table.decimal_mark != "," and _NUMBER.fullmatch(text):
+            value = float(text)
+        else:
+            value = self.quantity(column, _to_float)
+        if not math.isfinite(value):
+            raise self.error(f"{_shown(text)} is not a finite number", column)
+        self._check_range(column, value, low, high)
+        return value
+
+    def integer(self, column: str | int, low: float = -math.inf, high: float = math.inf) -> int:
+        """A whole number from `low` to `high`, exactly; `7.0`, `1E+03` and `0x1f` count."""
+        text = self.text(column)
+        if text.isdecimal() and len(text) <= _MAX_INTEGER_DIGITS:
+            value = int(text)
+        else:
+            value = self.parse(column, lambda text: _to_int(self.table.plain(text, whole=True)))
+        self._check_range(column, value, low, high)
+        return value
+
+    def error(self, message: str, column: str | int | None = None) -> InputError:
+        """An error that points at this row, for the caller to raise."""
+        where = f"{self.table.path}, line {self.line}"
+        if isinstance(column, int):
+            where += f", column {column + 1}"
+        elif column is not None:
+            where += f", column {self.table.heading(column)!r}"
+        return InputError(f"{where}: {message}")
+
+    def _check_range(self, column: str | int, value: float, low: float, high: float) -> None:
+        if value < low:
+            raise self.error(f"{self.text(column)} is below the minimum of {low}", column)
+        if value > high:
+            raise self.error(f"{self.text(column)} is above the maximum of {high}", column)
+
+
+class Table:
+    """An open table: iterate over it, once, for its rows.
+
+    `header` holds the headings as written. `comments` holds the text of the `#` lines: those
+    above the first row from the start, later ones as they are passed.
+    """
+
+    def __init__(
+        self, path: str | Path, lines: Iterator[str], layout: Layout, max_rows: int | None
+    ) -> None:
+        self.path = path
+        self.header = layout.header
+        self.comments = list(layout.comments)
+        self.decimal_mark = decimal_mark(layout.sample_cells)
+        self._layout = layout
+        self._lines = lines
+        self._line = layout.lines_before_rows
+        self._rows = self._read_rows(max_rows)
+        self._rows = chain(list(islice(self._rows, 1)), self._rows)
+
+    def __iter__(self) -> Iterator[Row]:
+        return self._rows
+
+    def position(self, column: str | int) -> int | None:
+        """Where a column is, from 0; None for an optional one that is absent."""
+        return column if isinstance(column, int) else self._layout.positions[column]
+
+    def has(self, column: str) -> bool:
+        return self.position(column) is not None
+
+    def heading(self, column: str) -> str:
+        """A column's heading as the file spells it."""
+        index = self.position(column)
+        return column if index is None else self.header[index]
+
+    def note(self, key: str) -> str | None:
+        """The value in the first comment of the form `# key: value` or `# key = value`."""
+        for comment in self.comments:
+            name, *value = re.split("[:=]", comment, maxsplit=1)
+            if value and heading_key(name) == heading_key(key):
+                return value[0].strip()
+        return None
+
+    def plain(self, text: str, *, whole: bool = False) -> str:
+        """`text` with its leading number rewritten from this file's style to Python's."""
+        presumed = ".," if self._layout.delimiter == ";" else "."
+        if whole and self._layout.delimiter != ",":
+            presumed = ""  # `1.000` may be a float's one or a German thousand
+        return plain_numeral(text, self.decimal_mark, presumed)
+
+    def _read_rows(self, max_rows: int | None) -> Iterator[Row]:
+        width, count = len(self.header), 0
+        for text in self._lines:
+            self._line += 1
+            if "#" in text and (comment := comment_text(text, self._layout.delimiter)) is not None:
+                self.comments.append(comment)
+                continue
+            row = Row(self, self._line, [])
+            row.cells = cells = self._split(text, row)
+            if not cells or cells == self.header:  # joined files repeat their header
+                continue
+            if width and len(cells) > width:
+                raise row.error(
+                    f"{len(cells)} cells under {width} headings: give each column a heading, "
+                    f"and put quotes around a cell that holds {self._layout.delimiter!r}"
+                )
+            cells += [""] * (width - len(cells))
+            count += 1
+            if max_rows is not None and count > max_rows:
+                raise row.error(f"more than the limit of {max_rows:,} rows")
+            yield row
+
+    def _split(self, text: str, row: Row) -> list[str]:
+        """The cells of the record that starts with this line, less any empty ones at its end."""
+        if '"' in text:
+            lines = chain([text], self._rest_of_quoted_cell(row))
+            try:
+                cells = next(self._layout.reader(lines))
+            except csv.Error:
+                raise row.error(
+                    f"a quote is not closed within {csv.field_size_limit():,} characters"
+                ) from None
+        else:
+            cells = self._layout.split_unquoted(text)
+        cells = [cell.strip() for cell in cells]
+        if "'" in text:
+            cells = [
+                cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells
+            ]
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
+
+    def _rest_of_quoted_cell(self, row: Row) -> Iterator[str]:
+        for text in self._lines:
+            self._line += 1
+            yield text
+        raise row.error("a quote is never closed")
+
+
+@contextmanager
+def open_table(
+    path: str | Path,
+    columns: Sequence[Column],
+    *,
+    max_rows: int | None = None,
+    max_bytes: int | None = None,
+) -> Iterator[Table]:
+    """Open a table whose header names `columns`, in any order and among any others."""
+    with open_lines(path, max_bytes=max_bytes) as lines:
+        sample = list(islice(lines, SAMPLE_LINES))
+        layout = find_header(path, sample, columns)
+        yield Table(path, chain(sample[layout.lines_before_rows :], lines), layout, max_rows)
+
+
+@contextmanager
+def open_grid(
+    path: str | Path, *, max_rows: int | None = None, max_bytes: int | None = None
+) -> Iterator[Table]:
+    """Open a table without fixed headings, such as a matrix, and address its cells by position.
+
+    Title lines are skipped. Labels of rows and columns are not: they come as cells.
+    """
+    with open_lines(path, max_bytes=max_bytes) as lines:
+        sample = list(islice(lines, SAMPLE_LINES))
+        layout = find_grid(path, sample)
+        yield Table(path, chain(sample[layout.lines_before_rows :], lines), layout, max_rows)
+
+
+class TableWriter:
+    """Writes CSV to an open text file. None is an empty cell; floats keep every digit.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which the reader
+    takes off again.
+    """
+
+    def __init__(self, file: IO[str], header: Sequence[str], comments: Iterable[str] = ()) -> None:
+        self._plain = csv.writer(file, lineterminator="\n")
+        self._quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        for comment in comments:
+            for line in comment.splitlines():
+                self._plain.writerow([f"# {line}"])
+        self.write(header)
+
+    def write(self, row: Iterable[object]) -> None:
+        cells = [_inert(cell) if isinstance(cell, str) else cell for cell in row]
+        looks_like_comment = cells and str(cells[0]).lstrip().startswith("#")
+        (self._quoted if looks_like_comment else self._plain).writerow(cells)
+
+    def write_all(self, rows: Iterable[Iterable[object]]) -> None:
+        for row in rows:
+            self.write(row)
+
+
+def _inert(text: str) -> str:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")  # csv leaves a bare CR unquoted
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _shown(text: str) -> str:
+    return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+def _to_float(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{_shown(text)} is not a number") from None
+
+
+def _to_int(text: str) -> int:
+    try:
+        value = Decimal(int(text, 16) if text[:2] in ("0x", "0X") else text)
+        if value.adjusted() < _MAX_INTEGER_DIGITS and value == value.to_integral_value():
+            return int(value)
+    except (InvalidOperation, OverflowError, ValueError):
+        pass
+    raise ValueError(f"{_shown(text)} is not a whole number")
