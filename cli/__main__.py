@@ -1,0 +1,6 @@
+"""``python -m lightpace.cli``."""
+
+from .main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""``lightpace synth``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...files.config import load_config
+from ...hdl.export.core import core_names, find_core
+from ...hdl.export.synthesis import TARGETS, synthesise
+from ...sim.rtl.designs import cached_design
+from ..options import ConfigOption, JsonOption, SeedOption, SetOption, command_app
+from ..output import print_result, progress_bar
+
+app = command_app()
+
+
+@app.command()
+def synth(
+    name: Annotated[str, typer.Argument(metavar="CORE", help=", ".join(core_names()))],
+    target: Annotated[str, typer.Option(metavar="|".join(TARGETS), help="FPGA family.")] = "xcup",
+    route: Annotated[bool, typer.Option(help="On ECP5, also place and route.")] = True,
+    keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the logs here.")] = None,
+    seed: SeedOption = 1,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Estimate a core's area and, on ECP5, its clock rate."""
+    core = find_core(name)
+    settings = load_config(config_file, overrides)[core.settings]
+    with progress_bar(f"Synthesising {name}"):
+        design = cached_design(core, settings)
+        figures = synthesise(design, target, route=route, seed=seed, keep=keep)
+    print_result(figures, as_json)

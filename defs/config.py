@@ -1,0 +1,46 @@
+"""Every settings table of one run."""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .errors import unknown_name
+from .settings import Settings
+
+_S = TypeVar("_S", bound=Settings)
+
+
+@functools.cache
+def known_tables() -> dict[str, type[Settings]]:
+    """The tables that ``defs/<area>/settings.py`` modules declare, by name."""
+    tables: dict[str, type[Settings]] = {}
+    for path in sorted(Path(__file__).parent.glob("*/settings.py")):
+        module = importlib.import_module(f".{path.parent.name}.settings", __package__)
+        for _, kind in inspect.getmembers(module, inspect.isclass):
+            if issubclass(kind, Settings) and "TABLE" in vars(kind):
+                tables[kind.TABLE] = kind
+    return tables
+
+
+class Config:
+    """Values by table and key, checked at once. ``config[PacerSettings]`` gives one table."""
+
+    def __init__(self, tables: Mapping[str, Mapping[str, Any]] | None = None) -> None:
+        self.given = {name: dict(values) for name, values in (tables or {}).items()}
+        for name, values in self.given.items():
+            if name not in known_tables():
+                raise unknown_name("settings table", name, known_tables())
+            known_tables()[name].from_mapping(values)
+
+    def __getitem__(self, kind: type[_S]) -> _S:
+        return kind.from_mapping(self.given.get(kind.TABLE, {}))
+
+    def updated(self, tables: Mapping[str, Mapping[str, Any]]) -> "Config":
+        """A copy in which ``tables`` win."""
+        names = {**self.given, **tables}
+        return Config(
+            {name: {**self.given.get(name, {}), **tables.get(name, {})} for name in names}
+        )

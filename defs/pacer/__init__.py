@@ -1,0 +1,1 @@
+"""The pacer's settings, commands and registers."""

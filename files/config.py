@@ -1,0 +1,63 @@
+"""Settings from ``--config`` and ``--set``."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..defs.config import Config
+from ..defs.errors import InputError
+from .text import read_text
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 1 << 20
+
+Tables = dict[str, dict[str, Any]]
+
+
+def load_config(path: Path | None = None, overrides: Iterable[str] | None = None) -> Config:
+    """A settings file, or a ``manifest.json`` that holds one, under ``table.key=value`` items."""
+    changes = parse_overrides(overrides or [])
+    tables = read_tables(path) if path else {}
+    merged = {name: tables.get(name, {}) | changes.get(name, {}) for name in tables | changes}
+    try:
+        return Config(merged)
+    except InputError as error:
+        overridden = (f"{name}.{key}" for name, values in changes.items() for key in values)
+        if path is None or any(key in str(error) for key in overridden):
+            raise
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_overrides(items: Iterable[str]) -> Tables:
+    tables: Tables = {}
+    for item in items:
+        name, equals, value = item.partition("=")
+        table, dot, key = name.strip().partition(".")
+        if not (equals and dot):
+            raise InputError(f"--set {item}: write it as table.key=value, like pacer.flows=4096")
+        tables.setdefault(table, {})[key] = value.strip().strip("\"'")
+    return tables
+
+
+def read_tables(path: Path) -> Tables:
+    text = read_text(path, max_bytes=MAX_FILE_BYTES)
+    is_manifest = text.lstrip().startswith("{")
+    try:
+        document = json.loads(text) if is_manifest else tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = "" if is_manifest else '; a value with a unit needs quotes, like "10G"'
+        raise InputError(f"{path}: {error}{hint}") from None
+    version = document.pop("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path}: format_version is {version!r}; this release reads {FORMAT_VERSION}"
+        )
+    tables = document.get("settings") if is_manifest else document
+    if not isinstance(tables, Mapping):
+        raise InputError(f"{path}: not a settings file in TOML, nor a manifest with settings")
+    for name, values in tables.items():
+        if not isinstance(values, Mapping):
+            raise InputError(f"{path}: {name!r} must be inside a table, such as [pacer]")
+    return dict(tables)

@@ -1,0 +1,106 @@
+"""Area from Yosys and, on ECP5, timing from nextpnr: estimates, not a vendor's timing closure."""
+
+import json
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ...defs.errors import ToolError, unknown_name
+from .verilog import Design
+
+TARGETS = {"xcup": "UltraScale+", "ecp5": "LFE5U-85F-8 CABGA381, out of context"}
+
+_SYNTHESIS = {
+    "xcup": "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -uram -top {top}",
+    "ecp5": "synth_ecp5 -nowidelut -top {top} -json netlist.json",
+}
+_PLACE_AND_ROUTE = (
+    "--85k --speed 8 --package CABGA381 --out-of-context --json netlist.json "
+    "--freq 250 --timing-allow-fail --report timing.json"
+)
+# How much of each resource one cell takes. Distributed RAM and shift registers are LUTs too.
+_RESOURCES: Mapping[str, Mapping[str, Mapping[str, float]]] = {
+    "xcup": {
+        "luts": {f"LUT{inputs}": 1 for inputs in range(1, 7)}
+        | {"SRL16E": 1, "SRLC32E": 1, "RAM32X1D": 2, "RAM64X1D": 2, "RAM32X1S": 1, "RAM64X1S": 1}
+        | {"RAM32M": 4, "RAM64M": 4, "RAM128X1D": 4, "RAM128X1S": 2, "RAM256X1S": 4}
+        | {"RAM32M16": 8, "RAM64M8": 8, "RAM256X1D": 8, "RAM512X1S": 8}
+        | {"RAM32X16DR8": 8, "RAM64X8SW": 8},
+        "ffs": {"FDRE": 1, "FDSE": 1, "FDCE": 1, "FDPE": 1},
+        "block_rams": {"RAMB36E2": 1, "RAMB18E2": 0.5, "URAM288": 1},
+        "urams": {"URAM288": 1},
+        "dsps": {"DSP48E2": 1},
+    },
+    "ecp5": {
+        "luts": {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
+        "ffs": {"TRELLIS_FF": 1},
+        "block_rams": {"DP16KD": 1, "PDPW16KD": 1},
+        "dsps": {"MULT18X18D": 1},
+    },
+}
+
+
+def find_tool(name: str) -> str | None:
+    """A native build on PATH, else the WebAssembly one of the ``synth`` extra."""
+    beside_python = shutil.which(f"yowasp-{name}", path=sysconfig.get_path("scripts"))
+    return shutil.which(name) or beside_python or shutil.which(f"yowasp-{name}")
+
+
+def synthesise(
+    design: Design, target: str, *, route: bool = True, seed: int = 1, keep: Path | None = None
+) -> dict[str, Any]:
+    """Cell counts and, with ``route`` on ECP5, Fmax. ``keep`` receives the logs and reports."""
+    if target not in TARGETS:
+        raise unknown_name("target", target, TARGETS)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "design.v").write_text(design.verilog)
+        synthesis = _SYNTHESIS[target].format(top=design.top)
+        _run(
+            "yosys",
+            ["-p", f"read_verilog design.v; {synthesis}; tee -o area.json stat -json"],
+            folder,
+        )
+        area = json.loads((folder / "area.json").read_text())
+        cells = Counter[str](area["design"]["num_cells_by_type"])
+        figures: dict[str, Any] = {"top": design.top, "target": target, "part": TARGETS[target]}
+        for resource, weights in _RESOURCES[target].items():
+            figures[resource] = sum(cells[cell] * weight for cell, weight in weights.items())
+        figures |= {"yosys": " ".join(area["creator"].split()[:2]), "cells": dict(cells)}
+        if target == "ecp5" and route:
+            _run("nextpnr-ecp5", [*_PLACE_AND_ROUTE.split(), "--seed", str(seed)], folder)
+            figures |= _timing(json.loads((folder / "timing.json").read_text()))
+    return figures
+
+
+def _timing(report: dict[str, Any]) -> dict[str, Any]:
+    clocked = [path for path in report["critical_paths"] if path["from"] == path["to"] != "<async>"]
+    nets = [step["net"] for path in clocked for step in path["path"] if "net" in step]
+    return {
+        "fmax_mhz": round(min(clock["achieved"] for clock in report["fmax"].values()), 1),
+        "critical_path": list(
+            dict.fromkeys(
+                net.split("_TRELLIS")[0].split("_LUT4")[0].split("_CCU2C")[0] for net in nets
+            )
+        ),
+    }
+
+
+def _run(tool: str, arguments: list[str], folder: Path) -> None:
+    program = find_tool(tool)
+    if program is None:
+        raise ToolError(f"{tool} was not found: install it, or Lightpace's `synth` extra")
+    # The WebAssembly builds see only the working folder, so every path is relative.
+    done = subprocess.run(
+        [program, "-q", "-l", f"{tool}.log", *arguments], cwd=folder, capture_output=True, text=True
+    )
+    if done.returncode:
+        lines = (done.stdout + done.stderr).splitlines()
+        errors = [line for line in lines if "ERROR" in line] or lines[-5:]
+        raise ToolError(f"{tool} failed: " + "\n".join(errors))

@@ -1,0 +1,36 @@
+"""Small idioms of combinational and pipelined logic."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from amaranth import Const, Module, Signal, Value
+
+
+def any_of(values: Iterable[Any]) -> Value:
+    """The bitwise OR of ``values`` as a balanced tree; 0 if there are none."""
+    level = [Value.cast(value) for value in values] or [Const(0, 1)]
+    while len(level) > 1:
+        pairs = [a | b for a, b in zip(level[::2], level[1::2], strict=False)]
+        level = pairs + level[2 * len(pairs) :]
+    return level[0]
+
+
+def named(m: Module, value: Any, name: str) -> Any:
+    """``value`` as a wire. Amaranth copies an expression at each use, but shares a signal."""
+    wire = Signal.like(value, name=name, init=None, reset_less=False)
+    m.d.comb += wire.eq(value)
+    return wire
+
+
+def registered(m: Module, value: Any, name: str, *, reset: bool = True) -> Any:
+    """``value`` one cycle later. Data behind a valid bit needs no ``reset``."""
+    register = Signal.like(value, name=name, init=None, reset_less=not reset)
+    m.d.sync += register.eq(value)
+    return register
+
+
+def delayed(m: Module, value: Any, cycles: int, name: str, *, reset: bool = True) -> Any:
+    """``value`` some cycles later."""
+    for stage in range(1, cycles + 1):
+        value = registered(m, value, f"{name}_{stage}", reset=reset)
+    return value

@@ -1,0 +1,41 @@
+"""Build products kept by the hash of what they were made from."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from ...defs.errors import ToolError
+
+
+def cache_root() -> Path:
+    if chosen := os.environ.get("LIGHTPACE_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lightpace"
+
+
+def cached(name: str, ingredients: Iterable[str], make: Callable[[Path], None]) -> Path:
+    """The folder that ``make`` fills, made once however many processes ask for it together."""
+    digest = hashlib.sha256("\0".join(ingredients).encode()).hexdigest()[:20]
+    folder = cache_root() / f"{name}-{digest}"
+    if folder.is_dir():
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = folder.with_suffix(".lock").open("w")
+    except OSError as error:
+        raise ToolError(
+            f"cannot write to the cache {folder.parent}: {error.strerror}; "
+            "set LIGHTPACE_CACHE to a folder that you can write"
+        ) from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.is_dir():
+            scratch = folder.with_suffix(".part")
+            shutil.rmtree(scratch, ignore_errors=True)  # left by a build that was killed
+            scratch.mkdir()
+            make(scratch)
+            scratch.rename(folder)
+    return folder

@@ -1,0 +1,129 @@
+"""A compiled core, running."""
+
+import ctypes
+import weakref
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...defs.errors import DeviceError, unknown_name
+from ...hdl.export.core import Core, S
+from ...hdl.export.verilog import Design
+from .compiler import compile_design
+from .designs import cached_design
+
+Pins = NDArray[np.uint64]
+
+CYCLES_WORD = 0
+"""The word of ``pins`` that counts the cycles really evaluated."""
+_BUS_PATIENCE_CYCLES = 1 << 20
+
+
+class Simulation:
+    """The exported Verilog behind an array of pins, just out of reset, its RAM full of junk.
+
+    Set input pins, then step: the outputs then hold what flip-flops sampled at that edge, so a
+    stream transferred if its ``valid`` and ``ready`` pins are both set. ``now`` advances by one at
+    each step; write it to jump. A port takes as many 64-bit words as it needs, lowest first.
+
+    From Python use ``sim["port"]`` and ``run``. A Numba function takes ``step``, ``handle``,
+    ``pins`` and some ``word`` indices as arguments and calls ``step(handle)``. The object is also
+    a ``Bus`` on the core's ``s_axil``, so drivers run on it.
+    """
+
+    def __init__(self, design: Design, *, seed: int = 1) -> None:
+        self.design = design
+        self.widths = {"rst": 1} | {port.name: port.width for port in design.ports}
+        self._spans: dict[str, slice] = {}
+        free_word = CYCLES_WORD + 1
+        for name, width in ({"now": 64} | self.widths).items():
+            self._spans[name] = slice(free_word, free_word := free_word + -(-width // 64))
+        self.pins: Pins = np.zeros(free_word, np.uint64)
+
+        library = ctypes.CDLL(str(self._compile()))
+        library.core_new.argtypes = [ctypes.c_void_p, ctypes.c_int]
+        library.core_new.restype = ctypes.c_size_t
+        self.step, self._run, delete = library.core_step, library.core_run, library.core_delete
+        self.step.argtypes = delete.argtypes = [ctypes.c_size_t]
+        self._run.argtypes = [ctypes.c_size_t, ctypes.c_uint64]
+        self.step.restype = self._run.restype = delete.restype = None
+        # Verilator takes a seed of 0 as a request for a random one.
+        self.handle: int = library.core_new(self.pins.ctypes.data, seed % (2**31 - 1) or 1)
+        weakref.finalize(self, delete, self.handle).atexit = False
+        self.reset()
+
+    @classmethod
+    def of(
+        cls, core: Core[S], settings: S, *, seed: int = 1, hostile_ram: bool = False
+    ) -> "Simulation":
+        return cls(cached_design(core, settings, hostile_ram=hostile_ram), seed=seed)
+
+    def _compile(self) -> Path:
+        def listed(names: list[str]) -> str:
+            return " ".join(f"PORT({n}, {self.word(n)}, {self.widths[n]})" for n in names)
+
+        ports = self.design.ports
+        header = (
+            f"#define INPUTS {listed(['rst', *(p.name for p in ports if p.is_input)])}\n"
+            f"#define OUTPUTS {listed([p.name for p in ports if not p.is_input])}\n"
+            f"#define NOW_WORD {self.word('now')}\n"
+        )
+        harness = Path(__file__).with_name("harness.cpp").read_text()
+        sources = {"ports.h": header, "harness.cpp": harness}
+        options = ["-O2", "-shared", "-fno-semantic-interposition"]
+        return compile_design(self.design, "core.so", sources, compiler_options=options)
+
+    def words(self, port: str) -> slice:
+        """Where a port lies in ``pins``."""
+        if port not in self._spans:
+            raise unknown_name("port", port, self._spans)
+        return self._spans[port]
+
+    def word(self, port: str) -> int:
+        return self.words(port).start
+
+    def __getitem__(self, port: str) -> int:
+        return int.from_bytes(self.pins[self.words(port)].tobytes(), "little")
+
+    def __setitem__(self, port: str, value: int) -> None:
+        span = self.pins[self.words(port)]
+        span[:] = np.frombuffer(int(value).to_bytes(span.nbytes, "little"), np.uint64)
+
+    @property
+    def cycles_evaluated(self) -> int:
+        return int(self.pins[CYCLES_WORD])
+
+    def run(self, cycles: int = 1) -> None:
+        """Step with the inputs held."""
+        self._run(self.handle, cycles)
+
+    def reset(self, cycles: int = 2) -> None:
+        self["rst"] = 1
+        self.run(cycles)
+        self["rst"] = 0
+
+    def read32(self, address: int) -> int:
+        self._pin("araddr", address)
+        self._handshake("arvalid", "arready")
+        self._handshake("rready", "rvalid")
+        return int(self.pins[self.word("s_axil_rdata")])
+
+    def write32(self, address: int, value: int) -> None:
+        for name, level in (("awaddr", address), ("wdata", value), ("wstrb", 0xF), ("wvalid", 1)):
+            self._pin(name, level)
+        self._handshake("awvalid", "awready")  # our cores take address and data together
+        self._pin("wvalid", 0)
+        self._handshake("bready", "bvalid")
+
+    def _pin(self, name: str, level: int) -> None:
+        self.pins[self.word(f"s_axil_{name}")] = level
+
+    def _handshake(self, ours: str, theirs: str) -> None:
+        answer = self.word(f"s_axil_{theirs}")
+        self._pin(ours, 1)
+        for _ in range(_BUS_PATIENCE_CYCLES):
+            self.step(self.handle)
+            if self.pins[answer]:
+                return self._pin(ours, 0)
+        raise DeviceError(f"{self.design.top} never raised s_axil_{theirs}")
