@@ -1,0 +1,1 @@
+"""What congestion control's gateware, models and software agree on."""

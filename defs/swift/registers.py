@@ -1,0 +1,38 @@
+"""The congestion control core's registers: counters, then the rule's parameters in order."""
+
+from ..errors import InputError
+from ..registers import Access, Register, RegisterMap, counter
+from .records import check_fits, fields_of
+from .rule import SWIFT, Rule
+from .settings import SwiftSettings
+
+SWIFT_TYPE = "SWFT"
+OTHER_RULE_TYPE = "CCRL"
+VERSION = (1, 0)
+PARAMS_OFFSET = 0x100
+
+
+def register_map(settings: SwiftSettings, rule: Rule = SWIFT) -> RegisterMap:
+    registers = [
+        Register("flows", 0x10, Access.CONSTANT, "Flows in the state table", reset=settings.flows),
+        counter("events", 0x20, "Events of any kind"),
+        counter("timeouts", 0x28, "Timeout events"),
+        counter("congested", 0x30, "Responses with the congested bit"),
+        counter("interlock_cycles", 0x38, "Cycles that events waited for one of the same flow"),
+    ]
+    values = rule.Params(*rule.params(settings))
+    check_fits(values)
+    offset = PARAMS_OFFSET
+    for (name, bits), value in zip(fields_of(rule.Params).items(), values, strict=True):
+        doc = bits.description or f"The rule's parameter {name}"
+        registers.append(Register(name, offset, Access.CONTROL, doc, bits.width, int(value)))
+        offset = registers[-1].end
+    try:
+        return RegisterMap(
+            type_code=SWIFT_TYPE if rule.Params is SWIFT.Params else OTHER_RULE_TYPE,
+            version=VERSION,
+            settings_hash=settings.digest,
+            registers=registers,
+        )
+    except ValueError as error:
+        raise InputError(f"rule {rule.name}: {error}; rename that field of Params") from None

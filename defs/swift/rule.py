@@ -1,0 +1,58 @@
+"""The seam between the state table and a congestion control rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from ..errors import InputError
+from .formats import Params, State
+from .records import MAX_BITS, fields_of
+from .settings import SwiftSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """A rule, as a model, as gateware or as both. A rule's file defines the same names.
+
+    ``Params`` and ``State`` are records. Each parameter becomes a register, and a flow's state
+    starts as all zeros. ``update(params, state, event)`` returns ``(State, Response)``.
+    ``pipeline(p, params, state, event)`` returns the same, built on ``hdl.swift.pipeline``.
+    """
+
+    name: str
+    Params: type[Any]
+    State: type[Any]
+    params: Callable[[SwiftSettings], Any]
+    update: Callable[..., Any] | None = None
+    pipeline: Callable[..., Any] | None = None
+    telemetry_bits: int = 0
+    """How much of ``Event.telemetry`` the gateware carries; ``TELEMETRY_BITS`` in a rule's file."""
+
+    def __post_init__(self) -> None:
+        for name in ("Params", "State"):
+            record = getattr(self, name)
+            if not (isinstance(record, type) and getattr(record, "_fields", None)):
+                raise InputError(f"rule {self.name}: {name} must be a NamedTuple with some fields")
+            fields_of(record)
+        if self.telemetry_bits not in range(MAX_BITS + 1):
+            raise InputError(f"rule {self.name}: TELEMETRY_BITS must be from 0 to {MAX_BITS}")
+
+    @classmethod
+    def from_module(cls, module: ModuleType, name: str) -> "Rule":
+        missing = [n for n in ("Params", "State", "params", "update") if not hasattr(module, n)]
+        if missing:
+            raise InputError(f"rule {name} does not define {', '.join(missing)}: see docs/swift.md")
+        return cls(
+            name=name,
+            Params=module.Params,
+            State=module.State,
+            params=module.params,
+            update=module.update,
+            pipeline=getattr(module, "pipeline", None),
+            telemetry_bits=getattr(module, "TELEMETRY_BITS", 0),
+        )
+
+
+SWIFT = Rule(name="swift", Params=Params, State=State, params=SwiftSettings.params)
+"""Swift's records alone: ``hdl.swift.rule`` adds the pipeline, ``sim.models.swift`` the model."""

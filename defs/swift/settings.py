@@ -1,0 +1,133 @@
+"""The ``[swift]`` table. The defaults are Isekai's, apart from the paper's ``min_cwnd``."""
+
+import math
+from dataclasses import dataclass
+
+from ..settings import Settings, setting
+from ..units import FREQUENCY, TIME, format_time
+from .events import ONE_PACKET, TIME_MASK
+from .formats import (
+    CYCLES_FRACTION,
+    FACTOR_FRACTION,
+    GAIN_FRACTION,
+    MAX_TIMEOUTS,
+    SCALE_FRACTION,
+    Params,
+)
+from .records import widths_of
+
+FALCON_TICK_S = 131.072e-9
+MIN_CWND = 0.001
+MAX_CWND = 4095.0
+
+_WIDTHS = widths_of(Params)
+
+
+def _time(default_s: float, doc: str, low_s: float = 0.0) -> float:
+    return setting(default_s, doc, unit=TIME, low=low_s, high=10.0)
+
+
+def _window(default: float, doc: str) -> float:
+    return setting(default, f"{doc}, in packets", low=MIN_CWND, high=MAX_CWND)
+
+
+def _gain(doc: str) -> float:
+    return setting(0.25, doc, low=2**-GAIN_FRACTION, high=1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SwiftSettings(Settings, table="swift"):
+    """``flows`` sizes the core; all else becomes the reset values of its registers."""
+
+    flows: int = setting(1024, "Flows in the state table", low=2, high=65536, power_of_two=True)
+    clock: float = setting(250e6, "The pacer's clock", unit=FREQUENCY, low=1e6, high=2e9)
+    tick: float = setting(8.192e-9, "Unit of the timestamps", unit=TIME, low=1e-9, high=1e-6)
+
+    ai: float = setting(1.0, "Additive increase, in packets a round trip", low=1e-4, high=63.0)
+    beta: float = setting(0.8, "Multiplicative decrease constant", low=0.0, high=1.0)
+    max_mdf: float = setting(0.5, "Largest share of a window that one cut takes", low=0.0, high=1.0)
+
+    base_target: float = _time(25034.752e-9, "Fabric target delay before scaling")
+    per_hop: float = _time(1048.576e-9, "Target added for each hop")
+    fs_range: float = _time(100007.936e-9, "Most that flow scaling adds; 0 turns it off")
+    fs_min: float = _window(0.1, "Window at which flow scaling adds all of fs_range")
+    fs_max: float = _window(256.0, "Window from which flow scaling adds nothing")
+    one_way: bool = setting(False, "Use the forward delay alone; needs synchronised clocks")
+
+    endpoint_target: float = _time(100e-6, "Endpoint target delay", low_s=1e-6)
+    endpoint_gain: float = _gain("Weight of a new sample in the endpoint delay")
+
+    min_cwnd: float = _window(MIN_CWND, "Smallest window")
+    max_cwnd: float = _window(256.0, "Largest window")
+    initial_cwnd: float = _window(1.0, "A new flow's window, kept within min_cwnd and max_cwnd")
+
+    cut_on_sack_loss: bool = setting(True, "Fast recovery cuts the windows (Falcon: false)")
+    reset_timeouts: int = setting(
+        3, "Timeouts in a row that reset a flow to min_cwnd", low=1, high=MAX_TIMEOUTS
+    )
+    initial_rtt: float = _time(25e-6, "Round trip assumed before a flow's first ACK")
+    rtt_gain: float = _gain("Weight of a new sample in the smoothed round-trip time")
+    rto_factor: float = setting(2.0, "Smoothed round trips in a timeout", low=1.0, high=15.0)
+    min_rto: float = _time(250e-6, "Shortest retransmission timeout")
+
+    def check(self) -> None:
+        if self.min_cwnd > self.max_cwnd:
+            raise self.refusal("min_cwnd", f"must be at most swift.max_cwnd, {self.max_cwnd:g}")
+        if self.fs_min >= self.fs_max:
+            raise self.refusal("fs_min", f"must be less than swift.fs_max, {self.fs_max:g}")
+        self.params()
+
+    @property
+    def first_cwnd(self) -> float:
+        return min(max(self.initial_cwnd, self.min_cwnd), self.max_cwnd)
+
+    def ticks(self, seconds: float) -> int:
+        return round(seconds / self.tick)
+
+    def timestamp(self, seconds: float) -> int:
+        return self.ticks(seconds) & TIME_MASK
+
+    def params(self) -> Params:
+        """These settings as Swift's registers hold them."""
+        fs_alpha = self.fs_range / (1 / math.sqrt(self.fs_min) - 1 / math.sqrt(self.fs_max))
+        largest_factor = (1 << FACTOR_FRACTION) - 1
+        params = Params(
+            ai=round(self.ai * ONE_PACKET),
+            beta=min(round(self.beta * 2**FACTOR_FRACTION), largest_factor),
+            max_mdf=min(round(self.max_mdf * 2**FACTOR_FRACTION), largest_factor),
+            base_target=self._time_register("base_target"),
+            per_hop=self._time_register("per_hop", SCALE_FRACTION),
+            fs_range=self._time_register("fs_range"),
+            fs_alpha=self.ticks(fs_alpha * 2**SCALE_FRACTION),
+            fs_offset=self.ticks(fs_alpha / math.sqrt(self.fs_max)),
+            endpoint_target=self._time_register("endpoint_target"),
+            endpoint_gain=round(self.endpoint_gain * 2**GAIN_FRACTION),
+            min_cwnd=round(self.min_cwnd * ONE_PACKET),
+            max_cwnd=round(self.max_cwnd * ONE_PACKET),
+            initial_cwnd=round(self.first_cwnd * ONE_PACKET),
+            initial_rtt=self._time_register("initial_rtt"),
+            rtt_gain=round(self.rtt_gain * 2**GAIN_FRACTION),
+            min_rto=self._time_register("min_rto"),
+            rto_factor=round(self.rto_factor * 2**SCALE_FRACTION),
+            reset_timeouts=self.reset_timeouts,
+            cycles_per_tick=round(self.tick * self.clock * 2**CYCLES_FRACTION),
+            cut_on_sack_loss=int(self.cut_on_sack_loss),
+            one_way=int(self.one_way),
+        )
+        if params.fs_alpha >> _WIDTHS["fs_alpha"] or params.fs_offset >> _WIDTHS["fs_offset"]:
+            raise self.refusal(
+                "fs_range",
+                f"too steep between fs_min {self.fs_min:g} and fs_max {self.fs_max:g}: "
+                "lower it, move those two apart, or lengthen swift.tick",
+            )
+        if not 1 << (CYCLES_FRACTION - 2) <= params.cycles_per_tick < 128 << CYCLES_FRACTION:
+            raise self.refusal("tick", "must last from 0.25 to 127 cycles of swift.clock")
+        return params
+
+    def _time_register(self, key: str, fraction_bits: int = 0) -> int:
+        value = self.ticks(getattr(self, key) * 2**fraction_bits)
+        largest = (1 << _WIDTHS[key]) - 1
+        if value > largest:
+            longest = format_time(largest * self.tick / 2**fraction_bits)
+            raise self.refusal(key, f"must be at most {longest}, unless swift.tick is longer")
+        return value

@@ -1,0 +1,125 @@
+"""Swift in the gateware's integers. The Verilog equals this bit for bit.
+
+``update`` is pure, and Numba compiles it as it stands.
+"""
+
+from ....defs.swift.events import (
+    MAX_DELAY,
+    MAX_GAP,
+    ONE_PACKET,
+    TIME_MASK,
+    WINDOW_FRACTION,
+    Event,
+    EventKind,
+    Response,
+)
+from ....defs.swift.formats import (
+    CYCLES_FRACTION,
+    FACTOR_FRACTION,
+    MAX_TIMEOUTS,
+    SCALE_FRACTION,
+    Params,
+    State,
+)
+from ....defs.swift.settings import SwiftSettings
+from .arithmetic import delays, divide, divide_by_root, smooth
+
+
+def params(settings: SwiftSettings) -> Params:
+    return settings.params()
+
+
+def target_delay(params: Params, fabric_cwnd: int, hops: int) -> int:
+    """The fabric's target in ticks: higher for a longer path and for a smaller window."""
+    scaled = divide_by_root(params.fs_alpha, fabric_cwnd, WINDOW_FRACTION // 2 - SCALE_FRACTION)
+    flow_scaling = min(max(scaled - params.fs_offset, 0), params.fs_range)
+    hop_scaling = (hops * params.per_hop) >> SCALE_FRACTION
+    return min(params.base_target + hop_scaling + flow_scaling, MAX_DELAY)
+
+
+def grow(params: Params, cwnd: int, acked: int) -> int:
+    """Add ``ai`` a round trip, or ``ai`` a packet below one packet. No step rounds away."""
+    credit = params.ai * acked
+    step = divide(credit, max(cwnd, ONE_PACKET), WINDOW_FRACTION)
+    return cwnd + max(step, min(credit, 1))
+
+
+def shrink(params: Params, cwnd: int, share: int) -> int:
+    """Take ``share`` of the window, or ``max_mdf`` if that is less."""
+    kept = (1 << FACTOR_FRACTION) - min(share, params.max_mdf)
+    return (cwnd * kept) >> FACTOR_FRACTION
+
+
+def next_window(
+    params: Params,
+    event: Event,
+    cwnd: int,
+    cut_at: int,
+    delay: int,
+    target: int,
+    rtt: int,
+    timeouts: int,
+) -> tuple[int, int]:
+    """One of the two windows after an event, and the time of its last cut."""
+    may_cut = (event.t4 - cut_at) & TIME_MASK >= rtt
+    new = cwnd
+    if event.kind == EventKind.ACK:
+        if delay < target:
+            new = grow(params, cwnd, event.acked)
+        elif may_cut:
+            excess = divide(delay - target, delay, FACTOR_FRACTION)
+            new = shrink(params, cwnd, (params.beta * excess) >> FACTOR_FRACTION)
+    elif event.kind == EventKind.TIMEOUT and timeouts >= params.reset_timeouts:
+        new = 0
+    elif may_cut and (event.kind == EventKind.TIMEOUT or params.cut_on_sack_loss == 1):
+        new = shrink(params, cwnd, params.max_mdf)
+    new = params.min_cwnd if new < params.min_cwnd else min(new, params.max_cwnd)
+    return new, event.t4 if new < cwnd else cut_at
+
+
+def respond(params: Params, cwnd: int, rtt: int, srtt: int, congested: bool) -> Response:
+    """The response for a window: below one packet, departures are ``rtt / cwnd`` apart."""
+    gap_ticks = min(divide(rtt, cwnd, WINDOW_FRACTION), MAX_GAP) if cwnd < ONE_PACKET else 0
+    gap = min((gap_ticks * params.cycles_per_tick) >> CYCLES_FRACTION, MAX_GAP)
+    srtt = srtt if srtt else params.initial_rtt
+    rto = max(((srtt * params.rto_factor) >> SCALE_FRACTION) + gap_ticks, params.min_rto)
+    return Response(cwnd, gap, rto, srtt, 1 if congested else 0)
+
+
+def update(params: Params, state: State, event: Event) -> tuple[State, Response]:
+    """A flow's state after an event, and how it may then send."""
+    if event.kind == EventKind.OPEN:
+        cwnd = event.cwnd if event.cwnd else params.initial_cwnd
+        opened = State(cwnd, event.t4, cwnd, event.t4, 0, 0, 0)
+        return opened, respond(params, cwnd, params.initial_rtt, 0, False)
+
+    fabric_cwnd = state.fabric_cwnd if state.fabric_cwnd else params.initial_cwnd
+    endpoint_cwnd = state.endpoint_cwnd if state.endpoint_cwnd else params.initial_cwnd
+    srtt, endpoint_delay = state.srtt, state.endpoint_delay
+    rtt, fabric_delay, endpoint_sample = delays(event, params.one_way)
+    if event.kind != EventKind.ACK:
+        rtt = srtt if srtt else params.initial_rtt
+    elif srtt == 0:
+        srtt, endpoint_delay = rtt, endpoint_sample
+    else:
+        srtt = smooth(srtt, rtt, params.rtt_gain)
+        endpoint_delay = smooth(endpoint_delay, endpoint_sample, params.endpoint_gain)
+    timeouts = min(state.timeouts + 1, MAX_TIMEOUTS) if event.kind == EventKind.TIMEOUT else 0
+
+    target = target_delay(params, fabric_cwnd, event.hops)
+    fabric = next_window(
+        params, event, fabric_cwnd, state.fabric_cut_at, fabric_delay, target, rtt, timeouts
+    )
+    endpoint = next_window(
+        params,
+        event,
+        endpoint_cwnd,
+        state.endpoint_cut_at,
+        endpoint_delay,
+        params.endpoint_target,
+        rtt,
+        timeouts,
+    )
+    new = State(fabric[0], fabric[1], endpoint[0], endpoint[1], endpoint_delay, srtt, timeouts)
+    congested = event.kind == EventKind.ACK and fabric_delay >= target
+    return new, respond(params, min(fabric[0], endpoint[0]), rtt, srtt, congested)
