@@ -1,0 +1,38 @@
+"""``swift``, and the same table and ports around any other rule."""
+
+import hashlib
+
+from amaranth.back import rtlil  # type: ignore[attr-defined]
+
+from ....defs.swift.registers import register_map
+from ....defs.swift.rule import Rule
+from ....defs.swift.settings import SwiftSettings
+from ...swift.core import Swift
+from ...swift.engine import RuleEngine
+from ...swift.rule import SWIFT_GATEWARE
+from ..core import Core
+
+
+def core_for(rule: Rule) -> Core[SwiftSettings]:
+    """The core that runs ``rule``, which needs a ``pipeline``."""
+    is_swift = rule is SWIFT_GATEWARE
+    return Core(
+        name="swift",
+        summary="Swift congestion control" if is_swift else "Congestion control by a custom rule",
+        settings=SwiftSettings,
+        build=lambda settings: Swift(settings, rule),
+        registers=lambda settings: register_map(settings, rule),
+        clock_hz=lambda settings: settings.clock,
+        small={"flows": 512},
+        variant="" if is_swift else _fingerprint(rule),
+    )
+
+
+def _fingerprint(rule: Rule) -> str:
+    """Taken from the netlist, so that it also follows whatever the rule's file imports."""
+    netlist = rtlil.convert(RuleEngine(rule, flows=2), emit_src=False)
+    defaults = rule.params(SwiftSettings())
+    return hashlib.sha256(f"{netlist}{defaults}".encode()).hexdigest()
+
+
+CORE = core_for(SWIFT_GATEWARE)

@@ -1,0 +1,112 @@
+"""The congestion control core: state table, rule, response queue and registers."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from ...defs.pacer.commands import PaceOp
+from ...defs.swift.events import EventKind, Response
+from ...defs.swift.registers import register_map
+from ...defs.swift.rule import Rule
+from ...defs.swift.settings import SwiftSettings
+from ..lib.axil import AxiLite, axil_signature
+from ..lib.logic import delayed, named
+from ..lib.pacing import command_layout
+from ..lib.registers import RegisterFile
+from ..lib.streams import Fifo, fired
+from .engine import RuleEngine
+from .layouts import event_layout, response_layout
+from .rule import SWIFT_GATEWARE
+from .table import StateTable
+
+
+class Swift(wiring.Component):
+    """Answers each event with its flow's new window, gap and timeout, by Swift or another rule.
+
+    Interface: every transfer on ``s_event`` gives one on ``m_response`` and one on ``m_rate``, in
+    order. ``m_rate`` is the gap as a command for the pacer. Tie an unused ``ready`` high.
+    Latency: ``latency`` cycles from ``s_event`` to both outputs.
+    Throughput: one event a cycle; for one flow, one in ``same_flow_interval`` cycles.
+    """
+
+    s_event: stream.Interface
+    m_response: stream.Interface
+    m_rate: stream.Interface
+    s_axil: AxiLite
+
+    def __init__(self, settings: SwiftSettings, rule: Rule = SWIFT_GATEWARE) -> None:
+        self.settings = settings
+        self.rule = rule
+        events = event_layout(settings.flows, rule.telemetry_bits)
+        responses = response_layout(settings.flows)
+        self._engine = engine = RuleEngine(rule, settings.flows)
+        self._table = StateTable(events, engine.state.shape(), settings.flows, engine.state_latency)
+        # The rule cannot stall, so the queue has a place for all that can be in it.
+        in_flight = engine.response_latency + StateTable.ROOM_SLACK + 8
+        self._queue = Fifo(responses, 1 << ceil_log2(in_flight), block_ram=True)
+        self.latency = StateTable.LATENCY + engine.response_latency + self._queue.latency + 1
+        self.same_flow_interval = self._table.same_flow_interval
+        super().__init__(
+            {
+                "s_event": In(stream.Signature(events)),
+                "m_response": Out(stream.Signature(responses)),
+                "m_rate": Out(stream.Signature(command_layout(settings.flows))),
+                "s_axil": In(axil_signature()),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.registers = registers = RegisterFile(register_map(self.settings, self.rule))
+        m.submodules.table = table = self._table
+        m.submodules.rule = engine = self._engine
+        m.submodules.queue = queue = self._queue
+        wiring.connect(m, wiring.flipped(self.s_axil), registers.bus)
+        wiring.connect(m, wiring.flipped(self.s_event), table.i)
+
+        m.d.comb += [engine.params[name].eq(registers[name]) for name in self.rule.Params._fields]
+        m.d.comb += [engine.event.eq(table.event), engine.state.eq(table.state)]
+        m.d.comb += table.next_state.eq(engine.next_state)
+
+        cycles = engine.response_latency
+        m.d.comb += [
+            queue.i.valid.eq(delayed(m, table.issued, cycles, "answering")),
+            queue.i.payload.flow.eq(delayed(m, table.event.flow, cycles, "flow", reset=False)),
+            *(queue.i.payload[name].eq(engine.response[name]) for name in Response._fields),
+        ]
+        promised = Signal(range(queue.depth + 1))
+        answered = Signal()
+        m.d.sync += answered.eq(fired(queue.o))
+        m.d.sync += promised.eq(promised + table.issued - answered)
+        m.d.sync += table.room.eq(promised < queue.depth - StateTable.ROOM_SLACK)
+        self._deliver(m, queue.o)
+
+        m.d.comb += [
+            registers.count("events", table.issued),
+            registers.count("timeouts", table.issued & (table.event.kind == EventKind.TIMEOUT)),
+            registers.count("congested", queue.i.valid & engine.response.congested),
+            registers.count("interlock_cycles", table.interlocked),
+        ]
+        return m
+
+    def _deliver(self, m: Module, responses: stream.Interface) -> None:
+        """Show one response on both outputs until each has taken it."""
+        outputs = (self.m_response, self.m_rate)
+        shown: Any = Signal(responses.payload.shape(), reset_less=True)
+        is_free = [~port.valid | port.ready for port in outputs]
+        m.d.comb += responses.ready.eq(named(m, is_free[0] & is_free[1], "outputs_free"))
+        for port in outputs:
+            with m.If(port.ready):
+                m.d.sync += port.valid.eq(0)
+        with m.If(responses.ready):
+            m.d.sync += shown.eq(responses.payload)
+            m.d.sync += [port.valid.eq(responses.valid) for port in outputs]
+        m.d.comb += [
+            self.m_response.payload.eq(shown),
+            self.m_rate.payload.flow.eq(shown.flow),
+            self.m_rate.payload.op.eq(PaceOp.GAP),
+            self.m_rate.payload.value.eq(shown.gap),
+        ]

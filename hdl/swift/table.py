@@ -1,0 +1,118 @@
+"""Per-flow state in block RAM, and the interlock that keeps one flow's events apart."""
+
+from typing import Any, ClassVar
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..lib.logic import delayed, named, registered
+from ..lib.ram import Ram, Sweep
+
+
+class StateTable(wiring.Component):
+    """Hands each event of ``i`` to a rule, with its flow's state, and stores what comes back.
+
+    ``event`` and ``state`` hold an event while ``issued``; the rule must show ``next_state``
+    exactly ``rule_latency`` cycles later. Events stay in order: one whose flow is still in the
+    rule waits, and so do those behind it. Nothing is issued without ``room``, which may take
+    ``ROOM_SLACK`` events to act. After reset, clearing the table takes a cycle a flow.
+
+    Latency: ``LATENCY`` cycles from ``i`` to ``issued``.
+    Throughput: one a cycle; for one flow, one in ``same_flow_interval``.
+    ``i.ready`` comes from a flip-flop.
+    """
+
+    LATENCY: ClassVar[int] = 5
+    ROOM_SLACK: ClassVar[int] = 4
+
+    i: stream.Interface
+    room: Signal
+    issued: Signal
+    event: Any
+    state: Any
+    next_state: Any
+    interlocked: Signal
+
+    def __init__(
+        self, event: data.StructLayout, state: data.StructLayout, flows: int, rule_latency: int
+    ) -> None:
+        self.flows = flows
+        # Two cycles to read, the rule, and two until the write can be read.
+        self.same_flow_interval = rule_latency + 4
+        super().__init__(
+            {
+                "i": In(stream.Signature(event)),
+                "room": In(1),
+                "issued": Out(1),
+                "event": Out(event),
+                "state": Out(state),
+                "next_state": In(state),
+                "interlocked": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.ram = ram = Ram(self.state.shape(), self.flows)
+        m.submodules.sweep = sweep = Sweep(self.flows)
+        advance = Signal()
+        m.d.comb += self.i.ready.eq(advance)
+
+        # Three places to wait: while the flow is compared, while the matches are summed up, and
+        # until the flow is free. That keeps ``advance``, which steers all of them, a flip-flop.
+        waiting: list[tuple[Any, Any]] = [(self.i.valid, self.i.payload)]
+        for name in ("comparing", "summing", "head"):
+            place = (Signal(name=f"{name}_valid"), Signal(self.event.shape(), reset_less=True))
+            with m.If(advance):
+                m.d.sync += [new.eq(old) for new, old in zip(place, waiting[-1], strict=True)]
+            waiting.append(place)
+        comparing, summing, head = ((valid, event.flow) for valid, event in waiting[1:])
+
+        # The flows between their read and their write, youngest first. These never stall.
+        in_flight = []
+        valid, flow = head[0] & advance, head[1]
+        for age in range(self.same_flow_interval - 2):
+            valid = registered(m, valid, f"busy{age}")
+            flow = registered(m, flow, f"busy{age}_flow", reset=False)
+            in_flight.append((valid, flow))
+
+        must_wait = self._must_wait(m, advance, comparing, [summing, head, *in_flight[:-1]])
+        m.d.sync += advance.eq(~must_wait & self.room & ~sweep.active)
+        m.d.comb += self.interlocked.eq(registered(m, must_wait, "waited"))
+
+        m.d.comb += [
+            ram.read_address.eq(head[1]),
+            self.issued.eq(in_flight[1][0]),
+            self.event.eq(delayed(m, waiting[-1][1], 2, "event", reset=False)),
+            self.state.eq(registered(m, ram.read_data, "state", reset=False)),
+        ]
+        valid, flow = in_flight[-1]
+        stored = Mux(sweep.active, 0, Value.cast(self.next_state))
+        address = Mux(sweep.active, sweep.address, flow)
+        m.d.comb += [
+            ram.write_enable.eq(registered(m, valid | sweep.active, "storing")),
+            ram.write_address.eq(registered(m, address, "stored_flow", reset=False)),
+            ram.write_data.eq(registered(m, stored, "stored", reset=False)),
+        ]
+        return m
+
+    @staticmethod
+    def _must_wait(
+        m: Module, advance: Signal, comparing: tuple[Any, Any], ahead: list[tuple[Any, Any]]
+    ) -> Value:
+        """Whether next cycle's head has an event of its flow in flight.
+
+        A waiting event carries one bit for each place ahead of it, set where its own flow is.
+        The bits move with the events that they stand for, and drop off when those are stored.
+        """
+        valid, flow = comparing
+        matches = Cat(valid & busy & (other == flow) for busy, other in ahead)
+        of_summing = Signal(len(ahead))  # bit 0 is the head
+        of_head = Signal(len(ahead) - 1)
+        with m.If(advance):
+            m.d.sync += [of_summing.eq(matches), of_head.eq(of_summing)]
+        with m.Else():
+            m.d.sync += of_summing.eq(Cat(of_summing[0], Const(0, 1), of_summing[1:]))
+            m.d.sync += of_head.eq(of_head << 1)
+        return named(m, Mux(advance, of_summing.any(), of_head.any()), "must_wait")

@@ -1,0 +1,1 @@
+"""Congestion control events through the models and the generated Verilog."""
