@@ -1,0 +1,210 @@
+"""Limits of standard transceivers (PMDs), each with its source and how sure it is.
+
+The standards themselves were not read: the best sources here are data sheets that quote them.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ..errors import InputError, unknown_name
+from .link import NRZ, NRZ_KR4, PAM4_KP4, Signalling, Transceiver
+
+
+class Certainty(StrEnum):
+    SECONDARY = "secondary"  # read in a document that quotes the standard
+    UNCONFIRMED = "unconfirmed"  # not found in any document: check it before relying on it
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    source: str
+    certainty: Certainty
+
+
+@dataclass(frozen=True)
+class Pmd:
+    name: str
+    aliases: tuple[str, ...]
+    signalling: Signalling
+    figures: dict[str, Figure]
+
+    def __getitem__(self, figure: str) -> float:
+        return self.figures[figure].value
+
+
+def _read_in(source: str, **values: float) -> dict[str, Figure]:
+    return {name: Figure(value, source, Certainty.SECONDARY) for name, value in values.items()}
+
+
+def _recalled(standard: str, **values: float) -> dict[str, Figure]:
+    source = f"{standard}, from memory"
+    return {name: Figure(value, source, Certainty.UNCONFIRMED) for name, value in values.items()}
+
+
+_DR4 = _read_in(
+    "Edgecore ET7502-DR4 data sheet",
+    channel_loss_db=3.0,
+    launch_min_dbm=-2.9,
+    launch_max_dbm=4.0,
+    oma_min_dbm=-0.8,
+    oma_less_tdecq_min_dbm=-2.2,
+    extinction_db=3.5,
+    tx_reflectance_db=-26,
+    receive_min_dbm=-5.9,
+    overload_dbm=4.0,
+    rx_reflectance_db=-26,
+) | _recalled("IEEE 802.3bs", mpi_allowance_db=0.1)
+
+_DR8 = (
+    _read_in("TIA FOTC overview of 800GBASE-DR8", channel_loss_db=3.0)
+    | _read_in(
+        "Trixon 800G OSFP DR8 product page",
+        launch_min_dbm=-2.9,
+        launch_max_dbm=4.0,
+        oma_min_dbm=-0.8,
+        oma_less_tdecq_min_dbm=-2.2,
+        extinction_db=3.5,
+        tx_reflectance_db=-26,
+    )
+    | _recalled(
+        "IEEE 802.3df",
+        receive_min_dbm=-5.9,
+        overload_dbm=4.0,
+        rx_reflectance_db=-26,
+        mpi_allowance_db=0.1,
+    )
+)
+
+_FR4 = _read_in(
+    "Edgecore ET7502-FR4 data sheet",
+    channel_loss_db=4.0,
+    launch_min_dbm=-3.3,
+    launch_max_dbm=3.5,
+    oma_min_dbm=-0.3,
+    oma_less_tdecq_min_dbm=-1.7,
+    extinction_db=3.5,
+    tx_reflectance_db=-26,
+    receive_min_dbm=-7.3,
+    overload_dbm=3.5,
+    rx_reflectance_db=-26,
+) | _recalled("400G-FR4 MSA", mpi_allowance_db=0.4)
+
+_LR4_400G = _read_in(
+    "FiberWDM RQ-400G-LR4 product page",
+    launch_min_dbm=-2.7,
+    launch_max_dbm=5.1,
+    oma_min_dbm=0.3,
+    oma_less_tdecq_min_dbm=-1.1,
+) | _recalled(
+    "IEEE 802.3cu",
+    channel_loss_db=6.3,
+    extinction_db=3.5,
+    tx_reflectance_db=-26,
+    receive_min_dbm=-9.0,
+    overload_dbm=5.1,
+    rx_reflectance_db=-26,
+    mpi_allowance_db=0.5,
+)
+
+_CWDM4 = _recalled(
+    "100G CWDM4 MSA",
+    channel_loss_db=5.0,
+    launch_min_dbm=-6.5,
+    launch_max_dbm=2.5,
+    oma_min_dbm=-4.0,
+    oma_less_tdecq_min_dbm=-5.0,
+    extinction_db=3.5,
+    tx_reflectance_db=-12,
+    receive_min_dbm=-11.5,
+    overload_dbm=2.5,
+    rx_reflectance_db=-26,
+    mpi_allowance_db=0.0,
+)
+
+_LR4_100G = (
+    _read_in(
+        "HTF 100G QSFP28 LR4 product page",
+        launch_min_dbm=-4.3,
+        launch_max_dbm=4.5,
+        oma_less_tdecq_min_dbm=-2.3,
+        extinction_db=4.0,
+        tx_reflectance_db=-12,
+    )
+    | _recalled("IEEE 802.3ba", channel_loss_db=6.3, oma_min_dbm=-1.3, receive_min_dbm=-10.6)
+    | _recalled("IEEE 802.3ba", overload_dbm=4.5, rx_reflectance_db=-26, mpi_allowance_db=0.0)
+)
+
+PMDS = (
+    Pmd("400G-DR4", ("DR4",), PAM4_KP4, _DR4),
+    Pmd("800G-DR8", ("DR8",), PAM4_KP4, _DR8),
+    Pmd("400G-FR4", ("FR4", "2xFR4", "800G-2xFR4"), PAM4_KP4, _FR4),
+    Pmd("400G-LR4-6", ("LR4", "400G-LR4"), PAM4_KP4, _LR4_400G),
+    Pmd("100G-CWDM4", ("CWDM4",), NRZ_KR4, _CWDM4),
+    Pmd("100G-LR4", (), NRZ, _LR4_100G),
+)
+
+
+def find_pmd(name: str) -> Pmd:
+    """A preset by any usual spelling: `400G-FR4`, `400GBASE-FR4`, `fr4`."""
+
+    def key(text: str) -> str:
+        return re.sub(r"BASE|[\W_]", "", text.upper())
+
+    for pmd in PMDS:
+        if key(name) in map(key, (pmd.name, *pmd.aliases)):
+            return pmd
+    raise unknown_name("PMD", name, (pmd.name for pmd in PMDS))
+
+
+def transceiver(
+    pmd: str | None = None,
+    *,
+    launch_dbm: float | None = None,
+    sensitivity_dbm: float | None = None,
+    oma_dbm: float | None = None,
+    tdecq_db: float | None = None,
+) -> Transceiver:
+    """A standard's worst-case modules, improved by any measured figures; or plain powers.
+
+    The allowed loss is the launch power less the sensitivity, both as average powers. A measured
+    OMA and TDECQ (TDP, for NRZ) say more about a transmitter, and then replace its launch power.
+    """
+    if (oma_dbm is None) != (tdecq_db is None) or (pmd is None and oma_dbm is not None):
+        raise InputError("a budget in OMA needs all three of a PMD, the OMA and the TDECQ")
+    if pmd is None:
+        if launch_dbm is None or sensitivity_dbm is None:
+            raise InputError(
+                "name the optics: a PMD, like --pmd 400G-FR4, "
+                "or both powers, like --launch -1dBm --sensitivity -9.5dBm"
+            )
+        return Transceiver(
+            name="custom",
+            launch_dbm=launch_dbm,
+            launch_max_dbm=launch_dbm,
+            allowed_loss_db=launch_dbm - sensitivity_dbm,
+        )
+
+    limits = find_pmd(pmd)
+    gain_db = 0.0
+    if oma_dbm is not None and tdecq_db is not None:
+        gain_db = min(
+            oma_dbm - limits["oma_min_dbm"], oma_dbm - tdecq_db - limits["oma_less_tdecq_min_dbm"]
+        )
+    elif launch_dbm is not None:
+        gain_db = launch_dbm - limits["launch_min_dbm"]
+    if sensitivity_dbm is not None:
+        gain_db += limits["receive_min_dbm"] - sensitivity_dbm
+    return Transceiver(
+        name=limits.name,
+        launch_dbm=limits["launch_min_dbm"] if launch_dbm is None else launch_dbm,
+        launch_max_dbm=limits["launch_max_dbm"] if launch_dbm is None else launch_dbm,
+        allowed_loss_db=limits["channel_loss_db"] + gain_db,
+        overload_dbm=limits["overload_dbm"],
+        signalling=limits.signalling,
+        extinction_db=limits["extinction_db"],
+        tx_reflectance_db=limits["tx_reflectance_db"],
+        rx_reflectance_db=limits["rx_reflectance_db"],
+        mpi_allowance_db=limits["mpi_allowance_db"],
+    )
