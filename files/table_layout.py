@@ -18,6 +18,10 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!|#+(?=[,;\t]+[^,;\s]))")
 _NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?( ?[^\W\d][\w/]*)?")
 
 
+class HeaderError(InputError):
+    """No line names the required columns. A reader may then try the file as a grid."""
+
+
 @dataclass(frozen=True)
 class Column:
     """A column to look for. Case, spaces and punctuation in headings do not matter."""
@@ -101,10 +105,10 @@ def find_header(path: str | Path, sample: list[str], columns: Sequence[Column]) 
 
     if not best_found:
         wanted = ", ".join(column.name for column in columns if column.required or not required)
-        raise InputError(f"{path}: no header: add a first line that names the columns ({wanted})")
+        raise HeaderError(f"{path}: no header: add a first line that names the columns ({wanted})")
     where = f"{path}, line {best.lines_before_rows}"
     if missing := [c.name for c in columns if c.required and c.name not in best_found]:
-        raise InputError(
+        raise HeaderError(
             f"{where}: no column {', '.join(map(repr, missing))} among {', '.join(best.header)}"
         )
     for column in columns:
