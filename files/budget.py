@@ -115,14 +115,14 @@ class LinkDescription:
 
 
 def read_description(path: str | Path) -> LinkDescription:
-    text = read_text(path, max_bytes=MAX_FILE_BYTES)
+    text = read_text(path, max_bytes=MAX_FILE_BYTES).replace("\u00a0", " ")  # pasted from the web
     with _at(str(path)):
         try:
             document = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(f'{error}; a value with a unit needs quotes, like "0.5dB"') from None
         version = document.pop("format_version", FORMAT_VERSION)
-        if version != FORMAT_VERSION:
+        if str(version) != str(FORMAT_VERSION):
             raise InputError(f"format_version is {version!r}; this release reads {FORMAT_VERSION}")
         parts = {"loss": _elements, "circulators": _flag, "budget": _settings}
         values = _parse(document, {**_OPTICS, **parts})

@@ -74,9 +74,9 @@ def _read_matrix(path: str | Path) -> Losses:
         return {}
 
     top, *others = rows
+    if not any(cell[:1].isdigit() for cell in top.cells):
+        return {}  # a header, though not one that is understood
     if _is_labelled(top):
-        if not top.text(1)[:1].isdigit():
-            return {}
         rows, first_column = others, 1
         inputs = [row.integer(0, 0) for row in rows]
         outputs = [top.integer(column + 1, 0) for column in range(len(rows))]
@@ -95,8 +95,9 @@ def _read_matrix(path: str | Path) -> Losses:
 def _is_labelled(top: Row) -> bool:
     """Whether the first row holds port numbers; its corner alone could be a dark pair."""
     corner = top.text(0)
-    if corner[:1].isalpha() and not says_dark(corner):
-        return True
     ports = [int(cell) for cell in top.cells[1:] if cell.isdecimal() and len(cell) < 10]
-    all_whole = len(ports) == len(top.cells) - 1
-    return corner in ("", "0") and all_whole and ports == sorted(set(ports))
+    if len(ports) < len(top.cells) - 1:
+        return False
+    if corner in ("", "0"):
+        return ports == sorted(set(ports))
+    return corner[0].isalpha() and not says_dark(corner)

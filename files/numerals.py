@@ -6,6 +6,8 @@ from collections.abc import Iterable
 _SPACERS = " '\u2019\u00a0\u2009\u202f"
 _NUMERAL = re.compile(rf"([-+]?)([.,]?\d(?:[\d.,]|[{_SPACERS}](?=\d{{3}}(?!\d)))*)(.*)", re.S)
 _WITHOUT_SPACERS = str.maketrans("", "", _SPACERS)
+# Minus sign and en dash, then the full-width signs and digits of East Asian keyboards.
+_TO_ASCII = {0x2212: "-", 0x2013: "-"} | {0xFEE0 + ord(c): c for c in "+,-.0123456789"}
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _WITH_DECIMAL_MARK = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?"),
@@ -16,7 +18,7 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 def _split(text: str) -> tuple[str, str, str] | None:
     """The sign, the digits with their marks, and what follows: an exponent, a unit."""
-    match = _NUMERAL.fullmatch(text.replace("\u2212", "-").replace("\u2013", "-"))
+    match = _NUMERAL.fullmatch(text.translate(_TO_ASCII))
     return (match[1], match[2].translate(_WITHOUT_SPACERS), match[3]) if match else None
 
 

@@ -155,9 +155,9 @@ def _specificity(fields: tuple[_Field, ...]) -> tuple[bool, int, int]:
 def _rate(row: Row) -> float:
     """A bare number takes the unit in the heading, as in `Rate (Mb/s)`."""
     unit = re.search(r"[kmg]?(bps|b/s|bit/s)", row.table.heading("rate"), re.IGNORECASE)
-    rate = row.quantity(
-        "rate", lambda text: parse_rate(text + unit[0] if unit and text[-1].isdigit() else text)
-    )
+    rate = row.quantity("rate", parse_rate)
+    if unit and row.text("rate")[-1].isdigit():
+        rate = row.quantity("rate", lambda text: parse_rate(text + unit[0]))
     if rate < 0:
         raise row.error("a rate cannot be negative", "rate")
     return rate

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..defs.errors import InputError
 
 SAMPLE_LINES = 1000
+SAMPLE_CHARS = 1 << 18
 DELIMITERS = (",", ";", "\t", "|", " ")  # a space stands for any run of blanks
 
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
@@ -56,6 +57,17 @@ class Layout:
         while cells and not cells[-1]:
             cells.pop()
         return cells
+
+
+def take_sample(lines: Iterator[str]) -> list[str]:
+    """The first lines of a file, in which its layout is sought."""
+    sample, chars = [], 0
+    for line in lines:
+        sample.append(line)
+        chars += len(line)
+        if len(sample) == SAMPLE_LINES or chars > SAMPLE_CHARS:
+            break
+    return sample
 
 
 def heading_key(heading: str) -> str:

@@ -18,13 +18,13 @@ from typing import IO, TypeVar
 from ..defs.errors import InputError
 from .numerals import decimal_mark, plain_numeral
 from .table_layout import (
-    SAMPLE_LINES,
     Column,
     Layout,
     comment_text,
     find_grid,
     find_header,
     heading_key,
+    take_sample,
 )
 from .text import open_lines
 
@@ -165,7 +165,8 @@ class Table:
                 continue
             row = Row(self, self._line, [])
             row.cells = cells = self._split(text, row)
-            if not cells or cells == self.header:  # joined files repeat their header
+            # Joined files repeat their header, and pasted ones keep their Markdown fence.
+            if not cells or cells == self.header or cells == ["```"]:
                 continue
             if width and len(cells) > width:
                 raise row.error(
@@ -216,7 +217,7 @@ def open_table(
 ) -> Iterator[Table]:
     """Open a table whose header names `columns`, in any order and among any others."""
     with open_lines(path, max_bytes=max_bytes) as lines:
-        sample = list(islice(lines, SAMPLE_LINES))
+        sample = take_sample(lines)
         layout = find_header(path, sample, columns)
         yield Table(path, chain(sample[layout.lines_before_rows :], lines), layout, max_rows)
 
@@ -230,7 +231,7 @@ def open_grid(
     Title lines are skipped. Labels of rows and columns are not: they come as cells.
     """
     with open_lines(path, max_bytes=max_bytes) as lines:
-        sample = list(islice(lines, SAMPLE_LINES))
+        sample = take_sample(lines)
         layout = find_grid(path, sample)
         yield Table(path, chain(sample[layout.lines_before_rows :], lines), layout, max_rows)
 

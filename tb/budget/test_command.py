@@ -61,7 +61,7 @@ def test_overload_fails_despite_a_margin():
 
 
 def test_set_wins_over_the_files_settings(save):
-    path = save('pmd = "LR4"\ncirculators = true\n[budget]\ncirculator_loss = "1dB"', "utf-16")
+    path = save('pmd =\u00a0"LR4"\ncirculators = true\n[budget]\ncirculator_loss = "1dB"', "utf-16")
     assert budget(path).json["loss_db"] == 2
     assert budget(path, "--set", "budget.circulator_loss=0.5dB").json["loss_db"] == 1
     assert budget(path, "--no-circulators").json["loss_db"] == 0
@@ -155,6 +155,7 @@ def test_loss_tables_as_pairs_or_as_a_matrix(save, text):
         ("in,out,loss\n1,1,-1.5", "line 2, column 'loss': -1.5 is a gain"),
         ("in,out,los\n1,1,1\n1,2,1", "no column 'loss_db'"),
         ("1,1,1.5\n1,2,1.5", "no header.*square matrix"),
+        ("n/a,1.5\n1,2", "line 1, column 1: 'n/a' is not"),
         ("1.5,x\n1,2", "line 1, column 2: 'x' is not"),
         (",1,2\n1,1,1\n1,1,1", "labels two rows"),
         ("1," * (MAX_PORTS + 2), "at most 512 ports"),

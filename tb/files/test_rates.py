@@ -1,4 +1,5 @@
 from ipaddress import ip_address
+from pathlib import Path
 
 import pytest
 
@@ -92,3 +93,8 @@ def test_rows_that_select_nothing_and_ignored_columns_are_reported(read):
 def test_refusals(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_the_example():
+    table = read_rates(Path(__file__).parents[2] / "examples" / "rates.csv")
+    assert rates(table) == [5e6, None, 2e6, None]

@@ -52,6 +52,7 @@ def test_encodings_and_line_ends(save, encoding, newline):
         "# port,loss_db,note\n1,1.5,café\n2,-0.25,\n",
         '# loss_db,port\n# an "open quote\n' + CLEAN,
         ",port,loss_db,note\n0,1,1.5,café\n\ufeff,port,loss_db,note\n1,2,-0.25,\n",
+        "```csv\nport,loss_db,note\n\uff11,\uff11\uff0e\uff15,café\n2,-0.25,\n```\n",
         "#,port,loss_db,note\n0,1,1.5,café\n1,2,-0.25,\n",
     ],
 )
