@@ -16,7 +16,6 @@ from .formats import (
 )
 from .records import widths_of
 
-FALCON_TICK_S = 131.072e-9
 MIN_CWND = 0.001
 MAX_CWND = 4095.0
 
@@ -131,3 +130,10 @@ class SwiftSettings(Settings, table="swift"):
             longest = format_time(largest * self.tick / 2**fraction_bits)
             raise self.refusal(key, f"must be at most {longest}, unless swift.tick is longer")
         return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class SwiftBenchSettings(Settings, table="swift_bench"):
+    events: int = setting(10_000_000, "Random events held to the integer model", low=1, high=10**12)
+    seed: int = setting(1, "Seeds the events and parameters", low=0, high=2**31 - 1)
+    isekai: str = setting("", "A table for `lightpace swift` with Isekai's expected_cwnd")

@@ -32,9 +32,12 @@ def pipeline(p: Pipeline, params: Any, state: Any, event: Any) -> tuple[Any, Any
     counted = saturated(state.timeouts + 1, MAX_TIMEOUTS.bit_length())
     timeouts = select(is_timeout, counted, 0).registered("timeouts")
 
+    is_given = (opens & event.cwnd.any()).registered("cwnd_is_given")
+
     def current(stored: Timed, name: str) -> Timed:
-        cwnd = select(opens, event.cwnd, stored).registered(f"{name}_given")
-        return select(cwnd.any(), cwnd, params.initial_cwnd).registered(name)
+        is_stored = (~opens & stored.any()).registered(f"{name}_is_stored")
+        otherwise = select(is_given, event.cwnd, params.initial_cwnd)
+        return select(is_stored, stored, otherwise).registered(name)
 
     def averaged(stored: Timed, sample: Timed, gain: Timed, name: str) -> Timed:
         """The first ACK replaces the average, and other events leave it."""

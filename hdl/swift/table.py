@@ -63,7 +63,9 @@ class StateTable(wiring.Component):
         # until the flow is free. That keeps ``advance``, which steers all of them, a flip-flop.
         waiting: list[tuple[Any, Any]] = [(self.i.valid, self.i.payload)]
         for name in ("comparing", "summing", "head"):
-            place = (Signal(name=f"{name}_valid"), Signal(self.event.shape(), reset_less=True))
+            # A reset in the middle keeps synthesis from spending a shift-register LUT on each bit.
+            event = Signal(self.event.shape(), name=name, reset_less=name != "summing")
+            place = (Signal(name=f"{name}_valid"), event)
             with m.If(advance):
                 m.d.sync += [new.eq(old) for new, old in zip(place, waiting[-1], strict=True)]
             waiting.append(place)

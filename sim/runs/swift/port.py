@@ -13,7 +13,6 @@ from ....defs.swift.settings import SwiftSettings
 from ....hdl.export.cores.swift import core_for
 from ....hdl.swift.rule import SWIFT_GATEWARE
 from ....host.swift import SwiftDriver
-from ...rtl.pump import pump
 from ...rtl.simulation import Pins, Simulation
 
 Rows = NDArray[np.int64]
@@ -26,6 +25,7 @@ _HANDSHAKES = ("s_event_valid", "s_event_ready", "m_response_valid")
 _EVENT_VALID, _EVENT_READY, _RESPONSE_VALID, _EVENT = range(4)
 _RESPONSE = _EVENT + len(EVENT_COLUMNS)
 _PATIENCE_CYCLES = 4096
+_START_CYCLES = 2  # from a cleared table to s_event_ready
 
 
 class RtlPort:
@@ -47,7 +47,7 @@ class RtlPort:
         self.driver = SwiftDriver(sim, rule)
         self.driver.configure(settings)
         sim["m_rate_ready"] = sim["m_response_ready"] = 1
-        sim.run(settings.flows)
+        sim.run(settings.flows + _START_CYCLES)
         ports = [
             *_HANDSHAKES,
             *(f"s_event_{name}" for name in EVENT_COLUMNS),
@@ -62,20 +62,37 @@ class RtlPort:
         """The first four arguments of ``exchange``."""
         return self.sim.step, self.sim.handle, self.sim.pins, self._words
 
-    def run(self, events: Rows, **stalls: Any) -> Rows:
-        """The responses to a batch. ``stalls`` are ``pump``'s chances and seed."""
-        fields = {
-            name: column
-            for name, column in zip(EVENT_COLUMNS, events.T, strict=True)
-            if f"s_event_{name}" in self.sim.widths
-        }
-        moved = pump(self.sim, {"s_event": fields}, ["m_response"], **stalls)
-        self.sim["m_response_ready"] = 1
-        responses = moved["m_response"]
-        if len(responses) != len(events):
-            raise DeviceError(f"{len(events)} events gave {len(responses)} responses")
-        self.cycles = int(responses.cycles[-1] - moved["s_event"].cycles[0])
-        return np.column_stack([responses[name] for name in RESPONSE_COLUMNS]).astype(np.int64)
+    def run(self, events: Rows) -> Rows:
+        """The responses to a batch, offered as fast as the core takes it."""
+        responses = np.empty((len(events), len(RESPONSE_COLUMNS)), np.int64)
+        started = self.sim.cycles_evaluated
+        answered = _stream(*self.arguments, np.ascontiguousarray(events, np.int64), responses)
+        if answered < len(events):
+            raise DeviceError(f"the core answered {answered} of {len(events)} events")
+        self.cycles = self.sim.cycles_evaluated - started - 1
+        return responses
+
+
+@njit(cache=True)
+def _stream(
+    step: Any, handle: int, pins: Pins, words: NDArray[np.int64], events: Rows, responses: Rows
+) -> int:
+    offered = answered = quiet = 0
+    while answered < len(events) and quiet < _PATIENCE_CYCLES:
+        pins[words[_EVENT_VALID]] = offered < len(events)
+        if offered < len(events):
+            for column in range(events.shape[1]):
+                if words[_EVENT + column] >= 0:
+                    pins[words[_EVENT + column]] = events[offered, column]
+        step(handle)
+        quiet += 1
+        if pins[words[_EVENT_READY]]:
+            offered += 1
+        if pins[words[_RESPONSE_VALID]]:
+            for column in range(responses.shape[1]):
+                responses[answered, column] = pins[words[_RESPONSE + column]]
+            answered, quiet = answered + 1, 0
+    return answered
 
 
 @njit(cache=True)
@@ -93,6 +110,7 @@ def exchange(
         if pins[words[_EVENT_READY]]:
             pins[words[_EVENT_VALID]] = 0
         if pins[words[_RESPONSE_VALID]]:
-            out = pins.view(np.int64)[words[_RESPONSE + 1 :]]
-            return Response(out[0], out[1], out[2], out[3], out[4])
+            out: Any = pins.view(np.int64)
+            at = words[_RESPONSE + 1 :]
+            return Response(out[at[0]], out[at[1]], out[at[2]], out[at[3]], out[at[4]])
     raise RuntimeError("the congestion control core did not answer")

@@ -3,11 +3,13 @@
 import io
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ....defs.swift.events import (
     MAX_ACKED,
@@ -23,8 +25,8 @@ from ....files.atomic import atomic_file
 from ....files.tables import Column, Row, TableWriter, open_table
 from ...models.swift import floating, integer
 from ..engine import Engine
-from .compare import first_divergence
-from .port import RESPONSE_COLUMNS, RtlPort
+from .compare import ModelTable, first_divergence
+from .port import RESPONSE_COLUMNS, Rows, RtlPort
 
 RESULT_COLUMN = "cwnd_out"
 _CHUNK_ROWS = 8192
@@ -88,37 +90,36 @@ class Updater:
         self.mismatches = 0
         self.first_mismatch: str | None = None
         self.saturated_delays = 0
-        self._port: RtlPort | None = None
+        self._model = ModelTable(integer, settings.params())
 
     def windows(self, acks: Sequence[Ack], lines: Sequence[int]) -> list[float]:
         if self.engine is Engine.FLOAT:
             return float_windows(acks, self.settings)
         pairs = [events_of(ack, self.settings) for ack in acks]
         self.saturated_delays += sum((e.t4 - e.t1) & TIME_MASK > MAX_DELAY for _, e in pairs)
-        responses = self._by_rtl(pairs) if self.engine.runs_rtl else self._by_model(pairs)
+        events, is_ack = _schedule(pairs, self.settings.flows)
+        run = self._port.run if self.engine.runs_rtl else self._model.run
+        responses = run(events)[is_ack]
         if self.engine is Engine.BOTH:
-            expected = self._by_model(pairs)
+            expected = self._model.run(events)[is_ack]
             self.mismatches += int((responses != expected).any(axis=1).sum())
             if self.first_mismatch is None and (found := first_divergence(responses, expected)):
-                self.first_mismatch = f"line {lines[found.row]}: {found.values}"
+                self.first_mismatch = f"line {lines[found.row]}, {found.values}"
         return (responses[:, RESPONSE_COLUMNS.index("cwnd")] / ONE_PACKET).tolist()
 
-    def _by_model(self, pairs: Sequence[tuple[Event, Event]]) -> Any:
-        params, unused = self.settings.params(), integer.State(*[0] * len(integer.State._fields))
-        responses = [
-            integer.update(params, integer.update(params, unused, opening)[0], ack)[1]
-            for opening, ack in pairs
-        ]
-        return np.column_stack([np.arange(len(pairs)) % self.settings.flows, responses])
+    @cached_property
+    def _port(self) -> RtlPort:
+        """Built only once some rows have been read, so that a bad file is refused at once."""
+        return RtlPort(self.settings)
 
-    def _by_rtl(self, pairs: Sequence[tuple[Event, Event]]) -> Any:
-        """A table's worth of rows is opened and then acknowledged, so that no event waits."""
-        self._port = self._port or RtlPort(self.settings)
-        row, is_ack = np.divmod(np.arange(2 * len(pairs)), 2)
-        lap, flow = np.divmod(row, self.settings.flows)
-        order = np.lexsort((is_ack, lap))
-        events = np.column_stack([flow, np.array(pairs).reshape(len(row), -1)])
-        return self._port.run(events[order])[is_ack[order] == 1]
+
+def _schedule(pairs: Sequence[tuple[Event, Event]], flows: int) -> tuple[Rows, NDArray[np.bool]]:
+    """A table's worth of rows is opened and then acknowledged, so that no event waits."""
+    row, phase = np.divmod(np.arange(2 * len(pairs)), 2)
+    lap, flow = np.divmod(row, flows)
+    order = np.lexsort((phase, lap))
+    events = np.column_stack([flow, np.array(pairs).reshape(len(row), -1)])
+    return events[order], phase[order] == 1
 
 
 def _chunks(rows: Iterator[Row]) -> Iterator[list[Row]]:

@@ -1,0 +1,148 @@
+"""The exported core against the integer model: under stalls, across resets, and on time."""
+
+import random
+
+import cocotb
+import numpy as np
+from cocotb.triggers import ClockCycles, RisingEdge
+
+from lightpace.defs.pacer.commands import PaceOp
+from lightpace.defs.swift.events import Event, EventKind
+from lightpace.defs.swift.settings import SwiftSettings
+from lightpace.hdl.swift.core import Swift
+from lightpace.host.swift import SwiftDriver
+from lightpace.sim.models.swift import integer
+from lightpace.sim.runs.swift.compare import ModelTable
+from lightpace.sim.runs.swift.port import EVENT_COLUMNS, RESPONSE_COLUMNS
+from lightpace.sim.runs.swift.stimulus import random_events, random_flows, random_params
+from tb.lib.axil import CocotbBus, on_host
+from tb.lib.dut import bench_settings, note_error, reset, start
+from tb.lib.streams import StreamDriver, StreamMonitor
+
+EVENT_PORTS = [name for name in EVENT_COLUMNS if name != "telemetry"]
+
+
+def new_rng():
+    return np.random.default_rng(random.getrandbits(32))
+
+
+class Checker:
+    """Sends events, and holds both outputs to the model."""
+
+    def __init__(self, dut, offer=1.0, response_ready=1.0, rate_ready=1.0):
+        self.dut = dut
+        self.settings = bench_settings(SwiftSettings)
+        self.source = StreamDriver(dut, "s_event", EVENT_PORTS, offer)
+        self.outputs = [
+            StreamMonitor(dut, "m_response", RESPONSE_COLUMNS, response_ready, self._on_response),
+            StreamMonitor(dut, "m_rate", ["flow", "op", "value"], rate_ready, self._on_rate),
+        ]
+        self.forget()
+
+    def forget(self):
+        self.model = ModelTable(integer, self.settings.params())
+        self.responses, self.rates = [], []
+        self.congested = 0
+
+    def send(self, rows):
+        for flow, *fields in rows.tolist():
+            event = Event(*fields)
+            response = self.model.respond(flow, event)
+            self.source.append({"flow": flow, **event._asdict()})
+            self.responses.append(({"flow": flow, **response._asdict()}, event))
+            self.rates.append({"flow": flow, "op": PaceOp.GAP, "value": response.gap})
+            self.congested += response.congested
+
+    def _on_response(self, seen):
+        expected, event = self.responses.pop(0)
+        assert seen == expected, f"after {event}: RTL {seen}, model {expected}"
+
+    def _on_rate(self, seen):
+        expected = self.rates.pop(0)
+        assert seen == expected, f"rate command: RTL {seen}, model {expected}"
+
+    async def drain(self):
+        while self.responses or self.rates:
+            await ClockCycles(self.dut.clk, 16)
+        await ClockCycles(self.dut.clk, 64)  # time for a response too many to show
+        note_error(0, "LSB")
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.parametrize(
+    (
+        ("offer", "response_ready", "rate_ready"),
+        [(1, 1, 1), (0.3, 1, 1), (1, 0.2, 1), (1, 1, 0.2), (0.6, 0.6, 0.6)],
+    )
+)
+async def matches_the_model(dut, offer, response_ready, rate_ready):
+    await start(dut)
+    checker, rng = Checker(dut, offer, response_ready, rate_ready), new_rng()
+    driver = await on_host(SwiftDriver, CocotbBus(dut))
+    events = timeouts = 0
+    for share_changed, flows in ((0.0, checker.settings.flows), (0.2, 100), (1.0, 300)):
+        checker.model.params = random_params(rng, checker.settings.params(), share_changed)
+        await on_host(driver.write_params, checker.model.params)
+        rows = random_events(rng, random_flows(rng, flows, 500))
+        checker.send(rows)
+        await checker.drain()
+        events += len(rows)
+        timeouts += int((rows[:, EVENT_COLUMNS.index("kind")] == EventKind.TIMEOUT).sum())
+    counters = await on_host(driver.counters)
+    assert (counters["events"], counters["timeouts"]) == (events, timeouts)
+    assert counters["congested"] == checker.congested
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.parametrize(offer=[1, 0.7])
+async def a_flow_recurs_at_every_distance(dut, offer):
+    await start(dut)
+    checker, rng = Checker(dut, offer), new_rng()
+    flows = [np.arange(3 * distance) % distance for distance in range(1, 42)]
+    checker.send(random_events(rng, np.concatenate([*flows, rng.integers(6, size=150)])))
+    await checker.drain()
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def a_blocked_output_loses_nothing(dut):
+    await start(dut)
+    checker = Checker(dut, rate_ready=0)
+    checker.send(random_events(new_rng(), np.arange(400)))
+    await ClockCycles(dut.clk, checker.settings.flows + 400)
+    assert not dut.s_event_ready.value
+    checker.outputs[1].chance = 1
+    await checker.drain()
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def reset_forgets_every_flow_and_every_event_in_flight(dut):
+    await start(dut)
+    checker, rng = Checker(dut), new_rng()
+    everyone = np.arange(checker.settings.flows)
+    checker.send(random_events(rng, everyone))
+    while len(checker.responses) > 30:
+        await RisingEdge(dut.clk)
+    await reset(dut, cycles=1)
+    checker.forget()
+    checker.send(random_events(rng, everyone[::-1]))
+    await checker.drain()
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def timing_is_as_stated(dut):
+    await start(dut)
+    checker = Checker(dut)
+    stated = Swift(checker.settings)
+    spread, repeated = 200, 10
+    checker.send(random_events(new_rng(), np.r_[1 : spread + 1, [0] * repeated]))
+    cycle, taken, answered = 0, [], []
+    while len(answered) < spread + repeated:
+        await RisingEdge(dut.clk)
+        cycle += 1
+        taken += [cycle] * bool(dut.s_event_valid.value and dut.s_event_ready.value)
+        answered += [cycle] * bool(dut.m_response_valid.value)
+    assert answered[0] - taken[0] == stated.latency
+    assert np.diff(answered).tolist() == [1] * spread + [stated.same_flow_interval] * (repeated - 1)
+    driver = await on_host(SwiftDriver, CocotbBus(dut))
+    waited = await on_host(driver.read, "interlock_cycles")
+    assert waited == (stated.same_flow_interval - 1) * (repeated - 1)
