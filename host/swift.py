@@ -26,7 +26,7 @@ class SwiftDriver(Driver):
 
     def configure(self, settings: SwiftSettings) -> None:
         """Apply all but ``settings.flows``, which is fixed at generation."""
-        self.write_params(self.rule.Params(*self.rule.params(settings)))
+        self.write_params(self.rule.params_for(settings))
 
     def write_params(self, params: Any) -> None:
         """Write every parameter in the registers' own formats, or none if one does not fit."""

@@ -2,7 +2,7 @@
 
 from ..errors import InputError
 from ..registers import Access, Register, RegisterMap, counter
-from .records import check_fits, fields_of
+from .records import fields_of
 from .rule import SWIFT, Rule
 from .settings import SwiftSettings
 
@@ -20,8 +20,7 @@ def register_map(settings: SwiftSettings, rule: Rule = SWIFT) -> RegisterMap:
         counter("congested", 0x30, "Responses with the congested bit"),
         counter("interlock_cycles", 0x38, "Cycles that events waited for one of the same flow"),
     ]
-    values = rule.Params(*rule.params(settings))
-    check_fits(values)
+    values = rule.params_for(settings)
     offset = PARAMS_OFFSET
     for (name, bits), value in zip(fields_of(rule.Params).items(), values, strict=True):
         doc = bits.description or f"The rule's parameter {name}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import InputError
 from .formats import Params, State
-from .records import MAX_BITS, fields_of
+from .records import MAX_BITS, check_fits, fields_of
 from .settings import SwiftSettings
 
 
@@ -38,11 +38,22 @@ class Rule:
         if self.telemetry_bits not in range(MAX_BITS + 1):
             raise InputError(f"rule {self.name}: TELEMETRY_BITS must be from 0 to {MAX_BITS}")
 
+    def params_for(self, settings: SwiftSettings) -> Any:
+        """``params(settings)``, refused unless it fits the registers."""
+        try:
+            values = self.Params(*self.params(settings))
+            check_fits(values)
+        except Exception as error:  # the rule is the user's code
+            raise InputError(f"params() of rule {self.name} failed: {error}") from error
+        return values
+
     @classmethod
     def from_module(cls, module: ModuleType, name: str) -> "Rule":
         missing = [n for n in ("Params", "State", "params", "update") if not hasattr(module, n)]
         if missing:
-            raise InputError(f"rule {name} does not define {', '.join(missing)}: see docs/swift.md")
+            raise InputError(
+                f"rule {name} does not define {', '.join(missing)}: see docs/swift-rules.md"
+            )
         return cls(
             name=name,
             Params=module.Params,

@@ -48,11 +48,16 @@ def squeezed(value: Timed, bits: int) -> Timed:
 
 
 def multiply(wide: Timed, narrow: Timed, name: str) -> Timed:
-    """The full product, with nothing but a DSP block between two registers."""
+    """The full product.
+
+    The DSP blocks have registers to themselves on both sides. One that also fed other logic would
+    be placed too far away, and set the clock rate.
+    """
     if len(narrow) > DSP_NARROW_BITS:
         raise ValueError(f"{name}: the second factor may have {DSP_NARROW_BITS} bits at most")
     cycle = max(wide.cycle or 0, narrow.cycle or 0)
-    wide = wide.at(cycle)
+    wide = wide.at(cycle).registered(f"{name}_wide")
+    narrow = narrow.at(cycle).registered(f"{name}_narrow")
     parts = [
         combine(lambda a, b: a * b, wide[lsb : lsb + DSP_WIDE_BITS], narrow).registered(
             f"{name}_part{lsb}"
@@ -80,7 +85,7 @@ def normalise(value: Timed, name: str, point: int = 0) -> tuple[Timed, Timed]:
     Each cycle narrows the search fourfold. With no one to find, the position is 0.
     """
     window = (value << TABLE_INDEX_BITS)[point:]
-    span = 1 << (len(value) - point - 1).bit_length()
+    span = 1 << max(len(value) - point - 1, 1).bit_length()
     digits: list[Timed] = []
     while span > 1:
         group = max(span // 4, 1)

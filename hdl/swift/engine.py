@@ -1,5 +1,7 @@
 """A rule's ``pipeline`` function as a component with plain ports."""
 
+import inspect
+from pathlib import Path
 from typing import Any
 
 from amaranth import Module
@@ -9,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 from ...defs.errors import InputError
 from ...defs.swift.events import Event, Response
 from ...defs.swift.rule import Rule
+from ...files.rules import rule_error
 from .layouts import event_layout, record_layout
 from .pipeline import Pipeline, Timed, last_cycle
 
@@ -29,7 +32,7 @@ class RuleEngine(wiring.Component):
     def __init__(self, rule: Rule, flows: int) -> None:
         if rule.pipeline is None:
             raise InputError(
-                f"rule {rule.name} has no gateware: add a pipeline function (see docs/swift.md)"
+                f"rule {rule.name} has no gateware: add a pipeline() as in docs/swift-rules.md"
             )
         super().__init__(
             {
@@ -49,9 +52,8 @@ class RuleEngine(wiring.Component):
             self.state_latency = self._drive(self.next_state, rule.State(*next_state))
             self.response_latency = self._drive(self.response, Response(*response))
         except Exception as error:  # the rule is the user's code
-            raise InputError(
-                f"the pipeline of rule {rule.name} failed: {type(error).__name__}: {error}"
-            ) from error
+            source = Path(inspect.getfile(rule.pipeline))
+            raise rule_error(source, error, f" (in the pipeline of rule {rule.name})") from error
 
     def _drive(self, port: Any, record: Any) -> int:
         """Line up a record's fields on a port, and say in which cycle."""

@@ -1,6 +1,5 @@
 """Other rules behind the same table, ports and driver."""
 
-import runpy
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +13,7 @@ from lightpace.defs.swift.events import Response
 from lightpace.defs.swift.records import Bits
 from lightpace.defs.swift.rule import Rule
 from lightpace.defs.swift.settings import SwiftSettings
+from lightpace.files.rules import load_rule
 from lightpace.hdl.export.cores.swift import core_for
 from lightpace.hdl.swift.core import Swift
 from lightpace.host.swift import SwiftDriver
@@ -66,7 +66,7 @@ def check_against_model(rule, flows, batches):
 
 
 def test_the_examples_gateware_equals_its_model():
-    rule = Rule.from_module(SimpleNamespace(**runpy.run_path(str(EXAMPLE))), "aimd")
+    rule = load_rule(EXAMPLE)
     port = check_against_model(rule, 1024, [lambda rng: random_flows(rng, 64, 2000)] * 20)
     with pytest.raises(DeviceError, match="expected a core of type SWFT"):
         SwiftDriver(port.sim)
@@ -97,7 +97,11 @@ class TooWide(NamedTuple):
     [
         ({"pipeline": None}, "has no gateware"),
         ({"pipeline": lambda p, params, state, event: max(event.t1, 5)}, "no truth value"),
-        ({"pipeline": lambda p, params, state, event: (state, (1, 2))}, "pipeline of rule summing"),
+        (
+            {"pipeline": lambda p, params, state, event: (state, (1, 2))},
+            r"test_rules.py.*TypeError",
+        ),
+        ({"params": lambda settings: settings.typo}, r"params\(\) of rule summing"),
         ({"params": lambda settings: Offset(1 << 40)}, "does not fit its 40 bits"),
         ({"Params": Clashing, "params": lambda _: Clashing(1), "pipeline": inert}, "rename"),
         ({"State": TooWide}, "TooWide.total is 64 bits"),

@@ -31,7 +31,7 @@ def core_for(rule: Rule) -> Core[SwiftSettings]:
 def _fingerprint(rule: Rule) -> str:
     """Taken from the netlist, so that it also follows whatever the rule's file imports."""
     netlist = rtlil.convert(RuleEngine(rule, flows=2), emit_src=False)
-    defaults = rule.params(SwiftSettings())
+    defaults = rule.params_for(SwiftSettings())
     return hashlib.sha256(f"{netlist}{defaults}".encode()).hexdigest()
 
 

@@ -10,6 +10,10 @@ def floor_log2(value: int) -> int:
     return math.frexp(float(value))[1] - 1
 
 
+def scaled(value: int, power_of_two: int) -> int:
+    return value << power_of_two if power_of_two >= 0 else value >> -power_of_two
+
+
 def divide(numerator: int, denominator: int, scale_bits: int) -> int:
     """``numerator * 2**scale_bits / denominator``, rounded down, at most 0.1% too large.
 
@@ -19,9 +23,7 @@ def divide(numerator: int, denominator: int, scale_bits: int) -> int:
     exponent = floor_log2(denominator)
     leading = (denominator << TABLE_INDEX_BITS) >> exponent
     reciprocal = round((1 << (TABLE_FRACTION + TABLE_INDEX_BITS)) / leading)
-    shift = TABLE_FRACTION + exponent - scale_bits
-    product = numerator * reciprocal
-    return product >> shift if shift >= 0 else product << -shift
+    return scaled(numerator * reciprocal, scale_bits - TABLE_FRACTION - exponent)
 
 
 def divide_by_root(numerator: int, radicand: int, scale_bits: int) -> int:
@@ -34,7 +36,7 @@ def divide_by_root(numerator: int, radicand: int, scale_bits: int) -> int:
     kept_bits = TABLE_INDEX_BITS - 1
     mantissa = (((radicand << kept_bits) >> exponent) + 0.5) / (1 << kept_bits)
     reciprocal = round((1 << TABLE_FRACTION) / math.sqrt(mantissa * (1 + exponent % 2)))
-    return (numerator * reciprocal) >> (TABLE_FRACTION + exponent // 2 - scale_bits)
+    return scaled(numerator * reciprocal, scale_bits - TABLE_FRACTION - exponent // 2)
 
 
 def smooth(average: int, sample: int, gain: int) -> int:

@@ -21,8 +21,8 @@ def any_magnitude(rng: np.random.Generator, bits: int, count: int) -> NDArray[np
     """Values of ``bits`` bits, every length as likely as another, a fifth at a power of two."""
     lengths = rng.integers(0, bits + 1, count)
     ones = ((1 << bits) - 1) >> (bits - lengths)
-    choices = [ones, ones ^ (ones >> 1), rng.integers(0, ones, endpoint=True)]
-    return np.choose(np.minimum(rng.integers(0, 10, count), 2), choices)
+    style, anything = rng.integers(10, size=count), rng.integers(2**63, size=count)
+    return ones & np.where(style > 1, anything, np.where(style, ~(ones >> 1), ones))
 
 
 def random_params(rng: np.random.Generator, usual: Any, share_changed: float) -> Any:
@@ -50,7 +50,9 @@ def random_events(
     count = len(flow)
 
     def sometimes_wild(usual: NDArray[np.int64], bits: int, share: float) -> NDArray[np.int64]:
-        return np.where(rng.random(count) < share, any_magnitude(rng, bits, count), usual)
+        values, wild = usual.copy(), rng.integers(count, size=rng.binomial(count, share))
+        values[wild] = any_magnitude(rng, bits, len(wild))
+        return values
 
     # At the default tick: delays on both sides of the targets, and a flow's events about as far
     # apart, so that the guard between cuts is as often open as closed.
@@ -61,7 +63,7 @@ def random_events(
     t3 = t4 - sometimes_wild(back, TIME_BITS, 0.05)
     t2 = t3 - sometimes_wild(at_receiver, TIME_BITS, 0.05)
     t1 = t2 - sometimes_wild(forward, TIME_BITS, 0.05)
-    receiver_offset = any_magnitude(rng, TIME_BITS, count) * (rng.random(count) < 0.3)
+    receiver_offset = sometimes_wild(np.zeros_like(t4), TIME_BITS, 0.3)
 
     widths = widths_of(Event)
     acked = sometimes_wild(rng.integers(1, 5, count), widths["acked"], 0.1)
