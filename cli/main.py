@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it is needed."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from importlib import metadata
@@ -48,6 +49,8 @@ def _lightpace(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names from users' files, in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="lightpace")
     except (LightpaceError, OSError) as error:

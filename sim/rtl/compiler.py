@@ -20,6 +20,7 @@ from .cache import cached
 _VERILATOR_OPTIONS = (
     *("--cc", "--prefix", "Vtop", "-Mdir", ".", "-O3", "--no-timing"),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style"),
+    *("--output-split-cfuncs", "500"),  # or a ROM becomes one function that takes g++ 20 s
     # RAM powers up holding junk, as it may after a warm reset.
     *("--x-initial", "unique", "--x-assign", "fast", "-DLIGHTPACE_RANDOM_RAM"),
 )
