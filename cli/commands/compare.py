@@ -1,0 +1,32 @@
+"""``lightpace compare``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...sim.runs.fabric.compare import compare as compare_runs
+from ..options import JsonOption, command_app
+from ..output import print_json, print_table
+
+app = command_app()
+
+
+@app.command()
+def compare(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR DIR...", help="Finished runs.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Write compare.html and compare.csv."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show runs side by side: the settings in which they differ, and their results."""
+    result = compare_runs(folders, output)
+    if as_json:
+        return print_json(result)
+    runs = result["runs"]
+    keys = dict.fromkeys(key for run in runs for key in run if key not in ("run", "warnings"))
+    rows = [[key, *values] for key, values in result["differences"].items()]
+    rows += [[key, *(run.get(key) for run in runs)] for key in keys]
+    print_table(["", *(run["run"] for run in runs)], rows)

@@ -1,0 +1,118 @@
+"""The tables of a scenario file."""
+
+from dataclasses import dataclass
+
+from ..settings import Settings, setting
+from ..units import RATE, SIZE, TIME
+from .limits import MAX_FLOW_BYTES, MAX_FLOWS, MAX_HOSTS, MAX_SECONDS
+
+TOPOLOGIES = ("star", "leaf-spine", "fat-tree")
+COLLECTIVES = ("ring", "reduce-scatter", "all-to-all", "permutation")
+RULES = ("swift", "dctcp", "none")
+START_UNITS = ("ps", "ns", "us", "ms", "s")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(Settings, table="run"):
+    name: str = setting("", "title of the report")
+    cc: str = setting("swift", "congestion control: swift, dctcp, none or a Python file")
+    engine: str = setting(
+        "model", "what computes the windows", choices=("model", "rtl", "both", "float")
+    )
+    first_window: str = setting(
+        "share",
+        "bdp fills the path; share splits that among an incast's flows; rule is the rule's own",
+        choices=("share", "bdp", "rule"),
+    )
+    seed: int = setting(1, "seed of every random choice", low=0, high=2**31 - 1)
+    duration: float = setting(
+        0.0, "stop this long after the first start; 0 runs to the end", unit=TIME, low=0, high=1e5
+    )
+    warmup: float = setting(
+        0.0, "time left out of rates, RTTs and fairness", unit=TIME, low=0, high=1e5
+    )
+    report: bool = setting(True, "write report.html")
+
+    def check(self) -> None:
+        if self.duration and self.warmup >= self.duration:
+            raise self.refusal("warmup", "must be shorter than run.duration")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FabricSettings(Settings, table="fabric"):
+    topology: str = setting("star", "star, leaf-spine, fat-tree, or an HPCC or htsim file")
+    link: float = setting(100e9, "rate of every link", unit=RATE, low=1e6, high=12.8e12)
+    link_delay: float = setting(1e-6, "one-way delay of every link", unit=TIME, low=0, high=1)
+    hosts_per_leaf: int = setting(
+        0, "of a leaf-spine; 0 is about the root of the hosts", low=0, high=1024
+    )
+    oversubscription: float = setting(1.0, "a leaf's host links per uplink", low=1, high=1024)
+    balance: str = setting("ecmp", "choice among equal paths", choices=("ecmp",))
+    loss: float = setting(0.0, "chance that a link loses a packet", low=0, high=1)
+    buffer: int = setting(32_000_000, "shared by a switch's ports", unit=SIZE, low=1, high=2**40)
+    buffer_alpha: float = setting(
+        8.0, "a queue may hold this multiple of the free buffer", low=1 / 1024, high=1e6
+    )
+    ecn_threshold: int = setting(
+        128_000, "queue above which ECN marks", unit=SIZE, low=0, high=2**40
+    )
+    ecn_ramp: int = setting(
+        0, "further queue over which the chance rises; 0 is a step", unit=SIZE, low=0, high=2**40
+    )
+    ecn_chance: float = setting(1.0, "chance of a mark at the top of the ramp", low=0, high=1)
+    mtu: int = setting(4096, "payload of a full packet", unit=SIZE, low=64, high=65_536)
+    header: int = setting(110, "wire bytes around a payload", unit=SIZE, low=1, high=1024)
+    receiver_delay: float = setting(
+        0.0, "time that a receiver holds each packet", unit=TIME, low=0, high=1
+    )
+    receiver_rate: float = setting(
+        0.0, "rate at which a receiver drains; 0 is no limit", unit=RATE, low=0, high=12.8e12
+    )
+
+    def check(self) -> None:
+        if self.buffer * self.buffer_alpha < self.mtu + self.header or self.buffer < self.mtu * 2:
+            raise self.refusal("buffer", "must hold two packets, and let a queue hold one")
+        if 0 < self.receiver_rate < 1e6:
+            raise self.refusal("receiver_rate", "must be 0 or at least 1 Mb/s")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadSettings(Settings, table="workload"):
+    incast: int = setting(0, "flows into one host", low=0, high=MAX_FLOWS)
+    collective: str = setting("", "a collective's name", choices=("", *COLLECTIVES))
+    cdf: str = setting("", "file of flow sizes")
+    flows: str = setting("", "HPCC or ConWeave flow file, or htsim connection matrix")
+    hosts: int = setting(0, "hosts that take part; of an incast, senders", low=0, high=MAX_HOSTS)
+    size: int = setting(
+        0, "a flow, or a rank's buffer; 0 never ends", unit=SIZE, low=0, high=MAX_FLOW_BYTES
+    )
+    spread: float = setting(
+        0.0, "flows start at random within this time", unit=TIME, low=0, high=MAX_SECONDS / 10
+    )
+    group: int = setting(0, "ranks in each collective; 0 is all hosts", low=0, high=MAX_HOSTS)
+    parallel: int = setting(8, "all-to-all flows that a rank runs at once", low=1, high=MAX_HOSTS)
+    load: float = setting(0.5, "payload offered, as a share of host links", low=1e-6, high=2)
+    count: int = setting(
+        0, "flows drawn from the CDF; 0 fills run.duration, or is 2000", low=0, high=MAX_FLOWS
+    )
+    cdf_unit: str = setting("", "what the CDF's sizes count: bytes, packets or a size")
+    start_unit: str = setting("", "unit of a matrix's start times", choices=("", *START_UNITS))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecoverySettings(Settings, table="recovery"):
+    mode: str = setting("sack", "what is sent again", choices=("sack", "go-back-n"))
+    window: int = setting(128, "packets in the bitmap", low=32, high=4096, power_of_two=True)
+    early: str = setting("rack", "what shows a hole to be a loss", choices=("rack", "distance"))
+    reorder_window: float = setting(0.25, "RACK's patience, in smoothed RTTs", low=0, high=4)
+    distance: int = setting(3, "a hole further below the top is lost", low=0, high=4096)
+    probe: float = setting(
+        50e-6, "least wait for a tail-loss probe; 0 sends none", unit=TIME, low=0, high=1
+    )
+    ack_every: int = setting(1, "packets that one ACK may cover", low=1, high=255)
+    ack_delay: float = setting(8e-6, "longest wait to coalesce ACKs", unit=TIME, low=0, high=1e-3)
+    initial_rto: float = setting(
+        1e-3, "least timeout until a round trip is measured", unit=TIME, low=0, high=10
+    )
+    backoff: int = setting(6, "times that repeated timeouts double the wait", low=0, high=10)
+    retry_limit: int = setting(63, "timeouts in a row before a flow fails", low=0, high=65_535)

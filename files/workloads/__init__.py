@@ -1,0 +1,1 @@
+"""Flow files, connection matrices and flow-size distributions."""

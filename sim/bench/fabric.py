@@ -1,0 +1,115 @@
+"""The fabric simulator against the Swift paper, and its speed and memory."""
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from ...defs.config import Config
+from ..fabric.statistics import summarise
+from ..runs.fabric.engines import simulate
+from ..runs.fabric.plan import make_plan
+from ..runs.fabric.run import run_scenario
+from ..runs.fabric.scenario import nested, overlaid
+
+Values = Mapping[str, Any]
+
+# These two are also in examples/, which is not installed; a test holds them equal.
+INCAST_5000: Values = {
+    "run.duration": "1s",
+    "run.warmup": "200ms",
+    "workload.incast": 5000,
+    "workload.hosts": 50,
+    "workload.spread": "1ms",
+    "fabric.link": "50G",
+    "fabric.link_delay": "1.65us",
+    "fabric.buffer": "12.6MB",
+    "fabric.buffer_alpha": 1e6,
+    "swift.initial_cwnd": 1,
+    "swift.fs_min": 0.01,
+}
+TARGET_DELAY: Values = {
+    "run.duration": "100ms",
+    "run.warmup": "20ms",
+    "workload.incast": 100,
+    "workload.hosts": 10,
+    "fabric.link": "50G",
+    "fabric.link_delay": "1.65us",
+    "swift.ai": 0.1,
+    "swift.fs_range": 0,
+    "swift.per_hop": 0,
+}
+TARGETS_US = (15, 20, 25, 30, 40, 50, 60, 70)
+
+_ALL_TO_ALL: Values = {"workload.collective": "all-to-all", "fabric.topology": "fat-tree"}
+_SCALES: tuple[Values, ...] = (
+    {"workload.hosts": 1024, "workload.size": "4MiB"},
+    {"workload.hosts": 1024, "workload.size": "8MiB"},
+    {"workload.hosts": 1024, "workload.size": "16MiB"},
+    {"workload.hosts": 16_384, "workload.group": 128, "workload.size": "512KiB"},
+)
+
+
+def measure(config: Config) -> dict[str, Any]:
+    paper = _run(config, INCAST_5000, {"run.engine": "both"})
+    collapse = _run(config, INCAST_5000, {"swift.min_cwnd": 1})
+    incast_keys = ("throughput_gbps", "loss_rate", "rtt_mean_us", "jain")
+    return {
+        "incast_5000": [
+            {"min_cwnd": least} | {key: run[key] for key in incast_keys}
+            for least, run in ((0.001, paper), (1, collapse))
+        ],
+        "target_delay": [_target_delay(config, target_us) for target_us in TARGETS_US],
+        "packets_per_cpu_second": [_speeds(config, flows) for flows in (15, 5000)],
+        "all_to_all": [_in_new_process(_config(config, _ALL_TO_ALL, size)) for size in _SCALES],
+        "window_updates_compared": paper["window_updates"],
+        "mismatches": paper["mismatches"],
+    }
+
+
+def _config(base: Config, *layers: Values) -> Config:
+    """The user's own settings win."""
+    tables = overlaid({}, nested({key: value for layer in layers for key, value in layer.items()}))
+    return Config(overlaid(tables, base.given))
+
+
+def _run(base: Config, *layers: Values) -> dict[str, Any]:
+    outcome = simulate(make_plan(_config(base, *layers)))
+    extra = {"mismatches": outcome.mismatches, "cpu_seconds": outcome.seen.cpu_seconds}
+    return summarise(outcome.seen) | extra
+
+
+def _target_delay(config: Config, target_us: int) -> dict[str, Any]:
+    run = _run(config, TARGET_DELAY, {"swift.base_target": f"{target_us}us"})
+    return {"target_us": target_us} | {key: run[key] for key in ("rtt_mean_us", "throughput_gbps")}
+
+
+def _speeds(config: Config, flows: int) -> dict[str, int]:
+    """Endless flows into one host at 100G."""
+    speeds = {"flows": flows}
+    for engine, duration in (("model", "2s"), ("both", "300ms"), ("rtl", "50ms")):
+        incast = {"workload.incast": flows, "run.engine": engine, "run.duration": duration}
+        run = _run(config, incast, {"swift.fs_min": 0.01})
+        speeds[engine] = round(run["data_packets"] / run["cpu_seconds"])
+    return speeds
+
+
+def _in_new_process(config: Config) -> dict[str, Any]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_whole_command, config).result()
+
+
+def _whole_command(config: Config) -> dict[str, Any]:
+    """What `lightpace run` costs, with its output files."""
+    with tempfile.TemporaryDirectory() as folder:
+        summary = run_scenario(config, Path(folder))
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return {key: summary[key] for key in ("hosts", "flows_finished", "data_packets")} | {
+        "simulation_cpu_seconds": round(summary["cpu_seconds"], 1),
+        "command_cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
+        "peak_gb": round(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, 2),
+    }

@@ -1,0 +1,95 @@
+"""The event loop."""
+
+from ....defs.swift.events import EventKind
+from ...models.recovery.policy import NEVER, SILENCE
+from .agenda import ANSWER_DUE, ARRIVAL, PORT_FREE, RELEASE, TIMER, schedule, take_first
+from .control import update
+from .flows import release
+from .queues import dequeue, forward, transmit
+from .receiving import due_answer, hold, send_answer, take_data
+from .sending import review, ring_timer, take_answer, take_turn
+from .state import CROWDED, DATA, FINISHED, NONE, PAUSED, RUNNING, World
+
+UPDATE_ROOM = 2
+TIMER_ROOM = 8  # more than one event adds, beside one for each connection that takes a turn
+
+
+def advance(world: World, until: int, most_events: int) -> int:
+    """Handle events before ``until``. Returns why it stopped; ``RUNNING`` after ``most_events``."""
+    progress, events, timers = world.progress[0], world.events, world.timers
+    for _ in range(most_events):
+        heap = events if events[1].at <= timers[1].at else timers
+        if progress.status != RUNNING:
+            return progress.status
+        if progress.flows_left == 0 or heap[1].at >= NEVER:
+            return FINISHED
+        if heap[1].at >= until:
+            return PAUSED
+        if is_crowded(world):
+            return CROWDED
+        progress.now = heap[1].at
+        kind, subject = take_first(heap)
+        port = _handle(world, kind, subject)
+        if port != NONE:
+            _serve(world, port)
+    return RUNNING
+
+
+def is_crowded(world: World) -> bool:
+    """Whether the next event could run out of packets, connections, timers or updates."""
+    progress = world.progress[0]
+    return (
+        progress.free_packet == NONE
+        or progress.free_connection == NONE
+        or progress.updates_kept + UPDATE_ROOM > len(world.updates)
+        or world.timers[0].what + len(world.connections) + TIMER_ROOM > len(world.timers)
+    )
+
+
+def _handle(world: World, kind: int, subject: int) -> int:
+    """Returns the port that may now have something to send, or ``NONE``."""
+    if kind == PORT_FREE:
+        world.ports[subject].waking = False
+        return subject
+    if kind == ARRIVAL and world.packets[subject].node < world.setup[0].switches:
+        return forward(world, subject)
+
+    if kind == RELEASE:
+        row = release(world, subject)
+        if row != NONE:
+            update(world, row, EventKind.OPEN.value)
+    elif kind == TIMER:
+        row = ring_timer(world, subject)
+    elif kind == ARRIVAL and world.packets[subject].kind != DATA:
+        row = take_answer(world, subject)
+    else:
+        return _receive(world, kind, subject)
+    if row == NONE:
+        return NONE
+    review(world, row)
+    return world.connections[row].port
+
+
+def _receive(world: World, kind: int, subject: int) -> int:
+    if kind == ANSWER_DUE:
+        row, answer = subject, due_answer(world, subject)
+    elif kind == ARRIVAL and hold(world, subject):
+        return NONE
+    else:
+        row, answer = take_data(world, subject)
+    return NONE if answer == SILENCE else send_answer(world, row, answer)
+
+
+def _serve(world: World, number: int) -> None:
+    """Send a port's next packet if its link is free, and come back when it next is."""
+    port = world.ports[number]
+    if port.busy_until <= world.progress[0].now:
+        packet = NONE if port.head == NONE else dequeue(world, port)
+        while packet == NONE and port.first_ready != NONE:
+            row, packet = take_turn(world, port)
+            review(world, row)
+        if packet != NONE:
+            transmit(world, port, packet)
+    if not port.waking and (port.head != NONE or port.first_ready != NONE):
+        port.waking = True
+        schedule(world.events, port.busy_until, PORT_FREE, number)

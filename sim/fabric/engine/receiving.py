@@ -1,0 +1,78 @@
+"""A host's receiving side: take data in, and answer it."""
+
+from ...models.recovery import receiver as recovery
+from ...models.recovery.policy import ACK, NEVER, SILENCE, words_for
+from .agenda import ANSWER_DUE, DELIVERY, schedule
+from .flows import BACK_EXTRA_BYTES, EACK_EXTRA_BYTES, fire
+from .queues import allocate, discard, enqueue
+from .state import NONE, World
+
+
+def hold(world: World, number: int) -> bool:
+    """Stamp a data packet at its receiver. Returns whether it must wait there for ``DELIVERY``."""
+    packet, setup, progress = world.packets[number], world.setup[0], world.progress[0]
+    packet.t2 = progress.now
+    if setup.receiver_delay == 0 and setup.receiver_ps_per_byte == 0:
+        return False
+    host = world.nodes[packet.node]
+    draining = int(packet.wire_bytes * setup.receiver_ps_per_byte)
+    host.drained_at = max(host.drained_at, progress.now) + draining
+    schedule(world.events, host.drained_at + setup.receiver_delay, DELIVERY, number)
+    return True
+
+
+def take_data(world: World, number: int) -> tuple[int, int]:
+    """Deliver a data packet. Returns its connection and the answer to send."""
+    packet, progress = world.packets[number], world.progress[0]
+    discard(progress, world.packets, number)
+    progress.wire_bytes += packet.wire_bytes
+    row = packet.connection
+    connection, receiver = world.connections[row], world.receivers[row]
+    if connection.flow != packet.flow:
+        progress.refused += 1
+        return row, SILENCE
+
+    timer_idle = receiver.answer_at == NEVER
+    kept, answer = recovery.receive(
+        world.policy, receiver, world.bitmaps[row], packet.psn, packet.ack_request, progress.now
+    )
+    connection.t1, connection.t2, connection.hops = packet.t1, packet.t2, packet.hops
+    if kept:
+        flow, payload = world.flows[packet.flow], packet.wire_bytes - world.setup[0].header
+        connection.marks += packet.marks
+        flow.delivered_bytes += payload
+        progress.payload_bytes += payload
+        if flow.delivered_bytes == flow.bytes:
+            fire(world.triggers, world.timers, flow.when_received, progress.now)
+        if answer == SILENCE and timer_idle:
+            schedule(world.timers, receiver.answer_at, ANSWER_DUE, row)
+    else:
+        progress.refused += 1
+    return row, answer
+
+
+def due_answer(world: World, row: int) -> int:
+    """The answer that a receiver's timer calls for."""
+    is_due = world.receivers[row].answer_at == world.progress[0].now
+    return ACK if is_due and world.connections[row].flow != NONE else SILENCE
+
+
+def send_answer(world: World, row: int, kind: int) -> int:
+    """Queue an answer, ahead of the host's own data. Returns the port."""
+    connection, receiver = world.connections[row], world.receivers[row]
+    number = allocate(world.progress[0], world.packets)
+    packet = world.packets[number]
+    packet.kind, packet.flow, packet.connection = kind, connection.flow, row
+    packet.dst, packet.label = world.flows[connection.flow].src, connection.label
+    packet.wire_bytes = world.setup[0].header + (
+        EACK_EXTRA_BYTES if receiver.span else BACK_EXTRA_BYTES
+    )
+    packet.psn, packet.span = receiver.base_psn, receiver.span
+    for word in range(words_for(receiver.span)):
+        world.packet_bitmaps[number, word] = world.bitmaps[row, word]
+    packet.t1, packet.t2 = connection.t1, connection.t2
+    packet.hops, packet.marks = connection.hops, connection.marks
+    connection.marks = 0
+    recovery.answered(receiver)
+    enqueue(world.ports[connection.answer_port], world.packets, number)
+    return connection.answer_port

@@ -1,0 +1,110 @@
+"""A host's sending side: connections take turns at the port, within their windows and gaps."""
+
+import math
+
+from ....defs.swift.events import EventKind
+from ...models.recovery import sender as recovery
+from ...models.recovery.policy import NEVER
+from .agenda import TIMER, schedule
+from .control import describe_answer, describe_plain, update
+from .flows import close, payload_bytes
+from .queues import allocate, discard
+from .state import DATA, NONE, RTT_BINS_PER_OCTAVE, Port, World
+
+
+def review(world: World, row: int) -> None:
+    """After any change to a connection: line it up if it may send, and keep its timer running."""
+    connection, progress = world.connections[row], world.progress[0]
+    if connection.flow == NONE:
+        if not connection.ready:
+            connection.next = progress.free_connection
+            progress.free_connection = row
+        return
+    sender, ring = world.senders[row], world.rings[row]
+    due = recovery.deadline(world.policy, sender, ring)
+    if not connection.ready and recovery.next_psn(world.policy, sender, ring) != recovery.NOTHING:
+        if connection.sent_at + connection.gap > progress.now:
+            due = min(due, connection.sent_at + connection.gap)
+        else:
+            port = world.ports[connection.port]
+            connection.ready, connection.next = True, NONE
+            if port.first_ready == NONE:
+                port.first_ready = row
+            else:
+                world.connections[port.last_ready].next = row
+            port.last_ready = row
+    # A deadline that moves later costs nothing now: the early timer looks again.
+    if due < connection.timer_at:
+        connection.timer_at = max(due, progress.now)
+        schedule(world.timers, connection.timer_at, TIMER, row)
+
+
+def take_turn(world: World, port: Port) -> tuple[int, int]:
+    """The next ready connection, and its packet unless it has since lost the right to send."""
+    row, setup, progress = port.first_ready, world.setup[0], world.progress[0]
+    connection, sender, ring = world.connections[row], world.senders[row], world.rings[row]
+    port.first_ready, connection.ready = connection.next, False
+    if connection.flow == NONE or connection.sent_at + connection.gap > progress.now:
+        return row, NONE
+    psn = recovery.next_psn(world.policy, sender, ring)
+    if psn == recovery.NOTHING:
+        return row, NONE
+
+    flow = world.flows[connection.flow]
+    if psn < sender.next:
+        flow.retransmits += 1
+        progress.retransmits += 1
+    progress.data_packets += 1
+    connection.sent_at = progress.now
+    number = allocate(progress, world.packets)
+    packet = world.packets[number]
+    packet.ack_request = recovery.send(world.policy, sender, ring, psn, progress.now)
+    packet.kind, packet.flow, packet.connection, packet.psn = DATA, connection.flow, row, psn
+    packet.dst, packet.label = flow.dst, connection.label
+    packet.wire_bytes = payload_bytes(flow, psn, setup.mtu) + setup.header
+    packet.t1, packet.hops, packet.marks = progress.now, 0, 0
+    return row, number
+
+
+def take_answer(world: World, number: int) -> int:
+    """An ACK or NACK comes home. Returns its connection, or ``NONE`` if that has closed."""
+    packet, progress = world.packets[number], world.progress[0]
+    discard(progress, world.packets, number)
+    row = packet.connection
+    if world.connections[row].flow != packet.flow:
+        return NONE
+    rtt = progress.now - packet.t1
+    progress.rtt_count += 1
+    progress.rtt_sum += rtt
+    progress.rtt_peak = max(progress.rtt_peak, rtt)
+    world.rtt_bins[int(math.log2(rtt + 1) * RTT_BINS_PER_OCTAVE)] += 1
+
+    sender, ring, bitmap = world.senders[row], world.rings[row], world.packet_bitmaps[number]
+    answer = recovery.Answer(packet.kind, packet.psn, packet.span, packet.t1)
+    arrived, lost = recovery.acknowledge(world.policy, sender, ring, answer, bitmap, progress.now)
+    describe_answer(world, packet, arrived)
+    update(world, row, EventKind.ACK.value)
+    if lost:
+        describe_plain(world, 0)
+        update(world, row, EventKind.SACK_LOSS.value)
+    if sender.base_psn == sender.end:
+        close(world, row, False)
+    return row
+
+
+def ring_timer(world: World, row: int) -> int:
+    """A connection's timer goes off. Returns the connection, or ``NONE`` if it was overruled."""
+    connection, progress = world.connections[row], world.progress[0]
+    if connection.flow == NONE or connection.timer_at != progress.now:
+        return NONE
+    connection.timer_at = NEVER
+    found = recovery.expire(world.policy, world.senders[row], world.rings[row], progress.now)
+    progress.probes += found == recovery.PROBE
+    progress.timeouts += found == recovery.TIMEOUT
+    if found == recovery.GAVE_UP:
+        close(world, row, True)
+    elif found in (recovery.TIMEOUT, recovery.HOLE):
+        describe_plain(world, 0)
+        kind = EventKind.SACK_LOSS if found == recovery.HOLE else EventKind.TIMEOUT
+        update(world, row, kind.value)
+    return row

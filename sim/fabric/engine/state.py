@@ -1,0 +1,219 @@
+"""Everything that a simulation knows, as tables of records. Times are picoseconds.
+
+Each dataclass declares the columns of one NumPy table. Switches come first among the nodes.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.recovery.policy import NEVER, Policy
+from ...models.recovery.receiver import Receiver
+from ...models.recovery.sender import Sender, Sent
+
+NONE = -1
+DATA = -1  # a packet's kind, beside the answers of the recovery model
+RATE_FRACTION = 16  # bits behind the point of `Port.ps_per_byte`
+RTT_BINS_PER_OCTAVE = 128
+RTT_BINS = 63 * RTT_BINS_PER_OCTAVE
+
+# Why the loop returned.
+RUNNING, PAUSED, FINISHED, CROWDED, NO_ROUTE, RULE_FAILED = range(6)
+
+_Row = TypeVar("_Row", covariant=True)
+
+
+class Table(Protocol[_Row]):
+    """A NumPy array: a row by its number or, from Python, a column by its name."""
+
+    @overload
+    def __getitem__(self, row: int, /) -> _Row: ...
+    @overload
+    def __getitem__(self, column: str, /) -> NDArray[Any]: ...
+    def __len__(self) -> int: ...
+
+
+@dataclass
+class Node:
+    first_port: int = 0
+    ports: int = 0
+    group: int = NONE  # hosts on the same switches share a column of the routes
+    free_buffer: int = 0  # a switch's
+    drained_at: int = 0  # when a host will have taken in all that has reached it
+
+
+@dataclass
+class Port:
+    """One direction of a link, with the queue in front of it."""
+
+    node: int = 0
+    peer: int = 0
+    ps_per_byte: int = 0
+    delay: int = 0  # of the link, and of the switch behind it
+    loss: int = 0  # chance, out of 2**32; all of it is a dark link
+    busy_until: int = 0
+    waking: bool = False  # an event will come at `busy_until`
+    head: int = NONE  # queued packets
+    tail: int = NONE
+    queued_bytes: int = 0
+    first_ready: int = NONE  # a host's connections that may send, in turn
+    last_ready: int = NONE
+    back: int = 0  # the port at the other end
+
+
+@dataclass
+class Packet:
+    next: int = NONE  # in a queue, or among the free ones
+    node: int = 0  # where it is, or is flying to
+    dst: int = 0
+    wire_bytes: int = 0
+    label: int = 0  # what switches hash
+    kind: int = DATA
+    hops: int = 0
+    marks: int = 0  # ECN: of this packet, or of those that it answers
+    flow: int = 0
+    connection: int = 0
+    psn: int = 0  # of an answer, the receiver's base
+    span: int = 0  # of an answer, bits in its bitmap
+    ack_request: bool = False
+    t1: int = 0
+    t2: int = 0
+    t3: int = 0
+
+
+@dataclass
+class Flow:
+    src: int = 0
+    dst: int = 0
+    bytes: int = 0
+    not_before: int = 0
+    when_sent: int = NONE  # triggers to fire
+    when_received: int = NONE
+    started_at: int = NONE
+    finished_at: int = NONE
+    failed_at: int = NONE
+    ideal: int = 0  # its time on an empty fabric
+    delivered_bytes: int = 0
+    retransmits: int = 0
+
+
+@dataclass
+class Trigger:
+    """Holds back the flows ``World.waiting[next:end]``."""
+
+    next: int = 0
+    released: int = 0  # those before here may start
+    end: int = 0
+    needs: int = 1
+    one_by_one: bool = False
+
+
+@dataclass
+class Connection:
+    """A running flow. Its row also numbers its entries in the other tables and in the rule."""
+
+    flow: int = NONE
+    next: int = NONE  # among a port's ready ones, or among the free ones
+    ready: bool = False
+    port: int = 0
+    answer_port: int = 0
+    label: int = 0
+    window: int = 0  # as the rule gave it
+    gap: int = 0
+    sent_at: int = -NEVER
+    timer_at: int = NEVER
+    # What the receiver will echo.
+    t1: int = 0
+    t2: int = 0
+    hops: int = 0
+    marks: int = 0
+
+
+@dataclass
+class Entry:
+    at: int = NEVER
+    what: int = 0
+
+
+@dataclass
+class Setup:
+    """Settings, in the engine's units."""
+
+    switches: int = 0
+    seed: int = 0
+    mtu: int = 0
+    header: int = 0
+    buffer_alpha: float = 0.0
+    ecn_threshold: int = 0
+    ecn_ramp: int = 0
+    ecn_chance: float = 0.0
+    receiver_delay: int = 0
+    receiver_ps_per_byte: float = 0.0
+    first_share: float = 0.0  # of the packets that fill its path, a flow's first window
+    largest_first_window: int = 0  # 0 leaves the first window to the rule
+    ticks_per_ps: float = 0.0
+    ps_per_tick: float = 0.0
+    ps_per_cycle: float = 0.0
+    time_mask: int = 0
+    rule: int = 0  # its address
+    keep_updates: bool = False  # until Python takes them; otherwise each overwrites the last
+
+
+@dataclass
+class Progress:
+    now: int = 0
+    status: int = RUNNING
+    culprit: int = NONE  # the flow that stopped the run
+    free_packet: int = NONE
+    free_connection: int = NONE
+    draws: int = 0
+    flows_left: int = 0
+    closed_at: int = 0  # when a flow last ended
+    data_packets: int = 0
+    retransmits: int = 0
+    refused: int = 0  # data that arrived twice, or out of order under go-back-N
+    timeouts: int = 0
+    probes: int = 0
+    buffer_drops: int = 0  # these two count data packets
+    link_drops: int = 0
+    ack_drops: int = 0
+    marks: int = 0
+    wire_bytes: int = 0  # of data that reached its receiver
+    payload_bytes: int = 0  # the same, without headers or duplicates
+    rtt_count: int = 0
+    rtt_sum: float = 0.0
+    rtt_peak: int = 0  # these two since Python last cleared them
+    queue_peak: int = 0
+    longest_path: int = 0  # the round trip of an empty fabric
+    longest_pipe: int = 0  # packets that fill a path's round trip, of flows that long
+    updates: int = 0
+    updates_kept: int = 0
+
+
+class World(NamedTuple):
+    setup: Table[Setup]  # these two have one row
+    progress: Table[Progress]
+    policy: Policy
+    events: Table[Entry]  # packets and ports
+    timers: Table[Entry]  # connections and triggers: many, and mostly far off
+    nodes: Table[Node]
+    ports: Table[Port]
+    routes: Table[Table[int]]  # by switch and group, a place in `choices`
+    choices: Table[int]  # a count and that many ports, again and again
+    distances: NDArray[np.int16]  # by switch and group
+    packets: Table[Packet]
+    packet_bitmaps: NDArray[np.uint32]
+    flows: Table[Flow]
+    triggers: Table[Trigger]
+    waiting: Table[int]
+    connections: Table[Connection]
+    senders: Table[Sender]
+    rings: Table[Table[Sent]]
+    receivers: Table[Receiver]
+    bitmaps: NDArray[np.uint32]
+    rule_states: NDArray[np.int64]
+    rule_context: NDArray[np.int64]
+    updates: NDArray[np.int64]  # rows as `control` lays them out
+    rtt_bins: NDArray[np.int64]

@@ -1,0 +1,103 @@
+"""The seam between the compiled engine and a compiled rule: a C function over words of memory.
+
+The engine knows a rule only by its address, so it is compiled once, whatever rules come later.
+"""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+from numba.extending import intrinsic, overload
+from numpy.typing import NDArray
+
+from ...defs.swift.records import widths_of
+
+Words = NDArray[np.int64]
+
+_WORDS, _FLOATS = types.CPointer(types.int64), types.CPointer(types.float64)
+RULE_SIGNATURE = types.int64(types.int64, _WORDS, _WORDS, _WORDS, _WORDS)
+"""``rule(flow, context, state, event, response)`` answers 0 if it failed."""
+FLOAT_RULE_SIGNATURE = types.int64(types.int64, _FLOATS, _FLOATS, _WORDS, _WORDS)
+
+_INLINED: Any = {"_nrt": False, "forceinline": True}
+_RULE_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)
+
+
+def call_rule(address: int, flow: int, arrays: tuple[Words, Words, Words, Words]) -> int:
+    return _RULE_PROTOTYPE(int(address))(int(flow), *(array.ctypes.data for array in arrays))
+
+
+@overload(call_rule, strict=False, jit_options=_INLINED)
+def _compiled_call_rule(address: Any, flow: Any, arrays: Any) -> Any:
+    def call(address: Any, flow: Any, arrays: Any) -> Any:
+        return _call(address, flow, arrays)
+
+    return call
+
+
+def _intrinsic(definition: Any) -> Any:
+    return intrinsic(definition)
+
+
+@_intrinsic
+def _call(_typing: Any, address: Any, flow: Any, arrays: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(arrays.dtype)
+        data = [array(context, builder, a).data for a in cgutils.unpack_tuple(builder, values[2])]
+        kind = ir.FunctionType(values[1].type, [values[1].type, *(item.type for item in data)])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [values[1], *data])
+
+    return types.int64(types.int64, types.int64, arrays), generate
+
+
+@_intrinsic
+def load(_typing: Any, words: Any, record: Any) -> Any:
+    """``load(words, Record)`` reads a named tuple from consecutive words."""
+    fields = record.instance_class._fields
+    result = types.NamedUniTuple(words.dtype, len(fields), record.instance_class)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        items = [builder.load(cgutils.gep(builder, values[0], n)) for n in range(len(fields))]
+        return context.make_tuple(builder, result, items)
+
+    return result(words, record), generate
+
+
+@_intrinsic
+def store(_typing: Any, words: Any, value: Any, record: Any) -> Any:
+    """``store(words, value, Record)`` writes a ``Record`` to consecutive words."""
+    expected = record.instance_class
+    if getattr(value, "instance_class", None) is not expected:
+        raise TypingError(f"update() must return (State, Response): expected {expected.__name__}")
+    for name, kind in zip(expected._fields, value, strict=True):
+        if isinstance(kind, types.Float) and not isinstance(words.dtype, types.Float):
+            raise TypingError(f"{expected.__name__}.{name} must be an integer: wrap it in int()")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for n, item in enumerate(cgutils.unpack_tuple(builder, values[1])):
+            word = context.cast(builder, item, value[n], words.dtype)
+            builder.store(word, cgutils.gep(builder, values[0], n))
+
+    return types.void(words, value, record), generate
+
+
+@_intrinsic
+def fits(_typing: Any, value: Any) -> Any:
+    """``fits(record)`` says whether each field is within its declared bits."""
+    record = getattr(value, "instance_class", None)
+    if record is None:
+        raise TypingError("update() must return (State, Response)")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        excess = context.get_constant(types.int64, 0)
+        items = cgutils.unpack_tuple(builder, values[0])
+        for item, kind, width in zip(items, value, widths_of(record).values(), strict=True):
+            word = context.cast(builder, item, kind, types.int64)
+            excess = builder.or_(excess, builder.lshr(word, word.type(width)))
+        return cgutils.is_scalar_zero(builder, excess)
+
+    return types.boolean(value), generate

@@ -1,0 +1,120 @@
+"""From a topology to the engine's nodes, ports and routes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...defs.errors import InputError
+from ...defs.fabric.limits import PS_PER_SECOND, check_count
+from ...defs.fabric.settings import FabricSettings
+from ...files.topologies.topology import Topology
+from .engine.chance import CERTAIN
+from .engine.paths import ATTACHED, FAR
+from .engine.state import RATE_FRACTION, Node, Port
+from .tables import new_table
+
+MAX_ROUTES = 1 << 26
+
+
+@dataclass(frozen=True)
+class Network:
+    """The switches of a topology, then the hosts in use."""
+
+    numbers: NDArray[np.int64]  # each node's, in the topology
+    switches: int
+    nodes: Any
+    ports: Any
+    routes: Any
+    choices: Any
+    distances: NDArray[np.int16]
+
+    def host_rows(self, numbers: NDArray[Any]) -> NDArray[np.intp]:
+        return self.switches + np.searchsorted(self.numbers[self.switches :], numbers)
+
+
+def build_network(topology: Topology, hosts: NDArray[Any], settings: FabricSettings) -> Network:
+    """``hosts`` are sorted, and links to any others are left out."""
+    for stranger in np.setdiff1d(hosts, topology.hosts)[:1]:
+        what = "a switch" if stranger in topology.switches else "no node"
+        raise InputError(
+            f"the workload uses host {stranger}, which is {what} of {settings.topology}: "
+            f"its {len(topology.hosts):,} hosts are numbered up to {topology.hosts.max(initial=0)}"
+        )
+    switches = len(topology.switches)
+    numbers = np.concatenate([topology.switches, hosts])
+    ports = _ports(topology, numbers, settings.loss)
+    nodes = new_table(Node, len(numbers))
+    nodes["ports"] = np.bincount(ports["node"], minlength=len(nodes))
+    nodes["first_port"] = np.cumsum(nodes["ports"]) - nodes["ports"]
+    nodes["free_buffer"] = settings.buffer
+    peers = np.split(ports["peer"], nodes["first_port"][1:])
+
+    groups: dict[frozenset[int], int] = {}
+    for host in range(switches, len(nodes)):
+        attached = frozenset(peer for peer in peers[host].tolist() if peer < switches)
+        nodes["group"][host] = groups.setdefault(attached, len(groups))
+    check_count(switches * len(groups), MAX_ROUTES, "routes", settings.topology)
+    neighbours = [peer[peer < switches] for peer in peers[:switches]]
+    distances = _distances(neighbours, list(groups))
+    routes, choices = _routes(neighbours, nodes["first_port"], distances)
+    return Network(numbers, switches, nodes, ports, routes, choices, distances)
+
+
+def _ports(topology: Topology, numbers: NDArray[np.int64], added_loss: float) -> Any:
+    """Two for each link, sorted by node and then by peer, so that those to switches come first."""
+    links = topology.links
+    links = links[np.isin(links["a"], numbers) & np.isin(links["b"], numbers)]
+    by_number = np.argsort(numbers)
+    a, b = (by_number[np.searchsorted(numbers, links[end], sorter=by_number)] for end in "ab")
+    node_delay = np.zeros(len(numbers), np.int64)
+    node_delay[: len(topology.switches)] = topology.switch_delay_ps
+
+    ports = new_table(Port, 2 * len(links))
+    both = np.tile(links, 2)
+    ports["node"], ports["peer"] = np.concatenate([a, b]), np.concatenate([b, a])
+    ports["ps_per_byte"] = np.rint((8 * PS_PER_SECOND << RATE_FRACTION) / both["rate_bps"])
+    ports["delay"] = both["delay_ps"] + node_delay[ports["peer"]]
+    ports["loss"] = np.rint(CERTAIN * (1 - (1 - both["loss"]) * (1 - added_loss)))
+    order = np.lexsort((ports["peer"], ports["node"]))
+    ports["back"] = np.roll(np.argsort(order), len(links))
+    return ports[order]
+
+
+def _distances(neighbours: list[NDArray[Any]], groups: list[frozenset[int]]) -> NDArray[np.int16]:
+    """Links from each switch to the nearest switch of each group. Hosts forward nothing."""
+    distances = np.full((len(neighbours), len(groups)), FAR, np.int16)
+    for group, attached in enumerate(groups):
+        distances[list(attached), group] = 0
+    stale = set(range(len(neighbours)))
+    while stale:
+        for switch in sorted(stale):
+            stale.discard(switch)
+            through = distances[neighbours[switch]].min(axis=0, initial=FAR) + 1
+            if (through < distances[switch]).any():
+                np.minimum(distances[switch], through, out=distances[switch])
+                stale.update(neighbours[switch].tolist())
+    return distances
+
+
+def _routes(
+    neighbours: list[NDArray[Any]], first_ports: NDArray[Any], distances: NDArray[np.int16]
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """For each switch and group, the ports that lead nearer. Equal sets are stored once."""
+    routes = np.zeros(distances.shape, np.int32)
+    choices = [0]
+    for switch, peers in enumerate(neighbours):
+        if len(peers):
+            nearer = (distances[peers] < distances[switch]).T
+            packed = np.ascontiguousarray(np.packbits(nearer, axis=1))
+            keys = packed.view(f"V{packed.shape[1]}").ravel()
+            _, samples, kinds = np.unique(keys, return_index=True, return_inverse=True)
+            places = []
+            for sample in samples:
+                ports = first_ports[switch] + np.flatnonzero(nearer[sample])
+                places.append(len(choices))
+                choices += [len(ports), *ports.tolist()]
+            routes[switch] = np.array(places)[kinds]
+    routes[distances == 0] = ATTACHED
+    return routes, np.array(choices, np.int64)

@@ -1,0 +1,137 @@
+"""Run a simulation to its end, sampling it on the way."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...defs.fabric.limits import PS_PER_SECOND, picoseconds
+from ...defs.fabric.settings import RunSettings
+from ...defs.swift.events import ONE_PACKET
+from ...files.workloads.workload import ENDLESS
+from ..models.recovery.policy import NEVER
+from .engine.state import NONE, RATE_FRACTION, Progress
+from .simulation import Simulation
+
+SAMPLES = 400  # at most; then neighbours merge, and the step doubles
+WINDOW_PERCENTILES = (10, 50, 90)
+WATCHED_FLOWS = 2
+
+SAMPLE = np.dtype(
+    [
+        ("time_ps", np.int64),
+        ("wire_bytes", np.int64),  # these four add up from the start
+        ("drops", np.int64),
+        ("rtt_count", np.int64),
+        ("rtt_sum_ps", np.float64),
+        ("rtt_peak_ps", np.int64),  # these two are the largest since the sample before
+        ("queue_peak_bytes", np.int64),
+        ("flows_running", np.int64),
+        ("windows", np.float64, len(WINDOW_PERCENTILES)),  # in packets; NaN if no flow runs
+        ("watched_windows", np.float64, WATCHED_FLOWS),
+    ]
+)
+
+OnProgress = Callable[[float, float], None]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The counts up to one moment."""
+
+    time_ps: int
+    progress: Progress
+    delivered_bytes: NDArray[np.int64]
+    rtt_bins: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Rates are taken between ``warm`` and ``final``."""
+
+    start_ps: int
+    warm: Tally
+    final: Tally
+    flows: Any  # the engine's table
+    samples: NDArray[np.void]
+    watched: NDArray[np.intp]  # rows of the flows whose own windows were sampled
+    wall_seconds: float
+    cpu_seconds: float
+
+
+def observe(sim: Simulation, on_progress: OnProgress) -> Observation:
+    began_wall, began_cpu = time.perf_counter(), time.process_time()
+    settings, flows = sim.config[RunSettings], sim.world.flows
+    start_ps, warm = sim.start_ps, _tally(sim, sim.start_ps)
+    warm_ps = start_ps + picoseconds(settings.warmup)
+    end_ps = start_ps + picoseconds(settings.duration) if settings.duration else NEVER
+    step_ps = max(min(_least_time_ps(sim), end_ps - start_ps) // (SAMPLES - 1), 1000)
+    watched = np.argsort(-flows["bytes"], kind="stable")[:WATCHED_FLOWS]
+    all_bytes = float(flows["bytes"].sum(dtype=np.float64))
+
+    samples, count = np.zeros(SAMPLES, SAMPLE), 0
+    now_ps, running = start_ps, True
+    while running and now_ps < end_ps:
+        if count == SAMPLES:
+            count, step_ps = _merge_pairs(samples), 2 * step_ps
+        until_ps = min(now_ps + step_ps, end_ps)
+        if now_ps < warm_ps <= until_ps and sim.advance(warm_ps):
+            warm = _tally(sim, warm_ps)
+        running = sim.advance(until_ps)
+        now_ps = until_ps if running else max(sim.progress.closed_at, now_ps, warm.time_ps)
+        samples[count] = _sample(sim, now_ps, watched)
+        count += 1
+        if settings.duration:
+            on_progress((now_ps - start_ps) / PS_PER_SECOND, settings.duration)
+        else:
+            on_progress(sim.progress.payload_bytes, all_bytes)
+    took = time.perf_counter() - began_wall, time.process_time() - began_cpu
+    return Observation(start_ps, warm, _tally(sim, now_ps), flows, samples[:count], watched, *took)
+
+
+def _least_time_ps(sim: Simulation) -> int:
+    """A guess from below at the run's length, which sets the first step."""
+    flows, ports = sim.world.flows, sim.world.ports
+    if (flows["bytes"] == ENDLESS).any() or not len(ports):
+        return NEVER
+    busiest_bytes = max(np.bincount(flows[end], flows["bytes"]).max() for end in ("src", "dst"))
+    sending_ps = busiest_bytes * ports["ps_per_byte"].min() / (1 << RATE_FRACTION)
+    return int(max(sending_ps, flows["not_before"].max() - sim.start_ps))
+
+
+def _tally(sim: Simulation, time_ps: int) -> Tally:
+    progress: Any = sim.world.progress
+    delivered_bytes = sim.world.flows["delivered_bytes"]
+    return Tally(time_ps, progress.copy()[0], delivered_bytes.copy(), sim.world.rtt_bins.copy())
+
+
+def _sample(sim: Simulation, time_ps: int, watched: NDArray[np.intp]) -> tuple[Any, ...]:
+    progress, connections = sim.progress, sim.world.connections
+    running = connections["flow"] != NONE
+    flows, windows = connections["flow"][running], connections["window"][running] / ONE_PACKET
+    ranks = np.array(WINDOW_PERCENTILES) * len(windows) // 100
+    own = [next(iter(windows[flows == flow]), np.nan) for flow in watched]
+    peaks = progress.rtt_peak, progress.queue_peak
+    progress.rtt_peak = progress.queue_peak = 0
+    return (
+        time_ps,
+        progress.wire_bytes,
+        progress.buffer_drops + progress.link_drops,
+        progress.rtt_count,
+        progress.rtt_sum,
+        *peaks,
+        len(windows),
+        np.sort(windows)[ranks] if len(windows) else np.nan,
+        own + [np.nan] * (WATCHED_FLOWS - len(own)),
+    )
+
+
+def _merge_pairs(samples: NDArray[np.void]) -> int:
+    merged = samples[1::2].copy()
+    for peak in ("rtt_peak_ps", "queue_peak_bytes"):
+        merged[peak] = np.maximum(samples[peak][::2], merged[peak])
+    samples[: len(merged)] = merged
+    return len(merged)

@@ -1,0 +1,134 @@
+"""Congestion control rules in the form that the engine calls: model, floating point or RTL."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import cfunc
+
+from ...defs.errors import DeviceError, InputError, LightpaceError
+from ...defs.swift.events import MAX_GAP, ONE_PACKET, TIME_MASK, Event, Response
+from ...defs.swift.records import check_fits
+from ...defs.swift.rule import Rule
+from ...defs.swift.settings import SwiftSettings
+from ...files.rules import load_rule, rule_error
+from ..models.baselines import dctcp, none
+from ..models.swift import floating, integer
+from .jit import prepare
+from .native import FLOAT_RULE_SIGNATURE, RULE_SIGNATURE, Words, fits, load, store
+
+BUILT_IN = {"swift": integer, "dctcp": dctcp, "none": none}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NativeRule:
+    function: Any  # a cfunc of RULE_SIGNATURE
+    context: Words
+    state_words: int
+    explain: Callable[[int, Words, Event], LightpaceError]  # a failure, from connection and state
+    time_mask: int = TIME_MASK
+
+
+def find_rule(name: str) -> Rule:
+    """A built-in rule by its name, or a user's by its file."""
+    if name in BUILT_IN:
+        return Rule.from_module(BUILT_IN[name], name)
+    return load_rule(Path(name))
+
+
+def model_rule(rule: Rule, settings: SwiftSettings) -> NativeRule:
+    update = inspect.unwrap(rule.update)  # pyright: ignore[reportArgumentType]
+    path = Path(inspect.getfile(update))
+    try:
+        params = rule.params(settings)
+        check_fits(params)
+    except Exception as error:
+        raise rule_error(path, error, " (in params)") from None
+
+    def explain(_connection: int, words: Words, event: Event) -> LightpaceError:
+        state = rule.State(*words.tolist())
+        try:
+            for record in update(params, state, event):
+                check_fits(record)
+        except Exception as error:
+            return rule_error(path, error, f" (on {event} with {state})")
+        return InputError(f"{path}: a value overflows 64 bits on {event} with {state}")
+
+    try:
+        function = _compile_model(update, rule.Params, rule.State, rule.name in BUILT_IN)
+    except Exception as error:  # Numba's errors share no base class
+        raise _uncompilable(path, error) from None
+    return NativeRule(
+        function=function,
+        context=np.array(params, np.int64),
+        state_words=len(rule.State._fields),
+        explain=explain,
+    )
+
+
+@functools.cache
+def _compile_model(update: Any, params: type[Any], state: type[Any], cache: bool) -> Any:
+    def model(_flow: int, context: Any, words: Any, event: Any, out: Any) -> int:
+        try:
+            new, response = update(load(context, params), load(words, state), load(event, Event))
+        except Exception:
+            return 0
+        if not (fits(new) and fits(response)):
+            return 0
+        store(words, new, state)
+        store(out, response, Response)
+        return 1
+
+    prepare(model)
+    return cfunc(RULE_SIGNATURE, cache=cache)(model)
+
+
+def _uncompilable(path: Path, error: Exception) -> InputError:
+    """Numba's report runs to pages. Keep its innermost reason, and the line that caused it."""
+    report = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    after_heading = re.split(r"Failed in \w+ mode pipeline.*|raised a specific error:", report)[-1]
+    reasons = [line.strip() for line in after_heading.splitlines() if line.strip()]
+    reason = " ".join(reasons[:3]) if reasons[0].endswith(":") else reasons[0]
+    line = re.search(rf'{re.escape(path.name)}", line (\d+)', report)
+    return InputError(
+        f"{path}{f', line {line[1]}' if line else ''}: Numba cannot compile this rule: "
+        f"{reason.removeprefix('TypingError: ').rstrip('.')}. A rule may use integers, floats, "
+        "tuples, math and functions that keep to those; see docs/fabric.md"
+    )
+
+
+def float_rule(settings: SwiftSettings) -> NativeRule:
+    """Swift's equations in floating point, on the same timestamps as the integer forms."""
+    context = np.array([*floating.params(settings), settings.tick * 1e9, settings.clock / 1e9])
+    return NativeRule(
+        function=_compile_float(),
+        context=context.view(np.int64),
+        state_words=len(floating.State._fields),
+        explain=lambda *_: DeviceError("the floating-point model failed"),
+        time_mask=-1,
+    )
+
+
+@functools.cache
+def _compile_float() -> Any:
+    clocks_at = len(floating.Params._fields)
+
+    def equations(_flow: int, context: Any, words: Any, given: Any, out: Any) -> int:
+        tick_ns, cycles_per_ns = context[clocks_at], context[clocks_at + 1]
+        e = load(given, Event)
+        t1, t2, t3, t4 = e.t1 * tick_ns, e.t2 * tick_ns, e.t3 * tick_ns, e.t4 * tick_ns
+        event = floating.Event(e.kind, t1, t2, t3, t4, e.hops, e.acked, e.cwnd / ONE_PACKET)
+        new, r = floating.update(load(context, floating.Params), load(words, floating.State), event)
+        gap = min(round(r.gap_ns * cycles_per_ns), MAX_GAP)
+        rto, srtt = round(r.rto_ns / tick_ns), round(r.srtt_ns / tick_ns)
+        store(words, new, floating.State)
+        store(out, Response(round(r.cwnd * ONE_PACKET), gap, rto, srtt, r.congested), Response)
+        return 1
+
+    prepare(equations)
+    return cfunc(FLOAT_RULE_SIGNATURE, cache=True)(equations)

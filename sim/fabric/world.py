@@ -1,0 +1,166 @@
+"""Lay out the engine's tables, and grow those that fill up."""
+
+from typing import Any
+
+import numpy as np
+
+from ...defs.config import Config
+from ...defs.fabric.limits import PS_PER_SECOND, picoseconds
+from ...defs.fabric.settings import FabricSettings, RecoverySettings, RunSettings, WorkloadSettings
+from ...defs.swift.events import ONE_PACKET
+from ...defs.swift.settings import SwiftSettings
+from ...files.workloads.workload import NO_TRIGGER, Workload
+from ..models.recovery.policy import policy_of, words_for
+from ..models.recovery.receiver import Receiver
+from ..models.recovery.sender import Sender, Sent
+from .engine.agenda import RELEASE, schedule
+from .engine.control import UPDATE_WORDS
+from .engine.loop import TIMER_ROOM
+from .engine.state import (
+    NONE,
+    RTT_BINS,
+    Connection,
+    Entry,
+    Flow,
+    Packet,
+    Progress,
+    Setup,
+    Trigger,
+    World,
+)
+from .network import Network
+from .rules import NativeRule
+from .tables import grown, new_table
+
+FIRST_ROWS = 256
+KEPT_UPDATES = 1 << 14
+
+
+def new_world(
+    config: Config, network: Network, workload: Workload, rule: NativeRule, keep_updates: bool
+) -> World:
+    policy = policy_of(config[RecoverySettings], PS_PER_SECOND)
+    flows = _flows(network, workload)
+    triggers, waiting = _triggers(workload)
+    no_bitmaps = np.zeros((0, words_for(policy.window)), np.uint32)
+    world = World(
+        setup=_setup(config, network, rule, keep_updates),
+        progress=new_table(Progress, 1),
+        policy=policy,
+        events=new_table(Entry, 2),
+        timers=new_table(Entry, 2),
+        nodes=network.nodes.copy(),
+        ports=network.ports.copy(),
+        routes=network.routes,
+        choices=network.choices,
+        distances=network.distances,
+        packets=new_table(Packet, 0),
+        packet_bitmaps=no_bitmaps,
+        flows=flows,
+        triggers=triggers,
+        waiting=waiting,
+        connections=new_table(Connection, 1),
+        senders=new_table(Sender, 1),
+        rings=new_table(Sent, 1, policy.window),
+        receivers=new_table(Receiver, 1),
+        bitmaps=no_bitmaps,
+        rule_states=np.zeros((0, rule.state_words), np.int64),
+        rule_context=rule.context,
+        updates=np.zeros((KEPT_UPDATES, UPDATE_WORDS), np.int64),
+        rtt_bins=np.zeros(RTT_BINS, np.int64),
+    )
+    world = with_room(world)
+    progress, timed = world.progress[0], triggers[-1]
+    progress.flows_left = len(flows)
+    if timed.released > timed.next:
+        progress.now = progress.closed_at = flows[waiting[timed.next]].not_before
+        schedule(world.timers, progress.now, RELEASE, len(triggers) - 1)
+    return world
+
+
+def with_room(world: World) -> World:
+    """The same world, with each table that could run out doubled."""
+    progress = world.progress[0]
+    if progress.free_packet == NONE:
+        first, rows = len(world.packets), max(2 * len(world.packets), FIRST_ROWS)
+        world = world._replace(
+            packets=_with_free_rows(world.packets, new_table(Packet, rows), first, rows),
+            packet_bitmaps=_lengthened(world.packet_bitmaps, rows),
+            events=grown(world.events, new_table(Entry, rows + len(world.ports) + 2)),
+        )
+        progress.free_packet = first
+    if progress.free_connection == NONE:
+        first = len(world.connections) - 1
+        end = max(2 * first, FIRST_ROWS)
+        rows = end + 1  # the last stays as new
+        world = world._replace(
+            connections=_with_free_rows(world.connections, new_table(Connection, rows), first, end),
+            senders=grown(world.senders, new_table(Sender, rows)),
+            rings=_lengthened(world.rings, rows),
+            receivers=grown(world.receivers, new_table(Receiver, rows)),
+            bitmaps=_lengthened(world.bitmaps, rows),
+            rule_states=_lengthened(world.rule_states, rows),
+        )
+        progress.free_connection = first
+    needed = world.timers[0].what + len(world.connections) + TIMER_ROOM
+    if needed > len(world.timers):
+        world = world._replace(timers=grown(world.timers, new_table(Entry, 2 * needed)))
+    return world
+
+
+def _lengthened(table: Any, rows: int) -> Any:
+    return grown(table, np.zeros((rows, *table.shape[1:]), table.dtype))
+
+
+def _with_free_rows(table: Any, larger: Any, first: int, end: int) -> Any:
+    larger = grown(table, larger)
+    larger["next"][first : end - 1] = np.arange(first + 1, end)
+    return larger
+
+
+def _setup(config: Config, network: Network, rule: NativeRule, keep_updates: bool) -> Any:
+    run, fabric, swift = config[RunSettings], config[FabricSettings], config[SwiftSettings]
+    table = new_table(Setup, 1)
+    setup: Setup = table[0]
+    setup.switches, setup.seed = network.switches, run.seed
+    setup.mtu, setup.header = fabric.mtu, fabric.header
+    setup.buffer_alpha = fabric.buffer_alpha
+    setup.ecn_threshold, setup.ecn_ramp = fabric.ecn_threshold, fabric.ecn_ramp
+    setup.ecn_chance = fabric.ecn_chance
+    setup.receiver_delay = picoseconds(fabric.receiver_delay)
+    if fabric.receiver_rate:
+        setup.receiver_ps_per_byte = 8 * PS_PER_SECOND / fabric.receiver_rate
+    if run.first_window != "rule":
+        sharers = config[WorkloadSettings].incast if run.first_window == "share" else 1
+        setup.first_share = 1 / max(sharers, 1)
+        setup.largest_first_window = round(swift.max_cwnd * ONE_PACKET)
+    setup.ps_per_tick = swift.tick * PS_PER_SECOND
+    setup.ticks_per_ps = 1 / setup.ps_per_tick
+    setup.ps_per_cycle = PS_PER_SECOND / swift.clock
+    setup.time_mask, setup.rule = rule.time_mask, rule.function.address
+    setup.keep_updates = keep_updates
+    return table
+
+
+def _flows(network: Network, workload: Workload) -> Any:
+    given, flows = workload.flows, new_table(Flow, len(workload.flows))
+    flows["src"], flows["dst"] = network.host_rows(given["src"]), network.host_rows(given["dst"])
+    flows["not_before"] = given["start_ps"]
+    for column in ("bytes", "when_sent", "when_received"):
+        flows[column] = given[column]
+    return flows
+
+
+def _triggers(workload: Workload) -> tuple[Any, Any]:
+    """The workload's triggers and one more, already fired, for the flows that wait for none."""
+    given = workload.triggers
+    waits_for = workload.flows["waits_for"]
+    holder = np.where(waits_for == NO_TRIGGER, len(given), waits_for)
+    waiting = np.lexsort((workload.flows["start_ps"], holder))
+    held = np.bincount(holder, minlength=len(given) + 1)
+    triggers = new_table(Trigger, len(given) + 1)
+    triggers["end"] = np.cumsum(held)
+    triggers["next"] = triggers["released"] = triggers["end"] - held
+    triggers["needs"][:-1], triggers["one_by_one"][:-1] = given["needs"], given["one_by_one"]
+    triggers["released"][-1] = len(waiting)
+    return triggers, waiting

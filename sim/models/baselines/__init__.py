@@ -1,0 +1,1 @@
+"""Rules to compare Swift with. They borrow its parameters for window limits and timeouts."""

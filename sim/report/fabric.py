@@ -1,0 +1,175 @@
+"""The page of one run of the fabric simulator."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
+
+from ...defs.config import known_tables
+from ...defs.units import format_rate, format_time
+from ...files.config import Tables
+from ...files.workloads.workload import ENDLESS, Workload
+from ..fabric.observation import Observation
+from ..fabric.statistics import Floats, flow_rates_gbps, percentile, series, slowdowns
+from .page import BLUE, GREEN, GREY, ORANGE, RED, SKY, Page
+
+SIZE_GROUPS = 20
+LEAST_GROUP = 20  # flows
+
+
+def run_page(
+    summary: Mapping[str, Any], tables: Tables, seen: Observation, workload: Workload
+) -> Page:
+    page = Page(
+        tables["run"]["name"] or _workload_name(tables["workload"]),
+        f"{summary['cc']} ({summary['engine']}) on {Path(tables['fabric']['topology']).name}, "
+        f"{summary['hosts']:,} hosts, {format_time(summary['simulated_us'] / 1e6)} simulated",
+    )
+    page.figures(_headlines(summary))
+    for warning in summary["warnings"]:
+        page.note(warning)
+    _time_plots(page, seen, workload)
+    _slowdown_plot(page, seen)
+    _fairness_plot(page, seen)
+    page.table("Results", ("Figure", "Value"), (r for r in summary.items() if r[0] != "warnings"))
+    page.table("Settings that differ from their defaults", ("Key", "Value"), _changes(tables))
+    return page
+
+
+def _log_y(axes: Axes) -> None:
+    """A logarithmic axis labelled 1, 2, 5, 10, and not in powers."""
+    axes.set_yscale("log")
+    axis = axes.yaxis
+    low, high = axis.get_view_interval()
+    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 4 * low else range(1, 10)
+    axis.set_major_locator(LogLocator(subs=list(steps)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _workload_name(workload: Mapping[str, Any]) -> str:
+    if workload["incast"]:
+        return f"{workload['incast']}:1 incast"
+    return workload["collective"] or Path(workload["cdf"] or workload["flows"]).name
+
+
+def _headlines(summary: Mapping[str, Any]) -> dict[str, str]:
+    def shown(key: str, scale: float, unit: str) -> str:
+        return "-" if summary[key] is None else f"{summary[key] * scale:.4g}{unit}"
+
+    figures = {
+        "Flows finished": f"{summary['flows_finished']:,} of {summary['flows_total']:,}",
+        "Throughput": format_rate(float(f"{summary['throughput_gbps'] or 0:.4g}") * 1e9),
+        "Loss": shown("loss_rate", 100, "%"),
+        "Mean RTT": shown("rtt_mean_us", 1, " µs"),
+        "99th percentile RTT": shown("rtt_p99_us", 1, " µs"),
+        "Jain's index": shown("jain", 1, ""),
+    }
+    if "mismatches" in summary:
+        figures["RTL mismatches"] = f"{summary['mismatches']:,}"
+    return figures
+
+
+def _changes(tables: Tables) -> list[tuple[str, str]]:
+    return [
+        (f"{table}.{key}", known_tables()[table].rules()[key].show(values[key]))
+        for table, values in tables.items()
+        for key, default in known_tables()[table]().as_dict().items()
+        if values[key] != default
+    ]
+
+
+def _time_plots(page: Page, seen: Observation, workload: Workload) -> None:
+    columns = series(seen)
+    ps_per_unit, unit = next(
+        (ps, unit)
+        for ps, unit in ((1e12, "s"), (1e9, "ms"), (1e6, "µs"))
+        if seen.final.time_ps - seen.start_ps >= 2 * ps or unit == "µs"
+    )
+    times = (seen.samples["time_ps"] - seen.start_ps) / ps_per_unit
+    warm = (seen.warm.time_ps - seen.start_ps) / ps_per_unit
+    label = f"Time since the first start ({unit})"
+
+    def finish(axes: Axes, values: Floats | None = None) -> None:
+        """Shade the warm-up. A start-up peak must not flatten all that follows."""
+        axes.set_xlim(0, times[-1] or None)
+        if warm:
+            axes.axvspan(0, warm, color=GREY, alpha=0.1, linewidth=0, label="warm-up")
+        known = np.array([]) if values is None else values[values > 0]
+        if len(known) and known.max() > 8 * np.median(known):
+            _log_y(axes)
+        elif axes.get_yscale() == "linear":
+            axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+
+    with page.plot("Queue", label, "kB", "The deepest switch queue in each interval.") as axes:
+        axes.plot(times, queue_kb := columns["queue_peak_bytes"] / 1000)
+        finish(axes, queue_kb)
+    with page.plot("Round-trip time", label, "µs", "Of the ACKs in each interval.") as axes:
+        acked = ~np.isnan(columns["rtt_mean_us"])
+        axes.plot(times[acked], columns["rtt_peak_us"][acked], color=ORANGE, label="largest")
+        axes.plot(times[acked], columns["rtt_mean_us"][acked], color=BLUE, label="mean")
+        finish(axes, columns["rtt_peak_us"])
+    caption = "Over the flows then running. The thin lines are the two largest."
+    with page.plot("Congestion windows", label, "Packets", caption) as axes:
+        _draw_windows(axes, times, seen, workload)
+        finish(axes)
+    caption = "Wire rate of the data that reaches receivers, summed over them."
+    with page.plot("Throughput", label, "Gb/s", caption) as axes:
+        axes.plot(times, columns["throughput_gbps"])
+        if (lossy := columns["drops"] > 0).any():
+            axes.plot(times[lossy], np.zeros(lossy.sum()), "|", color=RED, ms=12, label="drops")
+        finish(axes)
+
+
+def _draw_windows(axes: Axes, times: Floats, seen: Observation, workload: Workload) -> None:
+    low, median, high = seen.samples["windows"].T
+    axes.fill_between(times, low, high, color=SKY, alpha=0.35, linewidth=0, label="10% to 90%")
+    axes.plot(times, median, color=BLUE, label="median", zorder=3)
+    own = zip(seen.watched, seen.samples["watched_windows"].T, (ORANGE, GREEN), strict=False)
+    for row, windows, colour in own:
+        name = f"flow {workload.flows['id'][row]}"
+        axes.plot(times, windows, color=colour, linewidth=0.6, label=name)
+    if (low > 0).any() and np.nanmax(high) > 20 * np.nanmedian(low):
+        _log_y(axes)
+
+
+def _slowdown_plot(page: Page, seen: Observation) -> None:
+    sized = seen.flows["bytes"] != ENDLESS
+    if not sized.any():
+        return
+    sizes, slow = seen.flows["bytes"][sized], slowdowns(seen)[sized]
+    shares = np.linspace(0, 1, min(max(len(sizes) // LEAST_GROUP, 1), SIZE_GROUPS) + 1)[1:]
+    tops = np.unique(np.quantile(sizes, shares, method="inverted_cdf"))
+    group = np.searchsorted(tops, sizes)
+    ceiling = 1.3 * slow[np.isfinite(slow)].max(initial=1.5)
+    caption = (
+        "Completion time over that on an empty fabric, for flows up to each size. "
+        "A cross stands where a percentile falls on a flow that did not finish."
+    )
+    with page.plot("Slowdown by size", "Flow size", "Slowdown", caption) as axes:
+        for percent, colour in ((99, RED), (95, ORANGE), (50, BLUE)):
+            points = np.array([percentile(slow[group == n], percent) for n in range(len(tops))])
+            axes.plot(tops, points, "o-", color=colour, ms=4, label=f"{percent}th percentile")
+            beyond = tops[np.isinf(points)]
+            axes.plot(beyond, np.full(len(beyond), ceiling), "x", color=colour)
+        axes.set(xscale="log", xlim=(tops[0] / 4, tops[-1] * 4), ylim=(0.95, ceiling * 1.1))
+        axes.xaxis.set_major_formatter(EngFormatter(unit="B"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        _log_y(axes)
+
+
+def _fairness_plot(page: Page, seen: Observation) -> None:
+    rates_bps = flow_rates_gbps(seen) * 1e9
+    if not len(rates_bps):
+        return
+    shares = np.linspace(0, 1, min(len(rates_bps), 500) + 1)
+    caption = "Each flow's goodput while it ran, slowest first. A level line is fair."
+    with page.plot("Fairness", "Share of flows (%)", "Goodput", caption) as axes:
+        steps = np.quantile(rates_bps, (shares[:-1] + shares[1:]) / 2, method="inverted_cdf")
+        axes.stairs(steps, 100 * shares, baseline=None, linewidth=1.5, label="flows")
+        axes.axhline(rates_bps.mean(), color=GREY, linestyle="--", linewidth=1, label="mean")
+        axes.set(xlim=(0, 100), ylim=(0, 1.15 * steps.max() or 1))
+        axes.yaxis.set_major_formatter(EngFormatter(unit="b/s"))

@@ -1,0 +1,1 @@
+"""What ``lightpace run``, ``sweep`` and ``compare`` do."""

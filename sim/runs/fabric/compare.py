@@ -1,0 +1,46 @@
+"""Finished runs side by side."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ....defs.config import known_tables
+from ....files.atomic import write_folder
+from ....files.fabric_runs import read_manifest, read_series, read_summary
+from ....files.tables import TableWriter
+
+
+def compare(folders: Sequence[Path], output: Path | None = None) -> dict[str, Any]:
+    """The summaries, and the settings in which the runs differ. ``output`` gets them as files."""
+    rows = [{"run": str(folder), **read_summary(folder)} for folder in folders]
+    settings = [_shown_settings(read_manifest(folder)) for folder in folders]
+    keys = dict.fromkeys(key for each in settings for key in each)
+    by_key = {key: [each.get(key) for each in settings] for key in keys}
+    differences = {key: values for key, values in by_key.items() if len(set(values)) > 1}
+    if output:
+        from ...report.fabric_comparison import comparison_page  # Matplotlib is slow to import
+
+        page = comparison_page(rows, differences, [read_series(folder) for folder in folders])
+        write_folder(output, {"compare.html": page.html(), "compare.csv": summaries_csv(rows)})
+    return {"runs": rows, "differences": differences}
+
+
+def summaries_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    columns = list(dict.fromkeys(key for row in rows for key in row if key != "warnings"))
+    text = io.StringIO()
+    TableWriter(text, columns).write_all([row.get(key) for key in columns] for row in rows)
+    return text.getvalue()
+
+
+def _shown_settings(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """A file shows with its digest, so that two of one name can be told apart."""
+    shown, digests = {}, manifest.get("inputs", {})
+    for table, values in manifest["settings"].items():
+        rules = known_tables()[table].rules() if table in known_tables() else {}
+        for key, value in values.items():
+            text = rules[key].show(value) if key in rules else str(value)
+            if text in digests:
+                text = f"{Path(text).name} ({digests[text][:8]})"
+            shown[f"{table}.{key}"] = text
+    return shown

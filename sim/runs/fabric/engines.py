@@ -1,0 +1,53 @@
+"""Simulate a plan with the rule's model, its Verilog, or both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ....defs.errors import InputError
+from ....defs.fabric.settings import RunSettings
+from ....defs.swift.settings import SwiftSettings
+from ...fabric.native import Words
+from ...fabric.observation import Observation, OnProgress, observe
+from ...fabric.rules import NativeRule, find_rule, float_rule, model_rule
+from ...fabric.simulation import Simulation
+from ..engine import Engine
+from .plan import Plan
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seen: Observation
+    mismatches: int | None = None
+    first_mismatch: str = ""
+
+
+def simulate(plan: Plan, on_progress: OnProgress = lambda done, total: None) -> Outcome:
+    run, swift = plan.config[RunSettings], plan.config[SwiftSettings]
+    engine, rule = Engine(run.engine), find_rule(run.cc)
+
+    def closed_loop(
+        native: NativeRule, audit: Callable[[Words], None] | None = None
+    ) -> Observation:
+        sim = Simulation(plan.config, plan.network, plan.workload, native, audit=audit)
+        return observe(sim, on_progress)
+
+    if engine is Engine.FLOAT:
+        if run.cc != "swift":
+            raise InputError(f"only swift has a float engine; run {rule.name} with --engine model")
+        return Outcome(closed_loop(float_rule(swift)))
+    if engine is Engine.MODEL:
+        return Outcome(closed_loop(model_rule(rule, swift)))
+
+    from .rtl import Audit, open_core, rtl_rule  # Amaranth takes a while to import
+
+    flows = len(plan.workload.flows)
+    if engine is Engine.RTL:
+        return Outcome(closed_loop(rtl_rule(open_core(rule, swift, flows))))
+    # While every response is equal, the model's loop is the Verilog's too, and the pipeline can
+    # be kept full. After a difference only the Verilog itself can say how its loop goes on.
+    model = model_rule(rule, swift)
+    audit = Audit(open_core(rule, swift, flows), plan.workload)
+    seen = closed_loop(model, audit)
+    if audit.mismatches:
+        seen = closed_loop(rtl_rule(open_core(rule, swift, flows)))
+    return Outcome(seen, audit.mismatches, audit.first_mismatch)

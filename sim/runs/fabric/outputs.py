@@ -1,0 +1,86 @@
+"""A run's tables: ``flows.csv``, ``series.csv`` and HPCC's ``fct.txt``."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....files.tables import TableWriter
+from ....files.workloads.hpcc import write_completions
+from ....files.workloads.workload import NO_TRIGGER, Workload
+from ...fabric.engine.state import NONE
+from ...fabric.observation import Observation
+from ...fabric.statistics import series, slowdowns
+
+_CHUNK_ROWS = 1 << 14
+_FIRST_SOURCE_PORT = 10_000  # as in HPCC
+_STATUSES = np.array(["finished", "failed", "running", "waiting"], dtype=object)
+
+
+def write_flows(path: Path, workload: Workload, seen: Observation) -> None:
+    given, flows = workload.flows, seen.flows
+    finished, started = flows["finished_at"] != NONE, flows["started_at"] != NONE
+    start_ns = _ns(np.where(started, flows["started_at"], given["start_ps"]))
+    status = np.select([finished, flows["failed_at"] != NONE, started], [0, 1, 2], 3)
+    columns = {
+        "flow": given["id"],
+        "src": given["src"],
+        "dst": given["dst"],
+        "bytes": given["bytes"],
+        "start_ns": _only(started | (given["waits_for"] == NO_TRIGGER), start_ns),
+        "finish_ns": _only(finished, _ns(flows["finished_at"])),
+        "fct_ns": _only(finished, _ns(flows["finished_at"]) - start_ns),
+        "ideal_ns": _only(started & (given["bytes"] > 0), _ns(flows["ideal"])),
+        "slowdown": _only(finished, slowdowns(seen).round(4)),
+        "delivered_bytes": flows["delivered_bytes"],
+        "retransmits": flows["retransmits"],
+        "priority": given["priority"],
+        "status": _STATUSES[status],
+    }
+    _write_table(path, columns)
+
+
+def write_series(path: Path, seen: Observation) -> None:
+    columns = series(seen)
+    _write_table(path, {name: np.ma.masked_invalid(v.round(6)) for name, v in columns.items()})
+
+
+def write_fct(path: Path, workload: Workload, seen: Observation) -> None:
+    """Finished flows in the order in which they finished."""
+    order = np.argsort(seen.flows["finished_at"], kind="stable")
+    order = order[seen.flows["finished_at"][order] != NONE]
+    given, flows = workload.flows, seen.flows
+    start_ns = _ns(flows["started_at"][order])
+    columns = (
+        given["src"][order],
+        given["dst"][order],
+        _FIRST_SOURCE_PORT + order % (65_536 - _FIRST_SOURCE_PORT),
+        given["dport"][order],
+        given["bytes"][order],
+        start_ns,
+        _ns(flows["finished_at"][order]) - start_ns,
+        _ns(flows["ideal"][order]),
+    )
+    with path.open("w", newline="\n") as file:
+        write_completions(file, _rows(columns))
+
+
+def _ns(times_ps: NDArray[Any]) -> NDArray[Any]:
+    return (times_ps + 500) // 1000
+
+
+def _only(known: NDArray[np.bool_], values: NDArray[Any]) -> NDArray[Any]:
+    return np.ma.masked_array(values, ~known)
+
+
+def _write_table(path: Path, columns: dict[str, NDArray[Any]]) -> None:
+    with path.open("w", newline="") as file:
+        TableWriter(file, list(columns)).write_all(_rows(list(columns.values())))
+
+
+def _rows(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[Any, ...]]:
+    for first in range(0, len(columns[0]), _CHUNK_ROWS):
+        chunk = (column[first : first + _CHUNK_ROWS].tolist() for column in columns)
+        yield from zip(*chunk, strict=True)

@@ -1,0 +1,102 @@
+"""From settings to the workload and the network that they describe."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....defs.config import Config
+from ....defs.errors import InputError
+from ....defs.fabric.limits import MAX_HOSTS, check_count
+from ....defs.fabric.settings import TOPOLOGIES, FabricSettings, RunSettings, WorkloadSettings
+from ....files.topologies.read import read_topology
+from ....files.topologies.topology import Topology
+from ....files.workloads.cdf import read_cdf
+from ....files.workloads.flows import read_flows
+from ....files.workloads.workload import ENDLESS, Workload
+from ...fabric import topologies, workloads
+from ...fabric.network import Network, build_network
+from .scenario import WORKLOAD_KINDS, input_files
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    workload: Workload
+    network: Network
+    warnings: list[str]
+
+
+def make_plan(config: Config) -> Plan:
+    fabric = config[FabricSettings]
+    input_files(config)
+    drawn = None if fabric.topology in TOPOLOGIES else read_topology(Path(fabric.topology))
+    workload = _workload(config, drawn)
+    endless = int((workload.flows["bytes"] == ENDLESS).sum())
+    if endless and not config[RunSettings].duration:
+        remedy = "" if config[WorkloadSettings].flows else ", or --size"
+        raise InputError(
+            f"{endless:,} flows have no size (size 0), so they never end: "
+            f"give --duration, such as --duration 10ms{remedy}"
+        )
+    hosts = workload.used_hosts
+    check_count(len(hosts), MAX_HOSTS, "hosts", "the workload")
+    topology = drawn or _built_in_topology(config, workload)
+    network = build_network(topology, hosts, fabric)
+    return Plan(config, workload, network, [*topology.warnings, *workload.warnings])
+
+
+def _workload(config: Config, topology: Topology | None) -> Workload:
+    settings, run = config[WorkloadSettings], config[RunSettings]
+    kinds = [f"--{kind}" for kind in WORKLOAD_KINDS if getattr(settings, kind)]
+    if len(kinds) != 1:
+        raise InputError(
+            f"{' and '.join(kinds) or 'no workload'} given: name a scenario file, or one of "
+            "--incast N, --collective NAME, --cdf FILE and --flows FILE"
+        )
+    if settings.flows:
+        return read_flows(Path(settings.flows), settings.start_unit)
+    random = np.random.default_rng(run.seed)
+    if settings.incast:
+        most = len(topology.hosts) - 1 if topology else settings.incast
+        senders = min(settings.hosts or most, settings.incast)
+        check_count(senders + 1, MAX_HOSTS, "hosts", "an incast without --hosts")
+        return workloads.incast(settings, _hosts(senders + 1, topology), random)
+    if settings.collective:
+        return workloads.collective(settings, _hosts(settings.hosts, topology), random)
+
+    sizes = read_cdf(Path(settings.cdf), settings.cdf_unit)
+    hosts = _hosts(settings.hosts, topology)
+    capacity_bps = len(hosts) * config[FabricSettings].link
+    if topology:
+        links = topology.links
+        capacity_bps = sum(links["rate_bps"][np.isin(links[end], hosts)].sum() for end in "ab")
+    if not capacity_bps:
+        raise InputError(f"{config[FabricSettings].topology}: the hosts have no links")
+    return workloads.poisson(
+        settings, hosts, random, sizes=sizes, capacity_bps=capacity_bps, duration_s=run.duration
+    )
+
+
+def _hosts(count: int, topology: Topology | None) -> NDArray[Any]:
+    """The first ``count`` hosts; if that is 0, all that a topology file has."""
+    if topology and count > len(topology.hosts):
+        raise InputError(
+            f"the workload needs {count:,} hosts; the topology has {len(topology.hosts):,}"
+        )
+    hosts = topology.hosts[: count or None] if topology else np.arange(count)
+    if len(hosts) < 2:
+        raise InputError("this workload needs at least 2 hosts: give --hosts N")
+    return hosts
+
+
+def _built_in_topology(config: Config, workload: Workload) -> Topology:
+    fabric, settings = config[FabricSettings], config[WorkloadSettings]
+    if fabric.topology == "star":
+        return topologies.star(fabric, workload.used_hosts)
+    hosts = max(workload.hosts, settings.hosts if settings.flows else 0)
+    check_count(hosts, MAX_HOSTS, "hosts", f"a {fabric.topology} for this workload")
+    build = topologies.leaf_spine if fabric.topology == "leaf-spine" else topologies.fat_tree
+    return build(fabric, hosts)

@@ -1,0 +1,115 @@
+"""One run, from its settings to its folder."""
+
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ....defs.config import Config
+from ....defs.fabric.limits import PS_PER_SECOND
+from ....defs.fabric.settings import RecoverySettings, RunSettings
+from ....defs.swift.settings import SwiftSettings
+from ....defs.units import format_time
+from ....files.atomic import atomic_folder
+from ....files.fabric_runs import REPORT, SERIES, write_manifest, write_summary
+from ...fabric.engine.state import NONE, Progress
+from ...fabric.observation import OnProgress
+from ...fabric.statistics import summarise
+from .engines import Outcome, simulate
+from .outputs import write_fct, write_flows, write_series
+from .plan import Plan, make_plan
+from .scenario import self_contained
+
+
+def run_scenario(
+    config: Config,
+    folder: Path,
+    on_progress: OnProgress = lambda done, total: None,
+    warn: Callable[[str], None] = lambda message: None,
+) -> dict[str, Any]:
+    """Simulate, fill ``folder``, and return the summary."""
+    plan, settings = make_plan(config), config[RunSettings]
+    for warning in plan.warnings:
+        warn(warning)
+    tables, inputs = self_contained(config)
+    with atomic_folder(folder) as scratch:
+        for name, path in inputs.items():
+            (scratch / name).parent.mkdir(parents=True)
+            shutil.copyfile(path, scratch / name)
+        began = time.perf_counter()
+        outcome = simulate(plan, on_progress)
+        summary = _summary(plan, outcome, time.perf_counter() - began)
+        for warning in summary["warnings"][len(plan.warnings) :]:
+            warn(warning)
+
+        write_flows(scratch / "flows.csv", plan.workload, outcome.seen)
+        write_series(scratch / SERIES, outcome.seen)
+        write_fct(scratch / "fct.txt", plan.workload, outcome.seen)
+        if settings.report:
+            from ...report.fabric import run_page  # Matplotlib takes a while to import
+
+            page = run_page(summary, tables, outcome.seen, plan.workload)
+            (scratch / REPORT).write_text(page.html(), encoding="utf-8")
+        write_summary(scratch, summary)
+        write_manifest(scratch, tables, inputs)
+    if not settings.report:
+        (folder / REPORT).unlink(missing_ok=True)  # it would describe an earlier run
+    return summary
+
+
+def _summary(plan: Plan, outcome: Outcome, total_seconds: float) -> dict[str, Any]:
+    settings, network = plan.config[RunSettings], plan.network
+    summary: dict[str, Any] = {
+        "cc": Path(settings.cc).name,
+        "engine": settings.engine,
+        "hosts": len(network.nodes) - network.switches,
+        "switches": network.switches,
+        **summarise(outcome.seen),
+    }
+    if outcome.mismatches is not None:
+        summary["mismatches"] = outcome.mismatches
+    summary["wall_seconds"] = outcome.seen.wall_seconds
+    summary["cpu_seconds"] = outcome.seen.cpu_seconds
+    summary["setup_seconds"] = total_seconds - outcome.seen.wall_seconds
+    summary["warnings"] = [*plan.warnings, *_warnings(plan, outcome)]
+    return summary
+
+
+def _warnings(plan: Plan, outcome: Outcome) -> list[str]:
+    seen, settings = outcome.seen, plan.config[RunSettings]
+    flows, warnings = seen.flows, []
+    if outcome.mismatches:
+        warnings.append(f"the RTL and the model first differ at {outcome.first_mismatch}")
+    unfinished = (flows["finished_at"] == NONE) & (flows["bytes"] > 0)
+    if unfinished.any():
+        failed = (flows["failed_at"] != NONE).sum()
+        waiting = (unfinished & (flows["started_at"] == NONE)).sum()
+        warnings.append(
+            f"{unfinished.sum():,} of {len(flows):,} flows did not finish, of which {waiting:,} "
+            f"never started and {failed:,} gave up; percentiles count them as infinitely slow"
+        )
+    if settings.warmup and seen.warm.time_ps == seen.start_ps:
+        warnings.append("the run ended within run.warmup, so its figures cover all of it")
+    return warnings + _path_warnings(plan, seen.final.progress)
+
+
+def _path_warnings(plan: Plan, progress: Progress) -> list[str]:
+    """Settings that keep even a lone flow from filling its path."""
+    swift, warnings = plan.config[SwiftSettings], []
+    limits = {
+        "recovery.window": plan.config[RecoverySettings].window,
+        "swift.max_cwnd": swift.max_cwnd,
+    }
+    if short := [name for name, packets in limits.items() if packets < progress.longest_pipe]:
+        warnings.append(
+            f"a path holds {progress.longest_pipe:,} packets, so one flow cannot fill it: "
+            f"raise {' and '.join(short)}"
+        )
+    round_trip_s = progress.longest_path / PS_PER_SECOND
+    if plan.config[RunSettings].cc == "swift" and round_trip_s > swift.base_target:
+        warnings.append(
+            f"an empty path's round trip is {format_time(round_trip_s)}, which Swift may take "
+            f"for congestion: raise swift.base_target from {format_time(swift.base_target)}"
+        )
+    return warnings

@@ -1,0 +1,98 @@
+"""A scenario: settings from files and flags, and the input files that they name."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ....defs.config import Config
+from ....defs.errors import InputError, unknown_name
+from ....defs.fabric.settings import (
+    RULES,
+    TOPOLOGIES,
+    FabricSettings,
+    RecoverySettings,
+    RunSettings,
+    WorkloadSettings,
+)
+from ....defs.swift.settings import SwiftSettings
+from ....files.config import Tables, parse_overrides, read_tables
+from ....files.fabric_runs import MANIFEST
+
+TABLES = (RunSettings, FabricSettings, WorkloadSettings, RecoverySettings, SwiftSettings)
+WORKLOAD_KINDS = ("incast", "collective", "cdf", "flows")
+
+# Settings that name a file, unless they hold one of these words.
+_FILE_SETTINGS = {
+    ("run", "cc"): RULES,
+    ("fabric", "topology"): TOPOLOGIES,
+    ("workload", "cdf"): ("",),
+    ("workload", "flows"): ("",),
+}
+
+
+def load_scenario(
+    paths: Iterable[Path | None], overrides: Iterable[str] = (), flags: Mapping[str, Any] = {}
+) -> Config:
+    """Later files win over earlier, ``flags`` (by ``table.key``) over those, ``--set`` over all.
+
+    A path in a file counts from that file's folder. A run's folder stands for its manifest.
+    """
+    tables: Tables = {}
+    for path in filter(None, paths):
+        path = path / MANIFEST if path.is_dir() else path
+        layer = {name: dict(values) for name, values in read_tables(path).items()}
+        for (table, key), words in _FILE_SETTINGS.items():
+            name = layer.get(table, {}).get(key)
+            if isinstance(name, str) and name not in words:
+                layer[table][key] = str(path.parent / name)
+        tables = overlaid(tables, layer)
+    tables = overlaid(tables, nested({k: v for k, v in flags.items() if v is not None}))
+    return Config(overlaid(tables, parse_overrides(overrides)))
+
+
+def nested(values: Mapping[str, Any]) -> Tables:
+    tables: Tables = {}
+    for name, value in values.items():
+        table, _, key = name.partition(".")
+        tables.setdefault(table, {})[key] = value
+    return tables
+
+
+def overlaid(tables: Tables, layer: Tables) -> Tables:
+    """``layer`` wins. Its kind of workload replaces any other, and its first window counts."""
+    merged = {name: dict(tables.get(name, {})) for name in tables | layer}
+    if any(layer.get("workload", {}).get(kind) for kind in WORKLOAD_KINDS):
+        for kind in WORKLOAD_KINDS:
+            merged["workload"].pop(kind, None)
+    if "initial_cwnd" in layer.get("swift", {}):
+        merged.setdefault("run", {})["first_window"] = "rule"
+    for name, values in layer.items():
+        merged[name].update(values)
+    return merged
+
+
+def input_files(config: Config) -> dict[tuple[str, str], Path]:
+    """The files that the settings name, by table and key."""
+    files = {}
+    for (table, key), words in _FILE_SETTINGS.items():
+        name = config.given.get(table, {}).get(key, words[0])
+        if name in words:
+            continue
+        path = files[table, key] = Path(name)
+        if path.exists() and not path.is_file():
+            raise InputError(f"{table}.{key}: {name} is no regular file")
+        if not path.exists() and words[0] and not path.suffix:
+            raise unknown_name(f"{table}.{key}", path.name, [*words, "a file's name"])
+        if not path.exists():
+            raise InputError(f"{table}.{key}: there is no file {name}")
+    return files
+
+
+def self_contained(config: Config) -> tuple[Tables, dict[str, Path]]:
+    """Every setting in full, with input files named as copies in a run's folder; and the files."""
+    tables = {kind.TABLE: config[kind].as_dict() for kind in TABLES}
+    copies = {}
+    for (table, key), path in input_files(config).items():
+        tables[table][key] = copy = f"inputs/{key}/{path.name}"
+        copies[copy] = path
+    return tables, copies

@@ -1,0 +1,1 @@
+"""Tests of the fabric simulator, its files and its loss recovery."""
