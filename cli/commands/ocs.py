@@ -1,0 +1,113 @@
+"""``lightpace ocs``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...defs.units import parse_time
+from ...files.config import load_config
+from ...sim.runs.engine import Engine
+from ...sim.runs.ocs.commands import run_calibrate, run_hold, run_switch
+from ..options import (
+    ConfigOption,
+    EngineOption,
+    JsonOption,
+    OutputFile,
+    OutputFolder,
+    SeedOption,
+    SetOption,
+    command_app,
+)
+from ..output import exit_if, print_result, progress_bar
+
+app = command_app("Steer, hold and calibrate the optical circuit switch.")
+
+TableOption = Annotated[
+    Path | None,
+    typer.Option("--table", metavar="CSV", help="Calibration; by default the plant's own, aged."),
+]
+LinkOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--link", metavar="FILE.toml", help="As for `budget`; by default FR4 and two patches."
+    ),
+]
+
+
+@app.command()
+def switch(
+    output: OutputFolder,
+    move: Annotated[int | None, typer.Option(metavar="N", help="Move only N circuits.")] = None,
+    table: TableOption = None,
+    save_table: Annotated[bool, typer.Option(help="Read the refined table back.")] = False,
+    link: LinkOption = None,
+    engine: EngineOption = Engine.BOTH,
+    seed: SeedOption = 1,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move every circuit to a random new permutation, in closed loop."""
+    config = load_config(config_file, overrides)
+    with progress_bar("Switching"):
+        summary = run_switch(
+            config,
+            engine,
+            output,
+            seed=seed,
+            moved=move,
+            table_file=table,
+            link_file=link,
+            save_table=save_table,
+        )
+    print_result(summary, as_json)
+    exit_if(not summary["passed"])
+
+
+@app.command()
+def hold(
+    output: OutputFolder,
+    duration: Annotated[str, typer.Option(metavar="TIME", help="Simulated time.")] = "10s",
+    table: TableOption = None,
+    link: LinkOption = None,
+    engine: EngineOption = Engine.MODEL,
+    seed: SeedOption = 1,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Hold circuits while every axis drifts at plant.drift, here 100 urad/s by default."""
+    config = load_config(config_file, overrides)
+    with progress_bar("Holding") as progress:
+        summary = run_hold(
+            config,
+            engine,
+            output,
+            seed=seed,
+            seconds=parse_time(duration),
+            table_file=table,
+            link_file=link,
+            progress=progress,
+        )
+    print_result(summary, as_json)
+    exit_if(not summary["passed"])
+
+
+@app.command()
+def calibrate(
+    output: OutputFile,
+    sweeps: Annotated[
+        Path | None, typer.Argument(metavar="[SWEEPS.csv]", help="Else scan the simulated plant.")
+    ] = None,
+    save_sweeps: Annotated[Path | None, typer.Option(metavar="CSV", help="Keep the scan.")] = None,
+    seed: SeedOption = 1,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Fit the calibration table to sweeps across the peaks of some circuits."""
+    config = load_config(config_file, overrides)
+    with progress_bar("Calibrating"):
+        summary = run_calibrate(config, sweeps, output, seed=seed, save_sweeps=save_sweeps)
+    print_result(summary, as_json)

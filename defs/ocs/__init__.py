@@ -1,0 +1,1 @@
+"""What the optical switch controller, its models and its driver agree on."""

@@ -1,0 +1,1 @@
+"""The optical switch controller: steers, locks and holds MEMS mirrors through SPI converters."""

@@ -1,0 +1,99 @@
+"""One axis of every circuit: where its peak is believed to be, and the correction under way."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ...defs.ocs.formats import (
+    ANGLE_MAX,
+    LEVEL_BITS,
+    PATTERN_PROBES,
+    PORT_BITS,
+    TABLE_SHIFT,
+    WEIGHT_FRACTION,
+)
+from ..lib.logic import named
+from ..lib.ram import Ram
+from .records import ANGLE, bounded
+
+PROBE = data.StructLayout({"offset": signed(16), "weight": signed(16)})
+_CORRECTION = signed(16 + LEVEL_BITS + (PATTERN_PROBES - 1).bit_length())
+_RECORD = data.StructLayout({"centre": ANGLE, "correction": _CORRECTION})
+
+CONTROLS = wiring.Signature(
+    {
+        "port": Out(PORT_BITS),
+        "load": Out(1),  # take the record of `port`, which was set a cycle before
+        "take_probe": Out(1),
+        "take_entry": Out(1),  # centre on the table's entry
+        "rise": Out(signed(LEVEL_BITS + 1)),  # the level, less the round's first
+        "first": Out(1),
+        "weigh": Out(1),  # a cycle after `rise` and the probe are there
+        "correct": Out(1),
+        "limit": Out(14),
+        "adopt": Out(1),  # centre on the probe
+        "holding": Out(1),  # aim at the centre, not at a probe
+        "store": Out(1),
+    }
+)
+
+
+class AxisEstimate(wiring.Component):
+    """Does as the sequencer's ``controls`` say. ``target`` follows ``probe`` by a cycle."""
+
+    controls: Any
+    probe: Any
+    entry: Signal
+    centre: Signal
+    target: Signal
+
+    def __init__(self, ports: int) -> None:
+        self.ports = ports
+        super().__init__(
+            {
+                "controls": In(CONTROLS),
+                "probe": In(PROBE),
+                "entry": In(signed(16)),
+                "centre": Out(ANGLE),
+                "target": Out(ANGLE),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        do, centre = self.controls, self.centre
+        m.submodules.records = records = Ram(_RECORD, self.ports)
+        correction = Signal(_CORRECTION, reset_less=True)
+        probe = Signal(PROBE, reset_less=True)
+        product = Signal(signed(17 + LEVEL_BITS), reset_less=True)
+        m.d.comb += [
+            records.read_address.eq(do.port),
+            records.write_address.eq(do.port),
+            records.write_enable.eq(do.store),
+            records.write_data.centre.eq(centre),
+            records.write_data.correction.eq(correction),
+        ]
+        m.d.sync += product.eq(probe.weight * do.rise)
+
+        half = 1 << WEIGHT_FRACTION - 1
+        way = named(m, (correction + half).shift_right(WEIGHT_FRACTION), "way")
+        step = Signal(signed(16))
+        m.d.comb += step.eq(Mux(do.adopt, probe.offset, bounded(way, do.limit)))
+        moved = named(m, centre + step, "moved")
+        with m.If(do.load):
+            m.d.sync += centre.eq(records.read_data.centre)
+            m.d.sync += correction.eq(records.read_data.correction)
+        with m.If(do.take_probe):
+            m.d.sync += probe.eq(self.probe)
+        with m.If(do.take_entry):
+            m.d.sync += centre.eq(self.entry.shift_left(TABLE_SHIFT))
+        with m.If(do.weigh):
+            m.d.sync += correction.eq(Mux(do.first, 0, correction + product))
+        with m.If(do.correct | do.adopt):
+            m.d.sync += centre.eq(bounded(moved, ANGLE_MAX))
+
+        aimed = named(m, centre + Mux(do.holding, 0, self.probe.offset), "aimed")
+        m.d.sync += self.target.eq(bounded(aimed, ANGLE_MAX))
+        return m

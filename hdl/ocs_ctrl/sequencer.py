@@ -1,0 +1,273 @@
+"""Gives every circuit its turn: a new route, a tap sample, and when due, the next probe."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ...defs.ocs.formats import (
+    AXES_PER_PORT,
+    LEVEL_BITS,
+    PATTERN_PROBES,
+    PORT_BITS,
+    POWER_FILTER_SHIFT,
+    TABLE_SHIFT,
+    TAP_BITS,
+    WINDOW_TICKS,
+    Mode,
+    PortState,
+    Region,
+)
+from ..lib.logic import named
+from ..lib.ram import Ram
+from .estimate import CONTROLS, AxisEstimate
+from .memories import row_port
+from .policy import LEVELS, PROGRESS, Circuit, Verdict, decide
+from .records import BATCH, PORT_STATUS, POST
+
+_STEPS = (
+    *("address", "load", "reroute", "fetch", "sample", "compare"),
+    *("weigh", "decide", "fetch_next", "aim", "store"),
+)
+
+
+class Sequencer(wiring.Component):
+    """From ``start`` to ``done``, takes the circuits in order, each for ``len(_STEPS)`` cycles.
+
+    Unless ``running`` it erases them. ``tap`` is that of ``tap_output``, a cycle later. ``tuning``
+    is the register file. The ``locked``, ``failed`` and ``darkened`` outputs are pulses.
+    """
+
+    start: Signal
+    running: Signal
+    waking: Signal
+    done: Signal
+    batch: Any
+    tap_output: Signal
+    tap: Signal
+    table: Any
+    probes: Any
+    launch: Any
+    posts: Any
+    status_valid: Signal
+    status: Any
+    any_tuning: Signal
+    locked: Signal
+    failed: Signal
+    darkened: Signal
+
+    def __init__(self, ports: int, tuning: Any) -> None:
+        self.ports, self.tuning = ports, tuning
+        self._at = {name: Signal(name=f"at_{name}") for name in _STEPS}
+        self._port = Signal(PORT_BITS, name="port")
+        self._circuit, self._verdict = Circuit(), Verdict()
+        self._starting, self._leaving = Signal(name="starting"), Signal(name="leaving")
+        self._due = Signal(name="due")
+        self._launch = Signal(LEVEL_BITS, name="launch_level", reset_less=True)
+        flags = ("done", "status_valid", "any_tuning", "locked", "failed", "darkened")
+        super().__init__(
+            {
+                **{name: In(1) for name in ("start", "running", "waking")},
+                **{name: Out(1) for name in flags},
+                "batch": Out(BATCH),
+                "tap_output": Out(PORT_BITS),
+                "tap": In(TAP_BITS),
+                "table": Out(row_port(Region.TABLE, ports)),
+                "probes": Out(row_port(Region.PROBES, ports)),
+                "launch": Out(row_port(Region.LAUNCH, ports)),
+                "posts": Out(POST).array(2),
+                "status": Out(PORT_STATUS),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        self._step(m)
+        self._load_and_store(m)
+        self._reroute(m)
+        self._measure(m)
+        targets = self._estimate(m)
+        self._post(m, targets)
+        self._report(m)
+        return m
+
+    def _step(self, m: Module) -> None:
+        steps, port = list(self._at.values()), self._port
+        is_last = port == self.ports - 1
+        m.d.sync += [later.eq(step) for later, step in zip(steps[1:], steps, strict=False)]
+        m.d.sync += steps[0].eq(self.start | steps[-1] & ~is_last)
+        m.d.sync += self.done.eq(steps[-1] & is_last)
+        with m.If(steps[-1]):
+            m.d.sync += port.eq(Mux(is_last, 0, port + 1))
+
+    def _load_and_store(self, m: Module) -> None:
+        at, circuit = self._at, self._circuit
+        for name, layout in (("progress", PROGRESS), ("levels", LEVELS)):
+            m.submodules[name] = ram = Ram(layout, self.ports)
+            fields = Cat(getattr(circuit, str(field)) for field, _ in layout)
+            m.d.comb += [
+                ram.read_address.eq(self._port),
+                ram.write_address.eq(self._port),
+                ram.write_enable.eq(at["store"]),
+                ram.write_data.eq(fields),
+            ]
+            with m.If(at["load"]):
+                m.d.sync += fields.eq(ram.read_data)
+        m.d.comb += [self.launch.row.eq(self._port), self.launch.read.eq(at["address"])]
+        with m.If(at["load"]):
+            m.d.sync += self._launch.eq(self.launch.read_data)
+            with m.If(~self.running):
+                m.d.sync += [circuit.mode.eq(Mode.IDLE), circuit.output.eq(0)]
+
+    def _reroute(self, m: Module) -> None:
+        batch, circuit, staged = self.batch, self._circuit, self.batch.staged
+        connected = circuit.mode != Mode.IDLE
+        m.d.comb += [
+            batch.input.eq(self._port),
+            batch.old_output.eq(circuit.output),
+            batch.report.eq(self._at["store"]),
+            batch.outcome.output.eq(circuit.output),
+            batch.outcome.connect.eq(connected),
+        ]
+        differs = (staged.connect != connected) | (staged.output != circuit.output)
+        retried = staged.touched & (circuit.mode == Mode.FAILED)
+        with m.If(self._at["reroute"]):
+            m.d.sync += [self._starting.eq(0), self._leaving.eq(0)]
+            with m.If(batch.applying & (differs | retried)):
+                with m.If(connected & ~batch.claimed):
+                    m.d.comb += self._park(1)
+                m.d.sync += [
+                    self._starting.eq(staged.connect),
+                    self._leaving.eq(~staged.connect),
+                    circuit.output.eq(staged.output),
+                    circuit.begin(Mux(staged.connect, Mode.COARSE, Mode.IDLE)),
+                    Cat(circuit.locked, circuit.age, circuit.spiral, circuit.power).eq(0),
+                    circuit.dark.eq(1),
+                ]
+
+    def _measure(self, m: Module) -> None:
+        at, circuit, tuning = self._at, self._circuit, self.tuning
+        listening = named(m, (circuit.mode != Mode.IDLE) & ~self._starting, "listening")
+        m.d.comb += self.tap_output.eq(circuit.output)
+        with m.If(at["sample"]):
+            m.d.sync += self._due.eq(0)
+            with m.If(listening):
+                gap = self.tap * WINDOW_TICKS - circuit.power
+                m.d.sync += circuit.power.eq(circuit.power + gap.shift_right(POWER_FILTER_SHIFT))
+                m.d.sync += circuit.timer.eq(circuit.timer - 1)
+                m.d.sync += self._due.eq((circuit.timer <= 1) & (circuit.mode != Mode.FAILED))
+                with m.If(circuit.timer <= WINDOW_TICKS):
+                    m.d.sync += circuit.level.eq(circuit.level + self.tap)
+                    m.d.sync += circuit.spoiled.eq(circuit.spoiled | (self.tap == 0))
+
+        with m.If(at["compare"] & listening):
+            dark = circuit.power < tuning["dark_level"]
+            m.d.sync += circuit.dark.eq(dark)
+            m.d.comb += self.darkened.eq(dark & circuit.locked & ~circuit.dark)
+        with m.If(at["compare"] & self._due):
+            first = circuit.probe == 0
+            with m.If(first):
+                m.d.sync += circuit.first.eq(circuit.level)
+            with m.If(first | (circuit.level > circuit.highest)):
+                m.d.sync += circuit.highest.eq(circuit.level)
+            with m.If(first | (circuit.level < circuit.lowest)):
+                m.d.sync += circuit.lowest.eq(circuit.level)
+
+        loss = Signal(signed(LEVEL_BITS + 1), reset_less=True)
+        m.d.sync += loss.eq(self._launch - circuit.level)
+        with m.If(at["decide"] & self._due):
+            decide(m, circuit, loss, tuning, self._verdict)
+        with m.If(at["aim"] & (self._due | self._starting)):
+            length = Mux(self._starting, tuning["move_ticks"], tuning["step_ticks"])
+            m.d.sync += [circuit.timer.eq(length), circuit.level.eq(0)]
+
+    def _estimate(self, m: Module) -> list[Signal]:
+        at, circuit, tuning, verdict = self._at, self._circuit, self.tuning, self._verdict
+        do: Any = CONTROLS.create(path=("controls",))
+        m.d.comb += [
+            do.port.eq(self._port),
+            do.load.eq(at["load"]),
+            do.take_probe.eq(at["sample"]),
+            do.take_entry.eq(at["sample"] & self._starting),
+            do.rise.eq(circuit.level - circuit.first),
+            do.first.eq(circuit.probe == 0),
+            do.weigh.eq(at["weigh"] & self._due),
+            do.correct.eq(verdict.correct),
+            do.adopt.eq(verdict.adopt),
+            do.holding.eq(circuit.mode == Mode.HOLD),
+            do.store.eq(at["store"]),
+        ]
+        tracks = circuit.mode == Mode.TRACK
+        m.d.sync += do.limit.eq(Mux(tracks, tuning["track_limit"], tuning["acquire_limit"]))
+
+        axes = [AxisEstimate(self.ports) for _ in range(AXES_PER_PORT)]
+        for index, axis in enumerate(axes):
+            m.submodules[f"axis_{index}"] = axis
+            m.d.comb += [getattr(axis.controls, n).eq(getattr(do, n)) for n in CONTROLS.members]
+            m.d.comb += axis.probe.eq(self.probes.read_data.word_select(index, 32))
+            m.d.comb += axis.entry.eq(self.table.read_data.word_select(index, 16))
+
+        # The table is spread over the whole chip, so what it is sent comes from flip-flops.
+        first_row = Signal.like(self.table.row, name="first_row")
+        with m.If(at["store"]):
+            m.d.sync += first_row.eq(first_row + self.ports)
+        with m.If(self.start):
+            m.d.sync += first_row.eq(0)
+        with m.If(at["reroute"]):
+            output = Mux(self.batch.applying, self.batch.staged.output, circuit.output)
+            m.d.sync += self.table.row.eq(first_row + output)
+        m.d.sync += [
+            self.table.read.eq(at["reroute"] & self.batch.applying),
+            self.table.write.eq(verdict.lock),
+            self.table.write_data.eq(Cat(axis.centre[TABLE_SHIFT:] for axis in axes)),
+        ]
+        probe = Mux(circuit.mode == Mode.SEARCH, circuit.spiral, circuit.probe)
+        m.d.comb += [
+            self.probes.row.eq(circuit.mode * PATTERN_PROBES + probe),
+            self.probes.read.eq(at["fetch"] | at["fetch_next"]),
+        ]
+        return [axis.target for axis in axes]
+
+    def _park(self, side: int) -> list[Any]:
+        order, angle = self.posts[side].order, self.tuning["park_angle"]
+        return [order.x.eq(angle), order.y.eq(angle), order.is_move.eq(1), order.valid.eq(1)]
+
+    def _post(self, m: Module, targets: list[Signal]) -> None:
+        circuit = self._circuit
+        m.d.comb += self.posts[0].port.eq(self._port)
+        m.d.comb += self.posts[1].port.eq(Mux(self.waking, self._port, circuit.output))
+        with m.If(self._at["store"]):
+            with m.If(self.waking | self._due & (circuit.mode == Mode.FAILED)):
+                m.d.comb += [*self._park(0), *self._park(1)]
+            with m.Elif(self._leaving):
+                m.d.comb += self._park(0)
+            with m.Elif(self._due | self._starting):
+                for side, post in enumerate(self.posts):
+                    m.d.comb += [
+                        post.order.x.eq(targets[2 * side]),
+                        post.order.y.eq(targets[2 * side + 1]),
+                        post.order.is_move.eq(self._starting),
+                        post.order.valid.eq(1),
+                    ]
+
+    def _report(self, m: Module) -> None:
+        circuit, status = self._circuit, self.status
+        with m.If(circuit.mode != Mode.IDLE):
+            state = Mux(circuit.locked, PortState.TUNED, PortState.TUNING)
+            m.d.comb += [
+                status.state.eq(Mux(circuit.mode == Mode.FAILED, PortState.FAILED, state)),
+                status.dark.eq(circuit.dark),
+                status.output.eq(circuit.output),
+                status.power.eq(circuit.power),
+                status.loss.eq(self._launch - circuit.power),
+            ]
+        m.d.comb += self.status_valid.eq(self._at["store"])
+        m.d.sync += [self.locked.eq(self._verdict.lock), self.failed.eq(self._verdict.fail)]
+
+        # Raised at once and lowered only after a whole pass, so that a poll never ends early.
+        found_tuning = Signal()
+        with m.If(self._at["store"] & (status.state == PortState.TUNING)):
+            m.d.sync += [found_tuning.eq(1), self.any_tuning.eq(1)]
+        with m.If(self.done):
+            m.d.sync += [found_tuning.eq(0), self.any_tuning.eq(found_tuning)]

@@ -1,0 +1,1 @@
+"""The driver and the calibration of the optical switch controller."""

@@ -1,0 +1,1 @@
+"""Golden models of the mirror servo, in integers and in floating point."""

@@ -1,0 +1,1 @@
+"""The optical switch in closed loop: what the `ocs` commands do."""

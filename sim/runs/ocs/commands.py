@@ -1,0 +1,224 @@
+"""What ``ocs switch``, ``ocs hold`` and ``ocs calibrate`` do, from files to files."""
+
+import io
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....defs.budget.link import Element, Link
+from ....defs.budget.presets import transceiver
+from ....defs.budget.settings import BudgetSettings
+from ....defs.config import Config
+from ....defs.errors import InputError
+from ....defs.ocs.formats import PortState
+from ....defs.ocs.settings import OcsSettings, OpticsSettings, PlantSettings
+from ....files import calibration
+from ....files.atomic import atomic_folder, write_text
+from ....files.budget import read_description
+from ....files.tables import TableWriter
+from ....host.ocs.calibration import calibrate
+from ....host.ocs.driver import PortStatus
+from ....host.ocs.scan import scan
+from ...models.budget import evaluate, with_switch_loss
+from ...optics.plant import Plant
+from ..engine import Engine
+from .hold import hold
+from .reshuffle import LOCK_DB, connect_all, reshuffle
+from .switch import SimulatedSwitch
+
+FORMAT_VERSION = 1
+DEFAULT_LINK = Link(transceiver("400G-FR4"), (Element("patch", 0.5),) * 2)
+STRESS_DRIFT_RAD_PER_S = 100e-6
+MAX_HOLD_SECONDS = 3600.0
+CIRCUIT_COLUMNS = ("in_port", "out_port", "state", "power_dbm", "loss_db", "margin_db")
+
+
+def run_switch(
+    config: Config,
+    engine: Engine,
+    folder: Path,
+    *,
+    seed: int = 1,
+    moved: int | None = None,
+    table_file: Path | None = None,
+    link_file: Path | None = None,
+    save_table: bool = False,
+) -> dict[str, Any]:
+    """Lock one permutation, then measure the change to another."""
+    ports = config[OcsSettings].ports
+    if moved is not None and not 2 <= moved <= ports:
+        raise InputError(f"--move {moved}: must be from 2 to ocs.ports = {ports}")
+    link, margin_db = _margin_rule(config, link_file)
+    with atomic_folder(folder) as scratch:
+        switch, random = _started(config, engine, seed, table_file), np.random.default_rng(seed)
+        result = reshuffle(switch, connect_all(switch, random), moved or ports, random)
+        rows = [_circuit_row(status, margin_db) for status in result.statuses]
+        losses = [status.loss_db for status in result.statuses]
+        worst_loss_db = None if None in losses else max(filter(None, losses), default=0.0)
+        worst_margin_db = margin_db(worst_loss_db)
+        if save_table:
+            table = calibration.table_text(switch.driver.read_table(), switch.settings)
+            (scratch / "table.csv").write_text(table)
+        summary = {
+            "circuits": ports,
+            "moved": int(result.moved.sum()),
+            "locked": result.locked,
+            "first_light_ms": result.first_light_ms,
+            "lock_ms": result.lock_ms,
+            "unmoved_change_db": _tidy(result.unmoved_change_db),
+            "worst_loss_db": _tidy(worst_loss_db),
+            "link": link.transceiver.name,
+            "margin_db": _tidy(worst_margin_db),
+        }
+        passed = result.locked == ports and result.lock_ms is not None and worst_margin_db >= 0
+        summary |= _common_figures(switch, seed, passed)
+
+        from ...report.ocs import switch_page  # Matplotlib is slow to import
+
+        page = switch_page(summary, result, switch.settings, CIRCUIT_COLUMNS, rows)
+        _write_results(scratch, summary, config, rows, page)
+    return summary
+
+
+def run_hold(
+    config: Config,
+    engine: Engine,
+    folder: Path,
+    *,
+    seed: int = 1,
+    seconds: float = 10.0,
+    table_file: Path | None = None,
+    link_file: Path | None = None,
+    progress: Callable[[float, float], None] = lambda done, total: None,
+) -> dict[str, Any]:
+    """Lock a permutation and hold it. Unless the settings give a drift, it is the stress test's."""
+    if not 0 < seconds <= MAX_HOLD_SECONDS:
+        raise InputError(f"--duration {seconds:g} s: must be above 0 and at most an hour")
+    config = with_stress_drift(config)
+    _, margin_db = _margin_rule(config, link_file)
+    with atomic_folder(folder) as scratch:
+        switch = _started(config, engine, seed, table_file)
+        result = hold(switch, connect_all(switch, np.random.default_rng(seed)), seconds, progress)
+        statuses = switch.driver.statuses()
+        locked = sum(status.state is PortState.TUNED and not status.dark for status in statuses)
+        summary = {
+            "circuits": len(statuses),
+            "locked": locked,
+            "seconds": seconds,
+            "drift_urad_per_s": _tidy(config[PlantSettings].drift * 1e6),
+            "excess_mean_db": _tidy(result.mean_db),
+            "excess_p99_db": _tidy(result.p99_db),
+            "excess_max_db": _tidy(result.max_db),
+        }
+        passed = locked == len(statuses) and result.p99_db <= LOCK_DB
+        summary |= _common_figures(switch, seed, passed)
+
+        from ...report.ocs import hold_page
+
+        rows = [_circuit_row(status, margin_db) for status in statuses]
+        page = hold_page(summary, result, CIRCUIT_COLUMNS, rows)
+        _write_results(scratch, summary, config, rows, page)
+    return summary
+
+
+def with_stress_drift(config: Config) -> Config:
+    return Config({"plant": {"drift": STRESS_DRIFT_RAD_PER_S}}).updated(config.given)
+
+
+def run_calibrate(
+    config: Config,
+    sweeps_file: Path | None,
+    table_file: Path,
+    *,
+    seed: int = 1,
+    save_sweeps: Path | None = None,
+) -> dict[str, Any]:
+    """Fit a table to a file of sweeps, or else to a scan of the simulated plant."""
+    ocs, optics = config[OcsSettings], config[OpticsSettings]
+    paths = [path.resolve() for path in (sweeps_file, table_file, save_sweeps) if path]
+    if len(set(paths)) < len(paths):
+        raise InputError("the sweeps and the table need files of their own: name another")
+    plant = None
+    if sweeps_file:
+        sweeps = calibration.read_sweeps(sweeps_file, ocs)
+    else:
+        plant = Plant(ocs, optics, config[PlantSettings], seed)
+        sweeps = scan(ocs, optics, plant.measure_dbm)
+    fitted = calibrate(ocs, optics, sweeps)
+    summary = {
+        "circuits": ocs.ports**2,
+        "measured": len(fitted.measured),
+        "without_peak": [f"{source + 1}-{target + 1}" for source, target in fitted.unusable],
+        "out_of_reach": fitted.out_of_reach,
+        "misfit_urad": _tidy(fitted.misfit_rad * 1e6),
+    }
+    if plant:
+        inputs, outputs = np.indices((ocs.ports, ocs.ports))
+        errors = plant.settled_errors(inputs, outputs, fitted.table_volts)
+        summary["true_error_urad"] = _tidy(1e6 * np.sqrt(np.mean(errors**2)))
+    if save_sweeps:
+        write_text(save_sweeps, calibration.sweeps_text(sweeps, ocs))
+    write_text(table_file, calibration.table_text(fitted.table_volts, ocs))
+    return summary | {"table": str(table_file)}
+
+
+def _started(config: Config, engine: Engine, seed: int, table_file: Path | None) -> SimulatedSwitch:
+    table = calibration.read_table(table_file, config[OcsSettings]) if table_file else None
+    return SimulatedSwitch(config, engine, seed=seed).start(table)
+
+
+def _margin_rule(
+    config: Config, link_file: Path | None
+) -> tuple[Link, Callable[[float | None], float]]:
+    """The link, and its margin as a function of the switch's loss (None: dark)."""
+    link = DEFAULT_LINK
+    if link_file:
+        description = read_description(link_file)
+        link = description.link()
+        config = Config({"budget": description.settings}).updated(config.given)
+    settings = config[BudgetSettings]
+
+    def margin_db(loss_db: float | None) -> float:
+        # Noise can make a lossless path look like a gain.
+        loss_db = None if loss_db is None else max(loss_db, 0)
+        return evaluate(with_switch_loss(link, loss_db), settings).margin_db
+
+    return link, margin_db
+
+
+def _circuit_row(status: PortStatus, margin_db: Callable[[float | None], float]) -> list[Any]:
+    figures = (status.power_dbm, status.loss_db, margin_db(status.loss_db))
+    shown = ["dark" if status.dark else _tidy(value, 2) for value in figures]
+    return [status.input, status.output, status.state.name, *shown]
+
+
+def _common_figures(switch: SimulatedSwitch, seed: int, passed: bool) -> dict[str, Any]:
+    figures: dict[str, Any] = {
+        "max_electrode_volts": _tidy(switch.plant.max_electrode_volts, 2),
+        "engine": switch.engine.value,
+        "seed": seed,
+    }
+    if switch.engine is Engine.BOTH:
+        figures["mismatches"] = switch.mismatches
+    if switch.mismatches:
+        figures["first_mismatch"] = switch.first_mismatch
+    return figures | {"passed": passed and not switch.mismatches}
+
+
+def _write_results(
+    folder: Path, summary: dict[str, Any], config: Config, rows: list[list[Any]], page: str
+) -> None:
+    circuits = io.StringIO()
+    TableWriter(circuits, CIRCUIT_COLUMNS).write_all(rows)
+    saved = {"format_version": FORMAT_VERSION, **summary, "settings": config.given}
+    (folder / "summary.json").write_text(json.dumps(saved, indent=2, default=str) + "\n")
+    (folder / "circuits.csv").write_text(circuits.getvalue())
+    (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def _tidy(value: float | None, digits: int = 4) -> float | None:
+    return round(float(value), digits) if value is not None and math.isfinite(value) else None
