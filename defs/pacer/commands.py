@@ -15,3 +15,5 @@ class PaceOp(enum.IntEnum):
     """Hold the flow's next packet until a time. The value is the low 32 bits of ``now``."""
     PAUSE = 3
     RESUME = 4
+    DEFAULT = 5
+    """Follow the ``default_cost`` register again, as every flow does after reset."""

@@ -1,4 +1,7 @@
-"""Small idioms of combinational and pipelined logic."""
+"""Small idioms of combinational and pipelined logic.
+
+Those that take a module add statements to it, so inside an ``If`` they are conditional.
+"""
 
 from collections.abc import Iterable
 from typing import Any

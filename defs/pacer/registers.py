@@ -1,0 +1,34 @@
+"""The pacer's registers."""
+
+from ..registers import Access, Field, Register, RegisterMap, counter
+from .commands import VALUE_BITS
+from .settings import BURST_BITS, PacerSettings
+
+_COMMAND_FIELDS = (
+    Field("value", 0, VALUE_BITS, "A cost, a gap in cycles, or a time"),
+    Field("flow", 32, 16, "The flow"),
+    Field("op", 48, 3, "0 rate, 1 gap, 2 not before, 3 pause, 4 resume, 5 default rate"),
+)
+
+
+def pacer_registers(settings: PacerSettings) -> RegisterMap:
+    constant, control = Access.CONSTANT, Access.CONTROL
+    cap_bits = settings.flow_cap.bit_length()
+    registers = [
+        Register("flows", 0x10, constant, "Flows", reset=settings.flows),
+        Register("descriptors", 0x14, constant, "Size of the pool", reset=settings.pool_size),
+        Register("clock_hz", 0x18, constant, "Clock frequency", reset=round(settings.clock)),
+        Register("default_cost", 0x20, control, "Cost of a byte for flows never set; 0 is unpaced"),
+        Register("line_cost", 0x24, control, "Cost of a byte for the whole port; 0 is no limit"),
+        Register("burst", 0x28, control, "Wire bytes that a flow may catch up", BURST_BITS, settings.burst),
+        Register("flow_cap", 0x2C, control, "Descriptors that one flow may queue", cap_bits, settings.flow_cap),
+        Register("command", 0x30, Access.COMMAND, "Changes one flow", 51, fields=_COMMAND_FIELDS),
+        counter("accepted", 0x40, "Descriptors queued"),
+        counter("departed", 0x48, "Descriptors sent on"),
+        counter("refused_cap", 0x50, "Descriptors refused because their flow was at its cap"),
+        counter("refused_pool", 0x58, "Descriptors refused because the pool was full"),
+        counter("bad_commands", 0x60, "Commands ignored for an unknown operation or flow", 32),
+    ]  # fmt: skip
+    return RegisterMap(
+        type_code="PACE", version=(1, 0), settings_hash=settings.digest, registers=registers
+    )

@@ -1,0 +1,52 @@
+"""The pacer's sizes, and the values that its registers take at reset."""
+
+from dataclasses import dataclass
+
+from ..settings import Settings, setting
+from ..units import FREQUENCY, SIZE
+
+TIME_BITS = 56
+"""Width of ``now``, in cycles: nine years at 250 MHz."""
+LENGTH_BITS = 16
+MAX_FRAME_BYTES = (1 << LENGTH_BITS) - 1
+BURST_BITS = 17
+
+LATENCY_CYCLES = 25
+"""From taking a descriptor that may leave at once to offering its departure."""
+REFUSAL_LATENCY_CYCLES = 6
+"""From taking a descriptor to offering it back, if it is refused."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PacerSettings(Settings, table="pacer"):
+    flows: int = setting(1024, "Flows; tables are rounded up to a power of two", low=16, high=65536)
+    descriptors: int = setting(
+        0, "Size of the shared pool; 0 gives three a flow, and at least 256", low=0, high=1 << 20
+    )
+    flow_cap: int = setting(127, "Most descriptors that one flow may queue", low=1, high=65535)
+    tag_bits: int = setting(16, "Width of the tag, which is only carried", low=1, high=64)
+    burst: int = setting(
+        4096,
+        "Wire bytes that a flow may catch up after being idle or delayed",
+        unit=SIZE,
+        low=0,
+        high=(1 << BURST_BITS) - 1,
+    )
+    clock: float = setting(250e6, "Clock frequency", unit=FREQUENCY, low=100e6, high=1e9)
+
+    @property
+    def flow_bits(self) -> int:
+        return (self.flows - 1).bit_length()
+
+    @property
+    def table_depth(self) -> int:
+        return 1 << self.flow_bits
+
+    @property
+    def pool_size(self) -> int:
+        return self.descriptors or max(4 * self.table_depth, 512) - self.table_depth
+
+    @property
+    def pool_reserve(self) -> int:
+        """Descriptors kept for flows with nothing queued, so that no backlog shuts a flow out."""
+        return min(self.table_depth, self.pool_size // 3)

@@ -1,0 +1,1 @@
+"""The descriptor pacer. ``core`` shows how the stages fit together."""

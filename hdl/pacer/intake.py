@@ -1,0 +1,144 @@
+"""Appends descriptors to their flows' lists, or refuses them."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..lib.logic import named, registered
+from ..lib.streams import Fifo, fired
+from .layouts import Layouts, is_before
+from .pool import FreeNodes
+from .tables import read_table
+
+_REFUSAL_QUEUE_DEPTH = 8
+
+
+class Intake(wiring.Component):
+    """One descriptor or pause a cycle. It rings the ``doorbell`` of a flow that has no ticket.
+
+    ``undecided`` names the flows whose tickets, if retired in the next cycle, it would miss.
+    """
+
+    sweep: Any
+    flow_cap: Signal
+    i: stream.Interface
+    pause: Any
+    departures_write: Any
+    freed: Any
+    refused: stream.Interface
+    arrivals_write: Any
+    node_write: Any
+    doorbell: Any
+    undecided: Any
+    accepted: Signal
+    over_cap: Signal
+    out_of_nodes: Signal
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts = layouts
+        descriptors = stream.Signature(layouts.descriptor)
+        super().__init__(
+            {
+                "sweep": In(layouts.flow_event),
+                "flow_cap": In(layouts.count_bits - 1),
+                "i": In(descriptors),
+                "pause": In(layouts.pause),
+                "departures_write": In(layouts.write(layouts.departures)),
+                "freed": In(layouts.freed),
+                "refused": Out(descriptors),
+                "arrivals_write": Out(layouts.write(layouts.arrivals)),
+                "node_write": Out(layouts.node_write),
+                "doorbell": Out(layouts.flow_event),
+                "undecided": Out(data.ArrayLayout(layouts.flow_event, 2)),
+                "accepted": Out(1),
+                "over_cap": Out(1),
+                "out_of_nodes": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        layouts = self.layouts
+        m.submodules.free = free = FreeNodes(layouts)
+        m.submodules.refusals = refusals = Fifo(layouts.descriptor, _REFUSAL_QUEUE_DEPTH)
+        wiring.connect(m, refusals.o, wiring.flipped(self.refused))
+        m.d.comb += free.freed.eq(self.freed)
+        # The queue must have room to refuse everything that is on its way.
+        has_room = registered(m, (refusals.level < 2) & ~self.sweep.valid, "has_room")
+        m.d.comb += self.i.ready.eq(has_room & ~self.pause.valid)
+
+        kind = data.StructLayout({"offers": 1, "sets_pause": 1, "paused": 1, "clears": 1})
+        kinds = [Signal(kind, name=f"kind{stage}") for stage in range(4)]
+        items = [Signal(layouts.descriptor, name=f"item{n}", reset_less=True) for n in range(4)]
+        m.d.sync += [
+            kinds[0].offers.eq(fired(self.i)),
+            kinds[0].sets_pause.eq(self.pause.valid),
+            kinds[0].paused.eq(self.pause.paused),
+            kinds[0].clears.eq(self.sweep.valid),
+            items[0].eq(self.i.payload),
+        ]
+        for source in (self.pause, self.sweep):
+            with m.If(source.valid):
+                m.d.sync += items[0].flow.eq(source.flow)
+        for stage in range(1, 4):
+            m.d.sync += [kinds[stage].eq(kinds[stage - 1]), items[stage].eq(items[stage - 1])]
+        for index, stage in enumerate((1, 2)):
+            m.d.comb += self.undecided[index].flow.eq(items[stage].flow)
+            m.d.comb += self.undecided[index].valid.eq(
+                kinds[stage].offers | kinds[stage].sets_pause
+            )
+
+        # Departures are read a cycle early, to keep the sum with the cap out of the loop below.
+        early = read_table(m, "departures", self.departures_write, items[0].flow)
+        departures = registered(m, early, "departures_entry", reset=False)
+        last_allowed = Signal(layouts.count_bits, reset_less=True)
+        m.d.sync += last_allowed.eq(early.count + self.flow_cap - 1)
+        tail_write = Signal(layouts.write(range(layouts.nodes)))
+        arrivals = read_table(m, "arrivals", self.arrivals_write, items[1].flow)
+        tail = read_table(m, "tails", tail_write, items[1].flow)
+
+        request, item = kinds[3], items[3]
+        at_cap = named(m, is_before(last_allowed, arrivals.count), "at_cap")
+        is_empty = arrivals.count == departures.count
+        has_node = named(m, free.o.valid & (free.has_surplus | is_empty), "has_node")
+        admitted = named(m, request.offers & has_node & ~at_cap, "admitted")
+        paused = named(m, Mux(request.sets_pause, request.paused, arrivals.paused), "paused")
+        is_active = request.offers | request.sets_pause
+        rings = named(m, is_active & ~paused & (arrivals.rung == departures.retired), "rings")
+
+        write = self.arrivals_write
+        m.d.comb += [
+            free.o.ready.eq(admitted),
+            write.valid.eq(is_active | request.clears),
+            write.flow.eq(item.flow),
+            tail_write.valid.eq(is_active | request.clears),
+            tail_write.flow.eq(item.flow),
+        ]
+        with m.If(request.clears):
+            m.d.comb += tail_write.entry.eq(item.flow)
+        with m.Else():
+            m.d.comb += [
+                write.entry.count.eq(Mux(admitted, arrivals.count + 1, arrivals.count)),
+                write.entry.paused.eq(paused),
+                write.entry.rung.eq(arrivals.rung ^ rings),
+                tail_write.entry.eq(Mux(admitted, free.o.payload, tail)),
+            ]
+        m.d.comb += [  # the tail is empty, so filling it is harmless unless it is counted too
+            self.node_write.valid.eq(request.offers),
+            self.node_write.address.eq(tail),
+            self.node_write.entry.next.eq(free.o.payload),
+            self.node_write.entry.length.eq(item.length),
+            self.node_write.entry.tag.eq(item.tag),
+        ]
+        m.d.sync += [
+            self.accepted.eq(admitted),
+            self.doorbell.valid.eq(rings),
+            self.doorbell.flow.eq(item.flow),
+            self.over_cap.eq(request.offers & at_cap),
+            self.out_of_nodes.eq(request.offers & ~at_cap & ~has_node),
+        ]
+        m.d.comb += refusals.i.valid.eq(self.over_cap | self.out_of_nodes)
+        m.d.comb += refusals.i.payload.eq(registered(m, item, "refusal", reset=False))
+        return m

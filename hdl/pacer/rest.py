@@ -1,0 +1,67 @@
+"""Tells a simulator when nothing will happen, so that it can jump ahead."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ...defs.pacer.settings import TIME_BITS
+from ..lib.logic import named, registered
+from .layouts import ALARM, SHORT_TIME_BITS, is_before
+
+_QUIET_CYCLES = 12
+"""Longer than any stretch of pipeline that does not report itself busy."""
+
+
+class Rest(wiring.Component):
+    """``next_event`` is ``margin`` cycles before the soonest alarm, or years away if none is set."""
+
+    now: Signal
+    is_busy: Signal
+    alarms: Any
+    is_quiet: Signal
+    next_event: Signal
+
+    def __init__(self, alarms: int, margin: int) -> None:
+        self.margin = margin
+        super().__init__(
+            {
+                "now": In(TIME_BITS),
+                "is_busy": In(1),
+                "alarms": In(data.ArrayLayout(ALARM, alarms)),
+                "is_quiet": Out(1),
+                "next_event": Out(TIME_BITS),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        quiet = Signal(range(_QUIET_CYCLES + 1))
+        with m.If(self.is_busy):
+            m.d.sync += [quiet.eq(0), self.is_quiet.eq(0)]
+        with m.Elif(quiet == _QUIET_CYCLES):
+            m.d.sync += self.is_quiet.eq(1)
+        with m.Else():
+            m.d.sync += quiet.eq(quiet + 1)
+
+        soonest, *others = self.alarms
+        for index, other in enumerate(others):
+            is_sooner = ~soonest.valid | other.valid & is_before(other.time, soonest.time)
+            soonest = ALARM(registered(m, Mux(is_sooner, other, soonest), f"soonest{index}"))
+
+        # Both parts come from one cycle's ``now``, so the sum is right even just after a jump.
+        wait = Signal(signed(SHORT_TIME_BITS), reset_less=True)
+        base = Signal(TIME_BITS, reset_less=True)
+        m.d.sync += [
+            wait.eq(soonest.time - self.now[:SHORT_TIME_BITS]),
+            base.eq(self.now - self.margin),
+        ]
+        is_set = registered(m, soonest.valid, "is_set")
+        upper = Mux(
+            is_set,
+            wait[-1].replicate(TIME_BITS - SHORT_TIME_BITS),
+            1 << TIME_BITS - SHORT_TIME_BITS - 2,
+        )
+        m.d.sync += self.next_event.eq(base + named(m, Cat(wait, upper), "distance"))
+        return m

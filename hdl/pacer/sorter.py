@@ -1,0 +1,82 @@
+"""Holds the tickets that are nearly due in order of time, and releases each on its cycle."""
+
+from typing import Any
+
+from amaranth import Const, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..lib.logic import any_of, named
+from .layouts import Layouts, is_before
+
+DEPTH = 12
+TIME_BITS = 8
+"""Tickets come at most 128 cycles early."""
+
+
+class Sorter(wiring.Component):
+    """A shift register into which ``i`` is put at its place; the caller counts the room.
+
+    A ticket is offered from the cycle after that in which ``now`` equals its time. Tickets that
+    are due keep their order, so under overload this is a plain queue.
+    """
+
+    now: Signal
+    i: Any
+    o: stream.Interface
+    is_counting: Signal
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.entry = data.StructLayout(
+            {"valid": 1, "is_due": 1, "time": TIME_BITS, "ticket": layouts.ticket}
+        )
+        super().__init__(
+            {
+                "now": In(TIME_BITS),
+                "i": In(self.entry),
+                "o": Out(stream.Signature(layouts.ticket)),
+                "is_counting": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        new = self.i
+        # A place is empty, counting down, or due.
+        counting = [Signal(name=f"counting{place}") for place in range(DEPTH)]
+        due = [Signal(name=f"due{place}") for place in range(DEPTH)]
+        times = [Signal(TIME_BITS, name=f"time{n}", reset_less=True) for n in range(DEPTH)]
+        tickets = [
+            Signal(len(new.ticket.as_value()), name=f"ticket{n}", reset_less=True)
+            for n in range(DEPTH)
+        ]
+        m.d.comb += [self.o.valid.eq(due[0]), self.o.payload.eq(tickets[0])]
+        m.d.sync += self.is_counting.eq(any_of(counting))
+        pops = named(m, self.o.valid & self.o.ready, "pops")
+
+        def aged(place: int) -> tuple[Any, ...]:
+            ripens = named(m, counting[place] & (times[place] == self.now), f"ripens{place}")
+            return counting[place] & ~ripens, due[place] | ripens, times[place], tickets[place]
+
+        def stays_ahead(place: int) -> Any:
+            is_sooner = new.is_due | is_before(new.time, times[place])
+            return named(m, ~new.valid | due[place] | counting[place] & ~is_sooner, f"ahead{place}")
+
+        incoming = (~new.is_due, new.is_due, new.time, new.ticket.as_value())
+        nothing = (Const(0), Const(0), times[-1], tickets[-1])
+        held = [*(aged(place) for place in range(DEPTH)), nothing]
+        ahead = [*(stays_ahead(place) for place in range(DEPTH)), ~new.valid]
+        for place, registers in enumerate(zip(counting, due, times, tickets, strict=True)):
+            takes_new = Mux(pops, ahead[place], ahead[place - 1] if place else 1)
+            with m.If(pops & ahead[place + 1]):
+                m.d.sync += [r.eq(v) for r, v in zip(registers, held[place + 1], strict=True)]
+            with m.Elif(~pops & ahead[place]):
+                m.d.sync += [r.eq(v) for r, v in zip(registers[:2], held[place], strict=False)]
+            with m.Elif(takes_new):
+                m.d.sync += [r.eq(v) for r, v in zip(registers, incoming, strict=True)]
+            with m.Elif(pops):
+                m.d.sync += [r.eq(v) for r, v in zip(registers[:2], held[place], strict=False)]
+            if place:
+                with m.Else():
+                    m.d.sync += [r.eq(v) for r, v in zip(registers, held[place - 1], strict=True)]
+        return m
