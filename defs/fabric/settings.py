@@ -19,6 +19,9 @@ class RunSettings(Settings, table="run"):
     engine: str = setting(
         "model", "what computes the windows", choices=("model", "rtl", "both", "float")
     )
+    lockstep: bool = setting(
+        False, "wait for the Verilog at each update, and let no model run ahead"
+    )
     first_window: str = setting(
         "share",
         "bdp fills the path; share splits that among an incast's flows; rule is the rule's own",

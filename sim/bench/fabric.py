@@ -45,6 +45,11 @@ TARGET_DELAY: Values = {
 }
 TARGETS_US = (15, 20, 25, 30, 40, 50, 60, 70)
 
+_ENGINES: dict[str, Values] = {
+    "model": {"run.duration": "2s"},
+    "rtl": {"run.duration": "300ms", "run.engine": "rtl"},
+    "rtl_lockstep": {"run.duration": "50ms", "run.engine": "rtl", "run.lockstep": True},
+}
 _ALL_TO_ALL: Values = {"workload.collective": "all-to-all", "fabric.topology": "fat-tree"}
 _SCALES: tuple[Values, ...] = (
     {"workload.hosts": 1024, "workload.size": "4MiB"},
@@ -91,10 +96,9 @@ def _target_delay(config: Config, target_us: int) -> dict[str, Any]:
 def _speeds(config: Config, flows: int) -> dict[str, int]:
     """Endless flows into one host at 100G."""
     speeds = {"flows": flows}
-    for engine, duration in (("model", "2s"), ("both", "300ms"), ("rtl", "50ms")):
-        incast = {"workload.incast": flows, "run.engine": engine, "run.duration": duration}
-        run = _run(config, incast, {"swift.fs_min": 0.01})
-        speeds[engine] = round(run["data_packets"] / run["cpu_seconds"])
+    for name, settings in _ENGINES.items():
+        run = _run(config, {"workload.incast": flows, "swift.fs_min": 0.01}, settings)
+        speeds[name] = round(run["data_packets"] / run["cpu_seconds"])
     return speeds
 
 

@@ -1,6 +1,7 @@
-"""The seam between the compiled engine and a compiled rule: a C function over words of memory.
+"""The few operations that compiled code needs and Python cannot spell.
 
-The engine knows a rule only by its address, so it is compiled once, whatever rules come later.
+A rule is a C function over words of memory. The engine knows it only by its address, and so is
+compiled once, whatever rules come later.
 """
 
 import ctypes
@@ -39,8 +40,29 @@ def _compiled_call_rule(address: Any, flow: Any, arrays: Any) -> Any:
     return call
 
 
+def lowest_bit(word: int) -> int:
+    """The place of the lowest bit set: one instruction when compiled."""
+    return int(word & -word).bit_length() - 1
+
+
+@overload(lowest_bit, strict=False, jit_options=_INLINED)
+def _compiled_lowest_bit(word: Any) -> Any:
+    def count(word: Any) -> Any:
+        return _trailing_zeros(word)
+
+    return count
+
+
 def _intrinsic(definition: Any) -> Any:
     return intrinsic(definition)
+
+
+@_intrinsic
+def _trailing_zeros(_typing: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return word(word), generate
 
 
 @_intrinsic

@@ -13,18 +13,21 @@ from ...files.workloads.workload import NO_TRIGGER, Workload
 from ..models.recovery.policy import policy_of, words_for
 from ..models.recovery.receiver import Receiver
 from ..models.recovery.sender import Sender, Sent
-from .engine.agenda import RELEASE, schedule
+from .engine.agenda import MARK_WORDS, RELEASE, SLOTS, schedule
 from .engine.control import UPDATE_WORDS
-from .engine.loop import TIMER_ROOM
+from .engine.loop import entries_needed
 from .engine.state import (
     NONE,
     RTT_BINS,
+    Agenda,
     Connection,
+    Cursor,
     Entry,
     Flow,
     Packet,
     Progress,
     Setup,
+    Slot,
     Trigger,
     World,
 )
@@ -47,8 +50,7 @@ def new_world(
         setup=_setup(config, network, rule, keep_updates),
         progress=new_table(Progress, 1),
         policy=policy,
-        events=new_table(Entry, 2),
-        timers=new_table(Entry, 2),
+        agenda=new_agenda(),
         nodes=network.nodes.copy(),
         ports=network.ports.copy(),
         routes=network.routes,
@@ -74,7 +76,7 @@ def new_world(
     progress.flows_left = len(flows)
     if timed.released > timed.next:
         progress.now = progress.closed_at = flows[waiting[timed.next]].not_before
-        schedule(world.timers, progress.now, RELEASE, len(triggers) - 1)
+        schedule(world.agenda, progress.now, RELEASE, len(triggers) - 1)
     return world
 
 
@@ -86,7 +88,6 @@ def with_room(world: World) -> World:
         world = world._replace(
             packets=_with_free_rows(world.packets, new_table(Packet, rows), first, rows),
             packet_bitmaps=_lengthened(world.packet_bitmaps, rows),
-            events=grown(world.events, new_table(Entry, rows + len(world.ports) + 2)),
         )
         progress.free_packet = first
     if progress.free_connection == NONE:
@@ -102,10 +103,21 @@ def with_room(world: World) -> World:
             rule_states=_lengthened(world.rule_states, rows),
         )
         progress.free_connection = first
-    needed = world.timers[0].what + len(world.connections) + TIMER_ROOM
-    if needed > len(world.timers):
-        world = world._replace(timers=grown(world.timers, new_table(Entry, 2 * needed)))
+    if entries_needed(world) > len(world.agenda.entries):
+        world = world._replace(agenda=with_entries(world.agenda, 2 * entries_needed(world)))
     return world
+
+
+def new_agenda() -> Agenda:
+    marks = np.zeros(MARK_WORDS, np.int64)
+    return Agenda(new_table(Cursor, 1), new_table(Entry, 0), new_table(Slot, SLOTS), marks)
+
+
+def with_entries(agenda: Agenda, rows: int) -> Agenda:
+    cursor, first = agenda.cursor[0], len(agenda.entries)
+    entries = _with_free_rows(agenda.entries, new_table(Entry, rows), first, rows)
+    entries[-1].next, cursor.free = cursor.free, first
+    return agenda._replace(entries=entries)
 
 
 def _lengthened(table: Any, rows: int) -> Any:

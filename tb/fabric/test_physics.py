@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from lightpace.defs.errors import InputError
-from lightpace.sim.fabric.engine.agenda import schedule, take_first
+from lightpace.sim.fabric.engine.agenda import TIMER, schedule, take_first
 from lightpace.sim.fabric.engine.paths import host_port, switch_port
-from lightpace.sim.fabric.engine.state import NONE, Entry
+from lightpace.sim.fabric.engine.state import NONE
 from lightpace.sim.fabric.statistics import completion_times_ps, flow_rates_gbps, summarise
-from lightpace.sim.fabric.tables import new_table
+from lightpace.sim.fabric.world import new_agenda, with_entries
 from lightpace.sim.models.recovery.policy import NEVER
 from tb.fabric.support import observed, simulation, summary, written
 
@@ -23,14 +23,20 @@ def flow_file(folder, *flows):
     return "workload.flows=" + str(written(folder, "\n".join([str(len(lines)), *lines]), "f.txt"))
 
 
-def test_the_agenda_gives_events_in_order():
-    chance, heap, expected = random.Random(1), new_table(Entry, 600), []
-    for subject, at in enumerate(chance.sample(range(10**6), 1000)):
-        schedule(heap, at, 5, subject)
+def test_the_agenda_gives_events_by_time_and_then_in_the_order_of_their_coming():
+    chance, agenda, expected, now = random.Random(1), with_entries(new_agenda(), 3000), [], 0
+    for subject in range(3000):
+        at = now + chance.getrandbits(chance.choice((0, 1, 8, 14, 26, 40, 61)))
+        schedule(agenda, at, TIMER, subject)
         heapq.heappush(expected, (at, subject))
-        while expected and chance.random() < (0.3 if subject < 800 else 0.8):
-            assert take_first(heap) == (5, heapq.heappop(expected)[1])
-    assert heap[0].what == len(expected)
+        if chance.random() < 0.2:
+            now += chance.getrandbits(chance.choice((1, 13, 25, 38)))
+            while (number := take_first(agenda, now)) != NONE:
+                entry = agenda.entries[number]
+                assert (entry.at, entry.subject) == heapq.heappop(expected)
+                assert entry.at < now
+            assert not expected or expected[0][0] >= now
+    assert 0 < agenda.cursor[0].entries_used == len(expected) < 1000
 
 
 @pytest.mark.parametrize("gbps", [10, 25, 40, 100, 400, 800])

@@ -118,7 +118,8 @@ def test_swifts_verilog_closes_the_same_loop_as_its_model(tmp_path):
     both, flows = flows_csv(tmp_path, "--engine", "both")
     assert (both.status, both.json["mismatches"]) == (0, 0)
     assert both.json["timeouts"] and both.json["window_updates"] > 1900
-    assert flows == flows_csv(tmp_path, "--engine", "rtl")[1] == flows_csv(tmp_path)[1]
+    assert flows == flows_csv(tmp_path)[1] == flows_csv(tmp_path, "--engine", "rtl")[1]
+    assert flows == flows_csv(tmp_path, "--engine", "rtl", "--set", "run.lockstep=true")[1]
 
 
 def test_a_model_that_differs_from_its_pipeline_is_caught_and_the_rtl_writes_the_output(tmp_path):

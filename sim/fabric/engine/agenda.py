@@ -1,7 +1,12 @@
-"""Events to come, in binary heaps. Row 0 holds the count, and unused rows are at ``NEVER``."""
+"""Events to come, in a hierarchy of timing wheels: exact, first in first out, and O(1).
 
-from ...models.recovery.policy import NEVER
-from .state import Entry, Table
+An event lies on the wheel of the highest digit in which its time differs from the cursor, in the
+slot of that digit. So the lowest slot in use holds the earliest events. When the cursor enters a
+slot of a higher wheel, the events in it move down.
+"""
+
+from ..native import lowest_bit
+from .state import NONE, Agenda
 
 # What an event is, and what its subject numbers.
 ARRIVAL = 0  # a packet reaches a node
@@ -11,34 +16,77 @@ TIMER = 3  # of a connection's sender
 ANSWER_DUE = 4  # of a connection's receiver
 RELEASE = 5  # a trigger starts its next flow
 
-_KIND_BITS = 3
+_DIGIT_BITS = 12
+_DIGIT_MASK = (1 << _DIGIT_BITS) - 1
+SLOTS = 6 << _DIGIT_BITS
+
+# A tree of 32-bit words marks the slots in use: the root, then two layers that start here.
+_BRANCHES, _LEAVES = 1, 33
+MARK_WORDS = _LEAVES + SLOTS // 32
 
 
-def schedule(heap: Table[Entry], at: int, kind: int, subject: int) -> None:
-    heap[0].what += 1
-    _rise(heap, heap[0].what, at, subject << _KIND_BITS | kind)
+def schedule(agenda: Agenda, at: int, kind: int, subject: int) -> None:
+    cursor = agenda.cursor[0]
+    number = cursor.free
+    entry = agenda.entries[number]
+    cursor.free = entry.next
+    cursor.entries_used += 1
+    entry.at, entry.kind, entry.subject = at, kind, subject
+    _file(agenda, number)
 
 
-def take_first(heap: Table[Entry]) -> tuple[int, int]:
-    """Remove the earliest event. Returns its kind and subject."""
-    first = heap[1].what
-    count = heap[0].what
-    heap[0].what = count - 1
-    at, what = heap[count].at, heap[count].what
-    heap[count].at = NEVER
-    # The last entry nearly always belongs at the bottom, so sink the hole there without asking.
-    hole = 1
-    while 2 * hole < count:
-        child = 2 * hole + (heap[2 * hole + 1].at < heap[2 * hole].at)
-        heap[hole].at, heap[hole].what = heap[child].at, heap[child].what
-        hole = child
-    if count > 1:
-        _rise(heap, hole, at, what)
-    return first & ((1 << _KIND_BITS) - 1), first >> _KIND_BITS
+def take_first(agenda: Agenda, until: int) -> int:
+    """Remove the earliest event, if it is before ``until``. Returns its entry, or ``NONE``.
+
+    The entry stays readable until the next ``schedule``.
+    """
+    cursor, marks = agenda.cursor[0], agenda.marks
+    while marks[0]:
+        place = lowest_bit(marks[0])
+        place = place << 5 | lowest_bit(marks[_BRANCHES + place])
+        place = place << 5 | lowest_bit(marks[_LEAVES + place])
+        slot = agenda.slots[place]
+        number = slot.first
+        entry = agenda.entries[number]
+        low_bits = (place >> _DIGIT_BITS) * _DIGIT_BITS
+        in_order = low_bits == 0 or entry.next == NONE
+        time = entry.at if in_order else entry.at >> low_bits << low_bits
+        if time >= until:
+            break
+        cursor.at = time
+        slot.first = entry.next if in_order else NONE
+        if slot.first == NONE:
+            _unmark(agenda, place)
+        if in_order:
+            entry.next, cursor.free = cursor.free, number
+            cursor.entries_used -= 1
+            return number
+        while number != NONE:
+            following = agenda.entries[number].next
+            _file(agenda, number)
+            number = following
+    return NONE
 
 
-def _rise(heap: Table[Entry], hole: int, at: int, what: int) -> None:
-    while hole > 1 and heap[hole >> 1].at > at:
-        heap[hole].at, heap[hole].what = heap[hole >> 1].at, heap[hole >> 1].what
-        hole >>= 1
-    heap[hole].at, heap[hole].what = at, what
+def _file(agenda: Agenda, number: int) -> None:
+    entry, marks = agenda.entries[number], agenda.marks
+    wheel, higher_digits = 0, (entry.at ^ agenda.cursor[0].at) >> _DIGIT_BITS
+    while higher_digits:
+        wheel, higher_digits = wheel + 1, higher_digits >> _DIGIT_BITS
+    place = wheel << _DIGIT_BITS | entry.at >> wheel * _DIGIT_BITS & _DIGIT_MASK
+    slot = agenda.slots[place]
+    if slot.first == NONE:
+        slot.first = number
+        marks[_LEAVES + (place >> 5)] |= 1 << (place & 31)
+        marks[_BRANCHES + (place >> 10)] |= 1 << (place >> 5 & 31)
+        marks[0] |= 1 << (place >> 10)
+    else:
+        agenda.entries[slot.last].next = number
+    slot.last, entry.next = number, NONE
+
+
+def _unmark(agenda: Agenda, place: int) -> None:
+    marks, leaf, branch = agenda.marks, _LEAVES + (place >> 5), _BRANCHES + (place >> 10)
+    marks[leaf] ^= 1 << (place & 31)
+    marks[branch] ^= (marks[leaf] == 0) << (place >> 5 & 31)
+    marks[0] ^= (marks[branch] == 0) << (place >> 10)

@@ -7,14 +7,14 @@ from .agenda import RELEASE, schedule
 from .chance import mix
 from .control import describe_plain
 from .paths import host_port, serialisation, survey
-from .state import NO_ROUTE, NONE, RATE_FRACTION, Entry, Flow, Table, Trigger, World
+from .state import NO_ROUTE, NONE, RATE_FRACTION, Agenda, Flow, Table, Trigger, World
 
 # Beyond `fabric.header`, which counts Falcon's 28-byte data header.
 BACK_EXTRA_BYTES = 4
 EACK_EXTRA_BYTES = 44
 
 
-def fire(triggers: Table[Trigger], timers: Table[Entry], number: int, now: int) -> None:
+def fire(triggers: Table[Trigger], agenda: Agenda, number: int, now: int) -> None:
     if number == NONE:
         return
     trigger = triggers[number]
@@ -25,7 +25,7 @@ def fire(triggers: Table[Trigger], timers: Table[Entry], number: int, now: int) 
     elif trigger.needs == 0:
         trigger.released = trigger.end
     if idle and trigger.next < trigger.released:
-        schedule(timers, now, RELEASE, number)
+        schedule(agenda, now, RELEASE, number)
 
 
 def release(world: World, number: int) -> int:
@@ -37,7 +37,7 @@ def release(world: World, number: int) -> int:
         trigger.next += 1
     if trigger.next < trigger.released:
         due = max(world.flows[world.waiting[trigger.next]].not_before, now)
-        schedule(world.timers, due, RELEASE, number)
+        schedule(world.agenda, due, RELEASE, number)
     return row
 
 
@@ -56,7 +56,7 @@ def close(world: World, row: int, failed: bool) -> None:
         flow.failed_at = progress.now
     else:
         flow.finished_at = progress.now
-        fire(world.triggers, world.timers, flow.when_sent, progress.now)
+        fire(world.triggers, world.agenda, flow.when_sent, progress.now)
 
 
 def _open(world: World, number: int) -> int:

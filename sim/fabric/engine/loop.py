@@ -1,7 +1,7 @@
 """The event loop."""
 
 from ....defs.swift.events import EventKind
-from ...models.recovery.policy import NEVER, SILENCE
+from ...models.recovery.policy import SILENCE
 from .agenda import ANSWER_DUE, ARRIVAL, PORT_FREE, RELEASE, TIMER, schedule, take_first
 from .control import update
 from .flows import release
@@ -11,38 +11,43 @@ from .sending import review, ring_timer, take_answer, take_turn
 from .state import CROWDED, DATA, FINISHED, NONE, PAUSED, RUNNING, World
 
 UPDATE_ROOM = 2
-TIMER_ROOM = 8  # more than one event adds, beside one for each connection that takes a turn
+ENTRY_ROOM = 8
 
 
 def advance(world: World, until: int, most_events: int) -> int:
     """Handle events before ``until``. Returns why it stopped; ``RUNNING`` after ``most_events``."""
-    progress, events, timers = world.progress[0], world.events, world.timers
+    progress, agenda = world.progress[0], world.agenda
     for _ in range(most_events):
-        heap = events if events[1].at <= timers[1].at else timers
         if progress.status != RUNNING:
             return progress.status
-        if progress.flows_left == 0 or heap[1].at >= NEVER:
+        if progress.flows_left == 0 or agenda.cursor[0].entries_used == 0:
             return FINISHED
-        if heap[1].at >= until:
-            return PAUSED
-        if is_crowded(world):
+        if _is_crowded(world):
             return CROWDED
-        progress.now = heap[1].at
-        kind, subject = take_first(heap)
-        port = _handle(world, kind, subject)
+        number = take_first(agenda, until)
+        if number == NONE:
+            return PAUSED
+        event = agenda.entries[number]
+        progress.now = event.at
+        port = _handle(world, event.kind, event.subject)
         if port != NONE:
             _serve(world, port)
     return RUNNING
 
 
-def is_crowded(world: World) -> bool:
-    """Whether the next event could run out of packets, connections, timers or updates."""
+def entries_needed(world: World) -> int:
+    """Enough for the next event, which may give every connection a turn and a timer."""
+    return world.agenda.cursor[0].entries_used + len(world.connections) + ENTRY_ROOM
+
+
+def _is_crowded(world: World) -> bool:
+    """Whether the next event could run out of packets, connections, entries or updates."""
     progress = world.progress[0]
     return (
         progress.free_packet == NONE
         or progress.free_connection == NONE
         or progress.updates_kept + UPDATE_ROOM > len(world.updates)
-        or world.timers[0].what + len(world.connections) + TIMER_ROOM > len(world.timers)
+        or entries_needed(world) > len(world.agenda.entries)
     )
 
 
@@ -92,4 +97,4 @@ def _serve(world: World, number: int) -> None:
             transmit(world, port, packet)
     if not port.waking and (port.head != NONE or port.first_ready != NONE):
         port.waking = True
-        schedule(world.events, port.busy_until, PORT_FREE, number)
+        schedule(world.agenda, port.busy_until, PORT_FREE, number)

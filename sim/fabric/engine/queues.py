@@ -82,4 +82,4 @@ def transmit(world: World, port: Port, number: int) -> None:
         discard(progress, world.packets, number)
     else:
         packet.node = port.peer
-        schedule(world.events, port.busy_until + port.delay, ARRIVAL, number)
+        schedule(world.agenda, port.busy_until + port.delay, ARRIVAL, number)

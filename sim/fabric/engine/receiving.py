@@ -17,7 +17,7 @@ def hold(world: World, number: int) -> bool:
     host = world.nodes[packet.node]
     draining = int(packet.wire_bytes * setup.receiver_ps_per_byte)
     host.drained_at = max(host.drained_at, progress.now) + draining
-    schedule(world.events, host.drained_at + setup.receiver_delay, DELIVERY, number)
+    schedule(world.agenda, host.drained_at + setup.receiver_delay, DELIVERY, number)
     return True
 
 
@@ -43,9 +43,9 @@ def take_data(world: World, number: int) -> tuple[int, int]:
         flow.delivered_bytes += payload
         progress.payload_bytes += payload
         if flow.delivered_bytes == flow.bytes:
-            fire(world.triggers, world.timers, flow.when_received, progress.now)
+            fire(world.triggers, world.agenda, flow.when_received, progress.now)
         if answer == SILENCE and timer_idle:
-            schedule(world.timers, receiver.answer_at, ANSWER_DUE, row)
+            schedule(world.agenda, receiver.answer_at, ANSWER_DUE, row)
     else:
         progress.refused += 1
     return row, answer

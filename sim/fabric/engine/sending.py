@@ -36,7 +36,7 @@ def review(world: World, row: int) -> None:
     # A deadline that moves later costs nothing now: the early timer looks again.
     if due < connection.timer_at:
         connection.timer_at = max(due, progress.now)
-        schedule(world.timers, connection.timer_at, TIMER, row)
+        schedule(world.agenda, connection.timer_at, TIMER, row)
 
 
 def take_turn(world: World, port: Port) -> tuple[int, int]:

@@ -133,8 +133,32 @@ class Connection:
 
 @dataclass
 class Entry:
-    at: int = NEVER
-    what: int = 0
+    """An event."""
+
+    at: int = 0
+    kind: int = 0
+    subject: int = 0
+    next: int = NONE  # in its slot, or among the free ones
+
+
+@dataclass
+class Slot:
+    first: int = NONE
+    last: int = NONE
+
+
+@dataclass
+class Cursor:
+    at: int = 0  # no event is earlier
+    free: int = NONE
+    entries_used: int = 0
+
+
+class Agenda(NamedTuple):
+    cursor: Table[Cursor]  # one row
+    entries: Table[Entry]
+    slots: Table[Slot]
+    marks: NDArray[np.int64]
 
 
 @dataclass
@@ -196,8 +220,7 @@ class World(NamedTuple):
     setup: Table[Setup]  # these two have one row
     progress: Table[Progress]
     policy: Policy
-    events: Table[Entry]  # packets and ports
-    timers: Table[Entry]  # connections and triggers: many, and mostly far off
+    agenda: Agenda
     nodes: Table[Node]
     ports: Table[Port]
     routes: Table[Table[int]]  # by switch and group, a place in `choices`

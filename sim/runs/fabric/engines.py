@@ -40,14 +40,19 @@ def simulate(plan: Plan, on_progress: OnProgress = lambda done, total: None) -> 
 
     from .rtl import Audit, open_core, rtl_rule  # Amaranth takes a while to import
 
-    flows = len(plan.workload.flows)
-    if engine is Engine.RTL:
-        return Outcome(closed_loop(rtl_rule(open_core(rule, swift, flows))))
-    # While every response is equal, the model's loop is the Verilog's too, and the pipeline can
-    # be kept full. After a difference only the Verilog itself can say how its loop goes on.
+    def verilog_alone() -> Observation:
+        return closed_loop(rtl_rule(open_core(rule, swift, len(plan.workload.flows))))
+
+    if engine is Engine.RTL and run.lockstep:
+        return Outcome(verilog_alone())
+    # The model runs ahead and the Verilog answers the same events behind it, its pipeline full.
+    # While every response is equal, that is the Verilog's own closed loop. After a difference,
+    # only the Verilog can say how its loop goes on.
     model = model_rule(rule, swift)
-    audit = Audit(open_core(rule, swift, flows), plan.workload)
+    audit = Audit(open_core(rule, swift, len(plan.workload.flows)), plan.workload)
     seen = closed_loop(model, audit)
-    if audit.mismatches:
-        seen = closed_loop(rtl_rule(open_core(rule, swift, flows)))
+    if audit.mismatches or run.lockstep:
+        seen = verilog_alone()
+    if engine is Engine.RTL:
+        return Outcome(seen)
     return Outcome(seen, audit.mismatches, audit.first_mismatch)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cfunc
 from numba.np.numpy_support import carray
+from numpy.typing import NDArray
 
 from ....defs.errors import DeviceError, InputError, LightpaceError
 from ....defs.swift.events import Event, Response
@@ -64,7 +65,7 @@ def rtl_rule(core: Core) -> NativeRule:
 
 
 class Audit:
-    """Puts the updates of a run through the Verilog, in order, and compares the responses."""
+    """Puts the updates of a run through the Verilog and compares the responses."""
 
     def __init__(self, core: Core, workload: Workload) -> None:
         self._core, self._flow_ids = core, workload.flows["id"]
@@ -75,7 +76,10 @@ class Audit:
     def __call__(self, updates: Words) -> None:
         if updates[:, CONNECTION].max() >= self._core.flows:
             raise self._core.too_small()
-        responses = self._core.port.run(updates[:, CONNECTION:RESPONSE])
+        order = _in_turns(updates[:, CONNECTION])
+        answers = self._core.port.run(updates[order, CONNECTION:RESPONSE])
+        responses = np.empty_like(answers)
+        responses[order] = answers
         wrong = (responses[:, 1:] != updates[:, RESPONSE:]).any(axis=1)
         wrong = np.flatnonzero(wrong | (responses[:, 0] != updates[:, CONNECTION]))
         if len(wrong) and not self.mismatches:
@@ -87,3 +91,11 @@ class Audit:
             )
         self._updates += len(updates)
         self.mismatches += len(wrong)
+
+
+def _in_turns(connections: Words) -> NDArray[np.intp]:
+    """An order that keeps each flow's own but lets flows take turns, so that few events stall."""
+    by_flow = np.argsort(connections.astype(np.uint16), kind="stable")
+    grouped = connections[by_flow]
+    turn = np.arange(len(grouped)) - np.searchsorted(grouped, grouped)
+    return by_flow[np.argsort(turn.astype(np.uint16), kind="stable")]
