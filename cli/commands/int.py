@@ -1,0 +1,130 @@
+"""``lightpace int``."""
+
+import io
+import itertools
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...defs.errors import InputError
+from ...defs.int.settings import HopSettings, IntSettings
+from ...files.atomic import atomic_file
+from ...files.config import load_config
+from ...sim.runs.engine import Engine
+from ...sim.runs.int.captures import run_capture
+from ...sim.runs.int.decode import COLUMNS, Decoder
+from ..options import ConfigOption, EngineOption, JsonOption, OutputFile, SetOption, command_app
+from ..output import exit_if, print_result, print_table, progress_bar, warn
+
+app = command_app("In-band telemetry: run a capture through an INT role, or read its records.")
+
+Capture = Annotated[Path, typer.Argument(metavar="IN", help="A pcap or pcapng capture.")]
+_TABLE_ROWS = 1000
+
+
+def _run(
+    role: str,
+    capture: Path,
+    output: Path,
+    engine: Engine,
+    config_file: Path | None,
+    overrides: list[str] | None,
+    as_json: bool,
+    reports: Path | None = None,
+) -> None:
+    config = load_config(config_file, overrides)
+    tables = config[IntSettings], config[HopSettings]
+    with progress_bar(f"INT {role}") as progress:
+        result = run_capture(
+            role, capture, output, *tables, engine, reports=reports, warn=warn, progress=progress
+        )
+    print_result(result, as_json)
+    exit_if(bool(result.get("mismatches")))
+
+
+@app.command()
+def source(
+    capture: Capture,
+    output: OutputFile,
+    engine: EngineOption = Engine.BOTH,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add INT headers and the first hop's record."""
+    _run("source", capture, output, engine, config_file, overrides, as_json)
+
+
+@app.command()
+def transit(
+    capture: Capture,
+    output: OutputFile,
+    engine: EngineOption = Engine.BOTH,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Push one more hop's record."""
+    _run("transit", capture, output, engine, config_file, overrides, as_json)
+
+
+@app.command()
+def sink(
+    capture: Capture,
+    output: OutputFile,
+    reports: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write Telemetry Reports here, as pcap.")
+    ] = None,
+    engine: EngineOption = Engine.BOTH,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove INT and restore the original packets."""
+    _run("sink", capture, output, engine, config_file, overrides, as_json, reports)
+
+
+@app.command()
+def decode(
+    capture: Capture,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Write CSV here.")
+    ] = None,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the hop records of INT packets, or of Telemetry Reports about them."""
+    decoder = Decoder(capture, load_config(config_file, overrides)[IntSettings])
+    if output:
+        if output.resolve() == capture.resolve():
+            raise InputError(f"-o {output} would overwrite the capture: name another file")
+        with atomic_file(output) as file:
+            text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+            decoder.write_csv(text)
+            text.detach()
+        print_result(decoder.counts, as_json)
+    elif as_csv and as_json:
+        raise InputError("--csv and --json both want standard output: add -o FILE.csv")
+    elif as_csv:
+        decoder.write_csv(sys.stdout)
+    elif as_json:
+        records = list(decoder)
+        print_result(decoder.counts | {"records": records}, as_json)
+    else:
+        _print_records(decoder)
+
+
+def _print_records(decoder: Decoder) -> None:
+    records = iter(decoder)
+    rows = list(itertools.islice(records, _TABLE_ROWS))
+    hidden = sum(1 for _ in records)
+    columns = [key for key in COLUMNS if any(row.get(key, "") != "" for row in rows)]
+    if rows:
+        print_table(columns, ([row.get(key, "") for key in columns] for row in rows))
+    print_result(decoder.counts, as_json=False)
+    if hidden:
+        warn(f"{hidden} more records are not shown: --csv or --json gives them all")

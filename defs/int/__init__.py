@@ -1,0 +1,1 @@
+"""In-band network telemetry: wire formats, settings and registers."""

@@ -1,0 +1,121 @@
+"""Where bytes lie on the bus.
+
+Every header after Ethernet's starts two bytes past a multiple of four. So positions are counted in
+*words*: word ``w`` is bytes ``4w + 2`` to ``4w + 5``, and an untagged IP header starts at word 3.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data
+
+from ...defs.int.settings import IntSettings
+from ..lib.logic import any_of, named
+from ..lib.streams import axis_layout
+from .stages import Stage
+
+REACH_BYTES = 2048
+"""Nothing this far into a frame is ever examined."""
+
+
+@dataclass(frozen=True)
+class Bus:
+    bytes: int
+    user_bits: int = 0
+    id_bits: int = 0
+    dest_bits: int = 0
+
+    @classmethod
+    def of(cls, settings: IntSettings) -> "Bus":
+        return cls(settings.width // 8, settings.user_bits, settings.id_bits, settings.dest_bits)
+
+    @property
+    def words(self) -> int:
+        return self.bytes // 4
+
+    @property
+    def byte_bits(self) -> int:
+        """The bits of a byte offset that name its lane; the rest name its beat."""
+        return self.bytes.bit_length() - 1
+
+    @property
+    def word_bits(self) -> int:
+        return self.byte_bits - 2
+
+    @property
+    def side_bits(self) -> int:
+        """``tuser``, ``tid`` and ``tdest``, which travel together."""
+        return self.user_bits + self.id_bits + self.dest_bits
+
+    @property
+    def layout(self) -> data.StructLayout:
+        return axis_layout(
+            8 * self.bytes, user_bits=self.user_bits, id_bits=self.id_bits, dest_bits=self.dest_bits
+        )
+
+    def beats(self, size_bytes: int) -> int:
+        return -(-size_bytes // self.bytes)
+
+
+def byte_offset(word: Any) -> Value:
+    return Cat(Const(2, 2), word)
+
+
+def fit(value: Any, bits: int) -> Value:
+    """``value`` cut or zero-extended to ``bits``."""
+    return Cat(value, Const(0, bits))[:bits]
+
+
+def swap_bytes(value: Any) -> Value:
+    """Between bus order, first byte lowest, and a big-endian number."""
+    return Cat(value[low : low + 8] for low in reversed(range(0, len(value), 8)))
+
+
+def lowest(count: Any, lanes: int) -> Value:
+    """A mask of the ``count`` lowest lanes."""
+    return ~(Const((1 << lanes) - 1, lanes) << count)[:lanes]
+
+
+def lanes_before(m: Module, position: Any, beat: Any, lanes: int) -> Value:
+    """The lanes of beat number ``beat`` that precede lane ``position`` of the frame."""
+    bits = lanes.bit_length() - 1
+    position = fit(position, max(len(position), bits + 1))
+    partial = Mux(beat == position[bits:], lowest(position[:bits], lanes), 0)
+    return named(m, Mux(beat < position[bits:], (1 << lanes) - 1, partial), "lanes_before")
+
+
+def kept_bytes(m: Module, keep: Any) -> Value:
+    """The length of a beat whose ``tkeep`` is packed low."""
+    lanes = len(keep)
+    edges = named(m, keep & ~(keep >> 1), "keep_edges")
+    masks = (
+        sum(1 << lane for lane in range(lanes) if lane + 1 >> bit & 1)
+        for bit in range(lanes.bit_length() - 1)
+    )
+    return Mux(keep[-1], lanes, Cat((edges & mask).any() for mask in masks))
+
+
+def choose(m: Module, mask: Any, chosen: Any, otherwise: Any, name: str = "merged") -> Signal:
+    """Lane by lane, ``chosen`` where ``mask`` has a one."""
+    mask, size = named(m, mask, f"{name}_mask"), len(otherwise) // len(mask)
+    spans = (slice(low, low + size) for low in range(0, len(otherwise), size))
+    lanes = (Mux(mask[lane], chosen[span], otherwise[span]) for lane, span in enumerate(spans))
+    return named(m, Cat(lanes), name)
+
+
+def rotate_words(stage: Stage, value: Any, words: Any, name: str) -> Signal:
+    """``value`` rotated toward later lanes, two stages on."""
+    half = (len(words) + 1) // 2
+    steps = [(0, words[:half]), (half, stage.delay(words[half:], f"{name}_far"))]
+    for cycle, (first_bit, amount) in enumerate(steps):
+        for bit in range(len(amount)):
+            rotated = Mux(amount[bit], value.rotate_left(32 << first_bit + bit), value)
+            value = named(stage.m, rotated, f"{name}_by_{1 << first_bit + bit}")
+        value = (stage + cycle).delay(value, name)
+    return value
+
+
+def one_of(choices: list[tuple[Any, Any]]) -> Value:
+    """The value whose condition holds; at most one may."""
+    return any_of(Mux(condition, value, 0) for condition, value in choices)

@@ -1,0 +1,143 @@
+"""Finds the IP, L4 and INT headers. Positions are in words, as ``lanes`` counts them."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Mux, Signal, Value
+
+from ...defs.int import wire
+from ...defs.int.wire import Mode
+from ..lib.logic import named
+from ..lib.registers import RegisterFile
+from .intake import Intake
+from .lanes import byte_offset, fit
+
+IP_WORD = 3
+"""Of an untagged frame; each tag adds one."""
+_L4_WORDS = range(8, 21)
+_PAYLOAD_WORDS = range(10, 36)
+
+
+def by_tags(intake: Intake, candidates: list[Any]) -> Value:
+    """In stage 0, the candidate for the frame's number of VLAN tags."""
+    tags = intake.stages[0].tags
+    return Mux(tags[1], candidates[2], Mux(tags[0], candidates[1], candidates[0]))
+
+
+def ip_word(intake: Intake, offset: int) -> Value:
+    """In stage 0, a word of the IP header."""
+    words = [intake.word(0, IP_WORD + tags + offset) for tags in range(wire.MAX_VLAN_TAGS + 1)]
+    return named(intake.stages.m, by_tags(intake, words), f"ip_word{offset}")
+
+
+def _pick(intake: Intake, age: int, position: Any, among: range, offset: int) -> Signal:
+    """Word ``position + offset``. The low bits of ``position`` suffice to tell which that is."""
+    m, bits = intake.stages.m, (len(among) - 1).bit_length()
+    level = {word % (1 << bits): intake.word(age, word + offset) for word in among}
+    for bit in range(bits):
+        pairs = {key >> 1: (level.get(key | 1), level.get(key & ~1)) for key in level}
+        level = {
+            key: odd if even is None else even if odd is None else Mux(position[bit], odd, even)
+            for key, (odd, even) in pairs.items()
+        }
+    return named(m, level[0], f"picked{offset}")
+
+
+def parse_ip(intake: Intake) -> None:
+    """Stage 0."""
+    s = intake.stages[0]
+    types = [intake.word(0, IP_WORD - 1 + tags)[:16] for tags in range(wire.MAX_VLAN_TAGS + 1)]
+    outer, inner = (Cat(kind == tag for tag in wire.VLAN_TYPES).any() for kind in types[:2])
+    s.has(tags=Cat(outer & ~inner, outer & inner))
+    firsts = [intake.word(0, IP_WORD + tags)[24:] for tags in range(len(types))]
+    is_v4 = [
+        (kind == wire.ETHERTYPE_IPV4) & (first[4:] == 4) & (first[3] | first[2] & first[:2].any())
+        for kind, first in zip(types, firsts, strict=True)
+    ]
+    is_v6 = [
+        (kind == wire.ETHERTYPE_IPV6) & (first[4:] == 6)
+        for kind, first in zip(types, firsts, strict=True)
+    ]
+    # One bit tells the versions apart, which is quicker than waiting for the whole test.
+    l4_words = [
+        fit(Mux(first[5], IP_WORD + tags + 10, IP_WORD + tags + first[:4]), 5)
+        for tags, first in enumerate(firsts)
+    ]
+    word0, word1, word2 = (ip_word(intake, offset) for offset in range(3))
+    s.has(v6=word0[29])
+    s.keep(
+        is_ip=by_tags(intake, [v4 | v6 for v4, v6 in zip(is_v4, is_v6, strict=True)]),
+        l4=by_tags(intake, l4_words),
+        ip_class=word0[16:],
+        ip_length=Mux(s.v6, word1[16:], word0[:16]),
+        protocol=Mux(s.v6, word1[8:16], word2[16:24]),
+        fragment_bits=word1[:14],
+        ip_checksum=word2[:16],
+    )
+
+
+def parse_l4(intake: Intake, registers: RegisterFile) -> None:
+    """Stages 1 to 3. Stage 4 has ``carries``: unfragmented TCP or UDP, whole and consistent."""
+    s = intake.stages[1]
+    ports, lengths, _, flags, sums = (_pick(intake, 1, s.l4, _L4_WORDS, n) for n in range(5))
+    s.has(is_udp=s.protocol == wire.UDP)
+    s.keep(
+        has_l4=s.is_ip & (s.is_udp | (s.protocol == wire.TCP)) & (s.v6 | ~s.fragment_bits.any()),
+        dscp=Mux(s.v6, s.ip_class[6:12], s.ip_class[2:8]),
+        source_port=ports[16:],
+        destination_port=ports[:16],
+        udp_length=lengths[16:],
+        l4_checksum=Mux(s.is_udp, lengths[:16], sums[16:]),
+        tcp_words=flags[28:],
+        payload=s.l4 + Mux(s.is_udp, 2, flags[28:]),
+        ip_bytes=s.ip_length + Mux(s.v6, 40, 0),
+        l4_bytes=s.ip_length - Mux(s.v6, 0, Cat(Const(0, 2), s.ip_class[8:12])),
+        # Sampled once, so that a write in mid-frame cannot split a frame between two settings.
+        enabled=registers["control", "enable"],
+        by_dscp=registers["marking", "mode"] == Mode.DSCP,
+        mode=registers["marking", "mode"],
+        int_dscp=registers["marking", "dscp"],
+        int_port=registers["marking", "udp_port"],
+    )
+    s += 1
+    s.keep(
+        payload_bytes=s.l4_bytes - Cat(Const(0, 2), Mux(s.is_udp, 2, s.tcp_words)),
+        l4_is_sound=Mux(s.is_udp, s.udp_length == s.l4_bytes, s.tcp_words >= 5),
+        has_checksum=~s.is_udp | s.l4_checksum.any(),
+        has_mark=Mux(
+            s.by_dscp, s.dscp == s.int_dscp, s.is_udp & (s.destination_port == s.int_port)
+        ),
+        ip_end=fit(s.ip_bytes + byte_offset(IP_WORD + s.tags), 17),
+    )
+    s += 1
+    is_whole = s.seen >= byte_offset(s.payload)
+    s.keep(carries=s.enabled & s.has_l4 & s.l4_is_sound & ~s.payload_bytes[-1] & is_whole)
+
+
+def parse_int(intake: Intake) -> None:
+    """Stages 2 to 4. Stage 4 has ``is_marked`` and ``is_int``, for headers that make sense."""
+    s = intake.stages[2]
+    shim, header, asked = (_pick(intake, 2, s.payload, _PAYLOAD_WORDS, n) for n in range(3))
+    s.keep(
+        kind=shim[28:],
+        next_protocol=shim[26:28],
+        shim_length=shim[16:24],
+        saved=shim[:16],
+        first_byte=header[24:],
+        hop_words=header[8:13],
+        hops=header[:8],
+        instructions=asked[16:],
+        top=fit(s.payload + 1 + wire.HEADER_WORDS, 6),
+    )
+    s += 1
+    s.keep(
+        is_mx=s.kind == wire.TYPE_MX,
+        header_is_whole=s.seen >= byte_offset(s.top),
+        stack_is_inside=s.payload_bytes[2:16] > s.shim_length,
+        header_is_sound=((s.kind == wire.TYPE_MD) | (s.kind == wire.TYPE_MX))
+        & Mux(s.by_dscp, s.next_protocol == 0, s.next_protocol.xor())
+        & (s.first_byte[4:] == wire.VERSION)
+        & (s.shim_length[2:].any() | s.shim_length[:2].all()),
+    )
+    s += 1
+    s.has(is_marked=s.carries & s.has_mark)
+    s.has(is_int=s.is_marked & s.header_is_whole & s.stack_is_inside & s.header_is_sound)

@@ -1,0 +1,173 @@
+"""The INT sink."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux
+from amaranth.lib import data, stream
+from amaranth.lib.wiring import Out
+
+from ...defs.int import wire
+from ...defs.int.registers import sink_registers
+from ...defs.int.settings import IntSettings
+from ...defs.int.wire import Mode
+from ..lib.registers import RegisterFile
+from . import fields
+from .buffers import Outlet
+from .checksum import NEGATIVE_ZERO, minus, total
+from .cutter import CUT_CYCLES, cut
+from .fields import in_bytes
+from .intake import Intake, wait_cycles
+from .lanes import Bus, byte_offset, fit
+from .overlay import Patch, overlay
+from .parser import parse_int, parse_ip, parse_l4
+from .replay import Replay
+from .role import Role, count
+from .stages import Stages
+from .survey import survey, survey_cycles
+from .taps import FRAME_NUMBER_BITS, MAX_TAPPED_BYTES, send_records, send_reports
+
+_CUE_AGE = 6
+_PLAN_AGE = 2
+_EDIT_AGE = 3
+"""One stage after the plan, which a wide bus keeps in block RAM with its slow output."""
+
+
+class IntSink(Role):
+    """Removes INT-MD and INT-MX, restores the packet, and hands the telemetry on.
+
+    Interface: frames go from ``s_axis`` to ``m_axis``; ``length_change`` is minus the bytes
+    removed, on every beat. ``m_axis_records`` carries each packet's shim, header and stack, and
+    ``m_axis_reports`` a Telemetry Report v2.0 frame. Either drops when stalled, and neither holds
+    up traffic. The ``hop_*`` inputs are sampled with a frame's first beat.
+    Latency: ``latency`` cycles for a frame without INT. One with INT also waits for the end of its
+    stack, as the checksum comes first and depends on all of it.
+    Throughput: one input beat a cycle, whatever the frame sizes.
+    """
+
+    m_axis_records: stream.Interface
+    m_axis_reports: stream.Interface
+
+    def __init__(self, settings: IntSettings) -> None:
+        size = settings.width // 8
+        hop = data.StructLayout({name: wire.FIELD_BITS[name] for name in wire.SINK_FIELDS})
+        taps = {
+            "m_axis_records": Out(stream.Signature(Bus(size, FRAME_NUMBER_BITS).layout)),
+            "m_axis_reports": Out(stream.Signature(Bus(size).layout)),
+        }
+        super().__init__(settings, sink_registers(settings), hop, taps)
+        first_pass = wait_cycles(self.bus, _CUE_AGE) + _PLAN_AGE + survey_cycles(self.bus) + 1
+        self.latency = first_pass + _EDIT_AGE + CUT_CYCLES + 1
+
+    def elaborate(self, platform: Any) -> Module:
+        m, bus = Module(), self.bus
+        registers = self.add_registers(m)
+        intake = Intake(m, bus, self.s_axis, _CUE_AGE)
+        intake.replay.put_plan(intake.starts, "hop", **{n: self.hop[n] for n in wire.SINK_FIELDS})
+        parse_ip(intake)
+        parse_l4(intake, registers)
+        parse_int(intake)
+        _plan(intake)
+
+        backlog = bus.beats(MAX_TAPPED_BYTES) + survey_cycles(bus) + 2
+        second = Replay(m, bus, "surveyed", backlog=backlog, reserve=_PLAN_AGE)
+        s = intake.replay.play(second.room)[_PLAN_AGE]
+        second.put_beats(s.valid, s.data, s.side)
+        second.put_marks(s.valid, s.last, s.count)
+        second.put_plan(s.valid & s.first, **{key: s.plan[key] for key, _ in s.plan.shape()})
+        second.put_plan(s.valid & s.first, "hop", **{n: s.hop[n] for n in wire.SINK_FIELDS})
+        s = survey(s, bus)
+        second.put_cue(s.concludes, strips=s.strips, checksum=s.checksum, reported=s.reported)
+
+        outlet = Outlet(m, bus, self.m_axis, _EDIT_AGE + CUT_CYCLES, "leaving", self.length_change)
+        stages = second.play(outlet.room)
+        self._strip(stages, outlet, registers)
+        send_records(stages[_EDIT_AGE], bus, registers, self.m_axis_records)
+        send_reports(stages[_EDIT_AGE], bus, registers, self.m_axis_reports)
+        is_short = second.ends_short(stages[2].plan.ip_end)
+        count(m, registers, is_short, short=stages[3].cue.strips)
+        return m
+
+    def _strip(self, stages: Stages, outlet: Outlet, registers: RegisterFile) -> None:
+        s = stages[_EDIT_AGE]
+        plan, strips = s.plan, s.cue.strips
+        s.has(delivers=~(strips & plan.discards))
+        count(
+            s.m,
+            registers,
+            s.valid & s.first,
+            frames=1,
+            other=~plan.is_marked,
+            malformed=plan.is_marked & ~strips,
+            stripped=strips & s.delivers,
+            discarded=~s.delivers,
+        )
+        l4 = [
+            Patch(strips & plan.sets_port, plan.l4, 0, plan.port, byte=2),
+            Patch(strips & plan.sets_length, plan.l4, 1, plan.udp_length),
+            *fields.checksum_patches(
+                plan.l4, plan.is_udp, strips & plan.sets_checksum, s.cue.checksum
+            ),
+        ]
+        groups = [fields.ip_patches(plan.ip, strips), l4]
+        words = Mux(strips, plan.words, 0)
+        s.keep(change=fit(-in_bytes(words), len(self.length_change)))
+        (s + 1).keep(restored=overlay(s, self.bus, groups, (s + 1).data))
+        cut(
+            s,
+            self.bus,
+            outlet,
+            valid=s.valid & s.delivers,
+            start=Mux(strips, byte_offset(plan.start), 0),
+            stop=Mux(strips, byte_offset(plan.stop), 0),
+            words=words,
+            lanes=(s + 2).restored,
+            side=Cat((s + 2).side, (s + 2).change),
+        )
+
+
+def _plan(intake: Intake) -> None:
+    stages = intake.stages
+    s = stages[3]
+    s.has(unwraps=s.next_protocol == Mode.UDP_ENCAP, sets_port=s.next_protocol == Mode.UDP_PORT)
+    s.keep(
+        start=Mux(s.unwraps, s.l4, s.payload),
+        words=s.shim_length + Mux(s.unwraps, 3, 1),
+        stop=fit(s.payload + s.shim_length + 1, 9),
+    )
+    s = stages[4]
+    dscp = Mux(s.by_dscp, s.saved[2:8], s.dscp)
+    protocol = Mux(s.unwraps, s.saved[:8], s.protocol)
+    fields.plan_ip(s, s.words, shrink=True, dscp=dscp, protocol=protocol)
+    lengths = Mux(s.is_udp, in_bytes(s.words) << 1, in_bytes(s.words))
+    inner_words = Mux(s.unwraps, wire.REPORT_INNER_L4_BYTES // 4, 0)
+    s.keep(
+        header_sum=total([minus(s.l4_checksum), minus(lengths), NEGATIVE_ZERO]),
+        port_sum=Mux(s.sets_port, total([minus(s.destination_port), s.saved]), 0),
+        new_udp_length=fit(s.udp_length - in_bytes(s.words), 16),
+        last_reported=Mux(s.is_int, fit(s.stop + inner_words, 9), 0),
+    )
+    s = stages[5]
+    s.keep(seed=s.header_sum + s.port_sum)
+    intake.replay.put_cue(stages[_CUE_AGE].valid)
+    s = stages[_CUE_AGE + 1]
+    intake.replay.put_plan(
+        s.valid,
+        is_marked=s.is_marked,
+        is_int=s.is_int,
+        discards=(s.first_byte & wire.FLAG_DISCARD).any(),
+        shim=s.payload,
+        start=s.start,
+        stop=s.stop,
+        words=s.words,
+        last_reported=s.last_reported,
+        seed=s.seed,
+        ip=s.new_ip,
+        ip_end=s.ip_end,
+        l4=s.l4,
+        is_udp=s.is_udp,
+        sets_port=s.sets_port,
+        port=s.saved,
+        sets_length=s.is_udp & ~s.unwraps,
+        udp_length=s.new_udp_length,
+        sets_checksum=s.has_checksum & ~s.unwraps,
+    )

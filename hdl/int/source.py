@@ -1,0 +1,208 @@
+"""The INT source."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux
+
+from ...defs.int import wire
+from ...defs.int.registers import source_registers
+from ...defs.int.settings import IntSettings
+from ...defs.int.wire import Mode
+from ..lib.registers import RegisterFile
+from . import fields
+from .checksum import NEGATIVE_ZERO, finish, fold, halves, minus, total
+from .fields import HOP_LAYOUT, POSITION_BITS, asked, in_bytes
+from .inserter import insert, latency
+from .intake import Intake
+from .lanes import byte_offset, fit
+from .overlay import Group, Patch
+from .parser import parse_ip, parse_l4
+from .role import Role, count
+from .stages import Stage, Stages
+from .watch import sample, watch
+
+_CUE_AGE = 7
+_INT_WORDS = 1 + wire.HEADER_WORDS
+_UDP_WORDS = 2
+
+
+class IntSource(Role):
+    """Adds a shim, an INT-MD header and this hop's record to selected TCP and UDP packets.
+
+    Interface: frames go from ``s_axis`` to ``m_axis``. The ``hop_*`` inputs are sampled with a
+    frame's first beat. ``length_change`` gives the bytes added, on every beat of ``m_axis``.
+    Latency: ``latency`` cycles for every frame, 13 at 512 bits. It cuts through.
+    Throughput: one output beat a cycle, whatever the frame sizes.
+    """
+
+    def __init__(self, settings: IntSettings) -> None:
+        super().__init__(settings, source_registers(settings), HOP_LAYOUT)
+        self.latency = latency(self.bus, _CUE_AGE)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        registers = self.add_registers(m)
+        intake = Intake(m, self.bus, self.s_axis, _CUE_AGE)
+        fields.sample_hop(m, intake, self.hop, registers["node_id"])
+        parse_ip(intake)
+        parse_l4(intake, registers)
+        watch(intake, registers, self.settings.watch_entries)
+        stages = intake.stages
+        _measure(stages, registers)
+        _decide(stages, registers)
+        _compose(stages[5], registers)
+        _sum(stages)
+        fields.place_record(stages[5], stages[5].instructions, stages[6].top)
+        _plan(intake, stages[_CUE_AGE + 1])
+        insert(m, self.bus, intake, stages[_CUE_AGE], _patches, self.m_axis, self.length_change)
+        replay = intake.replay
+        count(m, registers, replay.ends_short(replay.stages[2].plan.ip_end), short=1)
+        return m
+
+
+def _measure(stages: Stages, registers: RegisterFile) -> None:
+    stages[0].keep(instructions=registers["instructions"])
+    stages[1].keep(hop_words=fields.words_before(stages[1].instructions, 16))
+    s = stages[2]
+    s.has(wraps=s.mode[1])
+    s.has(header_words=Mux(s.wraps, _UDP_WORDS + _INT_WORDS, _INT_WORDS))
+    is_ptp = s.is_udp & Cat(s.destination_port == port for port in wire.PTP_PORTS).any()
+    has_few_words = ~s.is_udp & (s.tcp_words < 5)
+    s.keep(
+        headroom=registers["mtu"] - s.ip_bytes,
+        all_words=fit(s.header_words + s.hop_words, 5),
+        suits_mode=~is_ptp & (s.is_udp | (s.mode != Mode.UDP_PORT)),
+        headers_end=Mux(s.has_l4, Mux(has_few_words, s.l4 + 5, s.payload), s.l4),
+        start=Mux(s.wraps, s.l4, s.payload),
+        hops=registers["hops"],
+    )
+    s = stages[3]
+    s.keep(
+        is_whole=s.enabled & s.is_ip & (s.seen >= byte_offset(s.headers_end)),
+        headers_fit=~s.headroom[-1] & (s.headroom[2:16] >= s.header_words),
+        record_fits=s.headroom[2:16] >= s.all_words,
+        has_hops=s.hops.any(),
+        top=fit(s.start + s.header_words, 6),
+    )
+
+
+def _decide(stages: Stages, registers: RegisterFile) -> None:
+    s = stages[4]
+    # A foreign port cannot be re-marked, but a sink restores it from the shim.
+    must_carry = s.carries & s.has_mark & ~s.by_dscp
+    s.has(is_eligible=s.carries & s.suits_mode | must_carry)
+    is_due = sample(s, s.valid & s.is_eligible & s.is_watched, registers["sample_every"])
+    s.has(is_chosen=s.is_eligible & s.is_watched & is_due | must_carry)
+    s.has(inserts=s.is_chosen & s.headers_fit)
+    s.has(pushes=s.inserts & s.has_hops & s.record_fits)
+    s.keep(
+        words=Mux(s.pushes, s.all_words, Mux(s.inserts, s.header_words, 0)),
+        is_foreign=s.has_mark & Mux(s.by_dscp, s.is_whole, s.carries),
+    )
+    s = stages[5]
+    s.has(is_over_mtu=s.inserts & s.has_hops & ~s.pushes)
+    count(
+        s.m,
+        registers,
+        s.valid,
+        frames=1,
+        other=~s.is_eligible,
+        unselected=s.is_eligible & ~s.is_chosen,
+        no_room=s.is_chosen & ~s.inserts,
+        pushed=s.pushes,
+        exhausted=s.inserts & ~s.has_hops,
+        over_mtu=s.is_over_mtu,
+        foreign=s.is_foreign,
+    )
+
+
+def _compose(s: Stage, registers: RegisterFile) -> None:
+    dscp = Mux(s.by_dscp, Mux(s.inserts, s.int_dscp, registers["foreign_dscp"]), s.dscp)
+    fields.plan_ip(s, s.words, dscp=dscp, protocol=Mux(s.wraps, wire.UDP, s.protocol))
+    saved = Mux(s.by_dscp, in_bytes(s.dscp), Mux(s.wraps, s.protocol, s.destination_port))
+    length = fit(Mux(s.pushes, s.hop_words + wire.HEADER_WORDS, wire.HEADER_WORDS), 8)
+    first_byte = fit(wire.VERSION << 4 | Mux(s.is_over_mtu, wire.FLAG_MTU, 0), 8)
+    # RFC 8200 wants a checksum in the new UDP header; over IPv4 the INT spec advises none.
+    is_summed = s.inserts & s.has_checksum & (s.v6 | ~s.wraps)
+    s.keep(
+        shim=Cat(saved, length, Const(0, 2), s.mode, Const(wire.TYPE_MD, 4)),
+        header=Cat(fit(s.hops - s.pushes, 8), fit(s.hop_words, 16), first_byte),
+        recorded=Mux(s.pushes, s.instructions, 0),
+        new_udp_length=fit(s.l4_bytes + in_bytes(s.words), 16),
+        leaves_as_udp=s.is_udp | s.wraps,
+        is_summed=is_summed,
+        is_neutral=is_summed & s.pushes & ~s.wraps & asked(s.instructions, wire.COMPLEMENT_BIT),
+    )
+
+
+def _sum(stages: Stages) -> None:
+    """A new UDP header's checksum follows from the inner one without reading the payload.
+
+    The inner segment sums to minus its pseudo-header, so the addresses cancel.
+    """
+    s = stages[5]
+    growth = in_bytes(s.words)
+    lengths = Mux(s.is_udp | s.wraps, growth << 1, growth)
+    new_port = Mux(s.by_dscp, 0, s.int_port)
+    old_port = Mux(s.by_dscp, 0, Mux(s.wraps, s.source_port, minus(s.destination_port)))
+    wrapping = Mux(s.wraps, s.l4_bytes[:16], 0)
+    s.keep(
+        l4_sum=total([lengths, new_port, old_port]),
+        fixed_sum=total([wrapping, s.instructions, Mux(s.wraps, wire.UDP, NEGATIVE_ZERO)]),
+    )
+    s = stages[6]
+    old = Mux(s.wraps, minus(s.protocol), Mux(s.is_neutral, 0, minus(s.l4_checksum)))
+    s.keep(
+        int_sum=total([*halves(s.shim), *halves(s.header)]),
+        outer_sum=total([s.l4_sum, s.fixed_sum, old]),
+    )
+    terms = fields.record_sums(stages[5], stages[5].instructions)
+    s.keep(record_sum=Mux(s.pushes, total(terms), 0))
+    s = stages[7]
+    s.keep(folded=fold(total([s.int_sum, s.outer_sum, s.record_sum])))
+
+
+def _plan(intake: Intake, s: Stage) -> None:
+    checksum = finish(s.folded, s.leaves_as_udp & ~s.is_neutral)
+    intake.replay.put_plan(
+        s.valid,
+        start=s.start,
+        stop=fit(s.start + s.words, POSITION_BITS),
+        top=s.top,
+        inserts=s.inserts,
+        wraps=s.inserts & s.wraps,
+        sets_port=s.inserts & ~s.by_dscp,
+        sets_ip=s.inserts | s.is_foreign & s.by_dscp,
+        ip=s.new_ip,
+        ip_end=Mux(s.inserts, s.ip_end, 0),
+        l4=s.l4,
+        is_udp=s.leaves_as_udp,
+        source_port=s.source_port,
+        int_port=s.int_port,
+        udp_length=s.new_udp_length,
+        checksum=Mux(s.is_summed, checksum, 0),
+        sets_checksum=s.inserts & ~s.is_neutral,
+        is_neutral=s.is_neutral,
+        shim=s.shim,
+        header=s.header,
+        instructions=s.instructions,
+        recorded=s.recorded,
+        places=s.places,
+    )
+
+
+def _patches(s: Stage) -> list[Group]:
+    plan = s.plan
+    headers = [plan.shim, plan.header, Cat(Const(0, 16), plan.instructions), Const(0, 32)]
+    return [
+        fields.ip_patches(plan.ip, plan.sets_ip),
+        [
+            Patch(plan.wraps, plan.l4, 0, plan.source_port),
+            Patch(plan.sets_port, plan.l4, 0, plan.int_port, byte=2),
+            Patch(plan.inserts & plan.is_udp, plan.l4, 1, plan.udp_length),
+            *fields.checksum_patches(plan.l4, plan.is_udp, plan.sets_checksum, plan.checksum),
+        ],
+        [Patch(plan.inserts, plan.top, n - len(headers), word) for n, word in enumerate(headers)],
+        fields.complement_patch(plan),
+        *fields.record_patches(s.hop, plan.places, plan.recorded),
+    ]

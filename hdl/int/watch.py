@@ -1,0 +1,65 @@
+"""The source's watch list and sampling."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Mux, Signal, Value
+
+from ...defs.int.settings import SAMPLE_BITS
+from ..lib.logic import registered
+from ..lib.registers import RegisterFile
+from .intake import Intake
+from .lanes import lowest
+from .parser import ip_word
+from .stages import Stage
+
+_ADDRESS_BITS = 128
+# The first word of each address in an IPv4 and in an IPv6 header.
+_ADDRESS_WORDS = {"source": (3, 2), "destination": (4, 6)}
+
+
+def watch(intake: Intake, registers: RegisterFile, entries: int) -> None:
+    """Stage 4 has ``is_watched``."""
+    stages = intake.stages
+    words = {offset: ip_word(intake, offset) for offset in range(2, 10)}
+    for side, (v4, v6) in _ADDRESS_WORDS.items():
+        first = Mux(stages[0].v6, words[v6], words[v4])
+        stages[0].keep(**{side: Cat(words[v6 + 3], words[v6 + 2], words[v6 + 1], first)})
+    matches = [_matches(intake, registers, f"watch{entry}") for entry in range(entries)]
+    in_use = Cat(
+        registers[f"watch{entry}_match", version]
+        for entry in range(entries)
+        for version in ("ipv4", "ipv6")
+    )
+    stages[3].keep(is_watched=Cat(matches).any() | ~in_use.any())
+
+
+def _matches(intake: Intake, registers: RegisterFile, entry: str) -> Value:
+    """In stage 3."""
+    m, stages = intake.stages.m, intake.stages
+
+    def takes(kind: str) -> Value:
+        return registers[f"{entry}_match", kind]
+
+    s, tests = stages[2], []
+    tests.append(
+        Mux(s.v6, takes("ipv6"), takes("ipv4")) & Mux(s.is_udp, takes("udp"), takes("tcp"))
+    )
+    for side in _ADDRESS_WORDS:
+        ignored = registered(m, _ADDRESS_BITS - takes(f"{side}_bits"), "ignored", reset=False)
+        mask = registered(m, ~lowest(ignored[:8], _ADDRESS_BITS), f"{entry}_mask", reset=False)
+        wrong = (stages[1][side] ^ registers[f"{entry}_{side}"]) & mask
+        by_word = Cat(wrong[low : low + 32].any() for low in range(0, _ADDRESS_BITS, 32))
+        tests.append(~stages[1].delay(by_word, f"{entry}_{side}_differs").any())
+        port, ports = s[f"{side}_port"], f"{entry}_{side}_ports"
+        tests += [port >= registers[ports, "low"], port <= registers[ports, "high"]]
+    return s.delay(Cat(tests), f"{entry}_tests").all()
+
+
+def sample(s: Stage, counts: Any, every: Value) -> Value:
+    """Whether this packet's turn has come. ``counts`` moves on to the next turn."""
+    turn = Signal(SAMPLE_BITS, init=1)
+    is_due = Signal(init=1)
+    with s.m.If(counts):
+        wraps = turn >= every
+        s.m.d.sync += [turn.eq(Mux(wraps, Const(1), turn + 1)), is_due.eq(wraps)]
+    return is_due

@@ -1,0 +1,107 @@
+"""The INT source."""
+
+import ipaddress
+import struct
+
+from ....defs.int import wire
+from ....defs.int.settings import IntSettings
+from ....defs.int.watch import Network, WatchRule
+from ....defs.int.wire import Hop, Mode
+from .packet import Packet, Result
+from .stack import HEADERS_BYTES, Header, is_marked, pack_record
+
+_UDP_BYTES = 8
+
+
+class Source:
+    def __init__(self, settings: IntSettings) -> None:
+        self.settings = settings
+        self._rules = settings.watch_rules
+        self._hop_words = wire.record_words(settings.instructions)
+        self._watched = 0
+
+    def process(self, frame: bytes, hop: Hop) -> Result:
+        settings, mode = self.settings, self.settings.marking
+        packet = Packet.find(frame)
+        if packet is None or packet.is_cut:
+            return Result(frame, ("other",))
+        by_dscp = mode is Mode.DSCP
+        is_foreign = (by_dscp or packet.can_carry_int) and is_marked(packet, settings, mode)
+        # A foreign port cannot be re-marked, but a sink restores it from the shim.
+        must_carry = is_foreign and not by_dscp
+        foreign = ("foreign",) if is_foreign else ()
+
+        room = settings.mtu - (packet.end - packet.ip) - HEADERS_BYTES
+        room -= _UDP_BYTES if mode is Mode.UDP_ENCAP else 0
+        if not (must_carry or self._is_eligible(packet)):
+            outcome = "other"
+        elif not (self._samples(packet) or must_carry):
+            outcome = "unselected"
+        elif room < 0:
+            outcome = "no_room"
+        else:
+            counted = self._instrument(packet, hop, room), *packet.shortfall, *foreign
+            return Result(bytes(packet.data), counted)
+        if is_foreign and by_dscp:
+            packet.edit_ip(dscp=settings.foreign_dscp)
+        return Result(bytes(packet.data), (outcome, *foreign))
+
+    def _is_eligible(self, packet: Packet) -> bool:
+        if not packet.can_carry_int:
+            return False
+        if packet.protocol == wire.UDP:
+            return packet.ports[1] not in wire.PTP_PORTS
+        return self.settings.marking is not Mode.UDP_PORT
+
+    def _samples(self, packet: Packet) -> bool:
+        if self._rules and not any(_matches(rule, packet) for rule in self._rules):
+            return False
+        self._watched += 1
+        return (self._watched - 1) % self.settings.sample_every == 0
+
+    def _instrument(self, packet: Packet, hop: Hop, room: int) -> str:
+        settings, mode = self.settings, self.settings.marking
+        record = pack_record(settings.instructions, self._hop_words, settings.node_id, hop)
+        outcome = (
+            "exhausted" if not settings.hops else "over_mtu" if len(record) > room else "pushed"
+        )
+        record = record if outcome == "pushed" else b""
+        header = Header(
+            kind=wire.TYPE_MD,
+            next_protocol=mode,
+            length=wire.HEADER_WORDS + len(record) // 4,
+            saved=(packet.dscp << 2, packet.ports[1], packet.protocol)[mode],
+            version=wire.VERSION,
+            flags=wire.FLAG_MTU if outcome == "over_mtu" else 0,
+            hop_words=self._hop_words,
+            hops=settings.hops - bool(record),
+            instructions=settings.instructions,
+        )
+        content, before, at = header.pack() + record, packet.l4_sum(), packet.payload
+        if mode is Mode.UDP_ENCAP:
+            grow = _UDP_BYTES + len(content)
+            length = packet.end - packet.l4 + grow
+            udp = struct.pack(">HHHH", packet.ports[0], settings.udp_port, length, 0)
+            packet.data[packet.l4 : packet.l4] = udp + content
+            packet.edit_ip(grow=grow, protocol=wire.UDP)
+            packet.restore_l4_sum(before if packet.version == 6 else None)
+            return outcome
+        packet.splice(at, at, content, settings.dscp if mode is Mode.DSCP else None)
+        if mode is Mode.UDP_PORT:
+            packet.put(packet.l4 + 2, settings.udp_port)
+        is_neutral = record and wire.asks_for(settings.instructions, wire.COMPLEMENT_BIT)
+        packet.restore_l4_sum(before, at + len(content) - 4 if is_neutral else None)
+        return outcome
+
+
+def _matches(rule: WatchRule, packet: Packet) -> bool:
+    def within(network: Network | None, address: bytes) -> bool:
+        return network is None or ipaddress.ip_address(address) in network
+
+    ranges = rule.source_ports, rule.destination_ports
+    return (
+        packet.version in rule.versions
+        and packet.protocol in rule.protocols
+        and all(map(within, (rule.source, rule.destination), packet.addresses))
+        and all(low <= port <= high for port, (low, high) in zip(packet.ports, ranges, strict=True))
+    )

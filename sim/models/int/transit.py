@@ -1,0 +1,48 @@
+"""An INT transit hop."""
+
+from ....defs.int import wire
+from ....defs.int.settings import IntSettings
+from ....defs.int.wire import Hop
+from .packet import Result
+from .stack import HEADERS_BYTES, find_header, find_marked, pack_record
+
+# Offsets from the shim.
+_LENGTH, _FLAGS, _HOPS = 1, 4, 7
+
+
+class Transit:
+    def __init__(self, settings: IntSettings) -> None:
+        self.settings = settings
+
+    def process(self, frame: bytes, hop: Hop) -> Result:
+        settings = self.settings
+        packet = find_marked(frame, settings, settings.marking)
+        if packet is None:
+            return Result(frame, ("other",))
+        header = find_header(packet, settings.marking)
+        if header and header.kind == wire.TYPE_MX:
+            return Result(frame, ("mx",))
+        if not header or header.hop_words < max(wire.record_words(header.instructions), 1):
+            return Result(frame, ("malformed",))
+
+        shim, before, complement = packet.payload, packet.l4_sum(), None
+        record = pack_record(header.instructions, header.hop_words, settings.node_id, hop)
+        if header.hops == 0:
+            outcome = "exhausted"
+            packet.data[shim + _FLAGS] |= wire.FLAG_EXHAUSTED
+        elif (
+            packet.end - packet.ip + len(record) > settings.mtu
+            or header.length + header.hop_words > wire.MAX_SHIM_LENGTH
+        ):
+            outcome = "over_mtu"
+            packet.data[shim + _FLAGS] |= wire.FLAG_MTU
+        else:
+            outcome = "pushed"
+            packet.data[shim + _LENGTH] += header.hop_words
+            packet.data[shim + _HOPS] -= 1
+            top = shim + HEADERS_BYTES
+            packet.splice(top, top, record)
+            if wire.asks_for(header.instructions, wire.COMPLEMENT_BIT):
+                complement = top + len(record) - 4
+        packet.restore_l4_sum(before, complement)
+        return Result(bytes(packet.data), (outcome, *packet.shortfall))

@@ -1,0 +1,111 @@
+"""Whole frames through the AXI-Stream ports of a compiled core."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ...defs.errors import DeviceError
+from .pump import Transfers, pump
+from .simulation import Simulation
+
+
+@dataclass(frozen=True)
+class Frames:
+    """What crossed one port. ``first`` and ``last`` give each frame's rows in ``beats``."""
+
+    data: list[bytes]
+    beats: Transfers
+    first: NDArray[np.intp]
+    last: NDArray[np.intp]
+
+    @property
+    def idle_cycles(self) -> int:
+        """Cycles without a transfer, from the first beat to the last."""
+        cycles = self.beats.cycles
+        return int(cycles[-1] - cycles[0]) + 1 - len(cycles)
+
+    @property
+    def gap_cycles(self) -> int:
+        """Cycles without a transfer inside frames."""
+        cycles = self.beats.cycles.astype(np.int64)
+        return int((cycles[self.last] - cycles[self.first] - (self.last - self.first)).sum())
+
+
+def attach(sim: Simulation, stream: str, ports: Sequence[str]) -> None:
+    """Treat plain ``ports`` as further fields of ``stream``, under their own names."""
+    regrouped = tuple(
+        dataclasses.replace(port, group=stream) if port.name in ports else port
+        for port in sim.design.ports
+    )
+    sim.design = dataclasses.replace(sim.design, ports=regrouped)
+
+
+def to_beats(
+    frames: Sequence[bytes], bus_bytes: int, per_frame: Mapping[str, ArrayLike] | None = None
+) -> dict[str, NDArray[Any]]:
+    """Fields for ``pump``. Dead lanes hold junk; ``per_frame`` values repeat on every beat."""
+    lengths = np.fromiter(map(len, frames), np.int64, len(frames))
+    counts = np.maximum(-(-lengths // bus_bytes), 1)
+    last = np.cumsum(counts) - 1
+    filled = np.full(last[-1] + 1, bus_bytes)
+    filled[last] = lengths - (counts - 1) * bus_bytes
+    keep = np.arange(bus_bytes) < filled[:, None]
+    data = np.random.default_rng(len(keep)).bit_generator.random_raw(keep.size // 8)
+    data.view(np.uint8)[keep.ravel()] = np.frombuffer(b"".join(frames), np.uint8)
+    packed = np.zeros((len(keep), max(bus_bytes // 8, 8)), np.uint8)
+    packed[:, : bus_bytes // 8] = np.packbits(keep, axis=1, bitorder="little")
+    is_last = np.zeros(len(keep), np.uint64)
+    is_last[last] = 1
+    repeated = {
+        name: np.repeat(np.asarray(values, np.uint64), counts, axis=0)
+        for name, values in (per_frame or {}).items()
+    }
+    beats = {"tdata": data.reshape(len(keep), -1), "tkeep": packed.view(np.uint64)}
+    return beats | {"tlast": is_last} | repeated
+
+
+def from_beats(beats: Transfers, bus_bytes: int, name: str = "the stream") -> Frames:
+    """Refuses beats that break the convention: ``tkeep`` packed low, and full but on the last."""
+
+    def as_bytes(field: str) -> NDArray[np.uint8]:
+        return np.ascontiguousarray(beats[field]).view(np.uint8).reshape(len(beats), -1)
+
+    last = np.flatnonzero(beats["tlast"])
+    if not len(beats):
+        return Frames([], beats, last, last)
+    keep = np.unpackbits(as_bytes("tkeep"), axis=1, count=bus_bytes, bitorder="little").view(bool)
+    filled = keep.sum(axis=1)
+    is_packed = (keep == (np.arange(bus_bytes) < filled[:, None])).all(axis=1)
+    wrong = np.flatnonzero(~is_packed | (filled < bus_bytes) & (beats["tlast"] == 0))
+    if len(wrong):
+        raise DeviceError(f"{name} has a hole in tkeep in cycle {beats.cycles[wrong[0]]}")
+    if not beats["tlast"][-1]:
+        raise DeviceError(f"{name} stopped inside a frame in cycle {beats.cycles[-1]}")
+    first = np.concatenate([[0], last[:-1] + 1])
+    stream = as_bytes("tdata").tobytes()
+    bounds = zip(
+        (first * bus_bytes).tolist(), (last * bus_bytes + filled[last]).tolist(), strict=True
+    )
+    return Frames([stream[start:stop] for start, stop in bounds], beats, first, last)
+
+
+def pump_frames(
+    sim: Simulation,
+    source: str,
+    frames: Sequence[bytes],
+    sinks: Sequence[str],
+    per_frame: Mapping[str, ArrayLike] | None = None,
+    **options: Any,
+) -> dict[str, Frames]:
+    """Offer one or more frames; return those of every port named. ``options`` are ``pump``'s."""
+
+    def bus_bytes(port: str) -> int:
+        return sim.widths[f"{port}_tkeep"]
+
+    offered = to_beats(frames, bus_bytes(source), per_frame)
+    moved = pump(sim, {source: offered}, sinks, **options)
+    return {port: from_beats(beats, bus_bytes(port), port) for port, beats in moved.items()}

@@ -1,0 +1,131 @@
+"""A capture through one INT role."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from ....defs.errors import InputError
+from ....defs.int.registers import BYPASSES
+from ....defs.int.settings import HopSettings, IntSettings
+from ....files.atomic import atomic_file
+from ....files.captures import Packet, PcapWriter, open_capture
+from ...models.int.report import unpack_report
+from ..engine import Engine
+from .engines import (
+    BATCH_FRAMES,
+    REPORTING_LOAD,
+    ModelRole,
+    Output,
+    RtlRole,
+    counter_differences,
+    differences,
+)
+
+_BATCH_BYTES = 1 << 22
+
+
+def run_capture(
+    role: str,
+    source: Path,
+    destination: Path,
+    settings: IntSettings,
+    hop: HopSettings,
+    engine: Engine,
+    *,
+    reports: Path | None = None,
+    warn: Callable[[str], None] = lambda message: None,
+    progress: Callable[[float, float], None] = lambda done, total: None,
+) -> dict[str, Any]:
+    """Frames keep their captured times. Those that the capture cut short go around the core."""
+    engine.refuse_float(f"int {role}")
+    if reports and reports.resolve() in (source.resolve(), destination.resolve()):
+        raise InputError(f"--reports {reports} would overwrite a capture: name another file")
+    packets = cut_short = mismatches = 0
+    with ExitStack() as stack:
+        capture = stack.enter_context(open_capture(source))
+        writer = PcapWriter(stack.enter_context(atomic_file(destination)))
+        reporter = reports and PcapWriter(stack.enter_context(atomic_file(reports)))
+        engines = _Engines(role, settings, engine, reports=bool(reports))
+        for batch in _batches(capture):
+            whole = [packet for packet in batch if _is_whole(packet)]
+            output, problems = engines.run(whole, hop)
+            if problems and not mismatches:
+                warn(f"first mismatch, counting from packet {packets + 1}: {problems[0]}")
+            _write(writer, batch, output)
+            if reporter:
+                _write_reports(reporter, output)
+            packets += len(batch)
+            cut_short += len(batch) - len(whole)
+            mismatches += len(problems)
+            progress(capture.bytes_read, capture.total_bytes or 0)
+        counters, problems = engines.counters()
+    for problem in [] if mismatches else problems:
+        warn(problem)
+    if cut_short:
+        warn(f"{cut_short} of {packets} packets were cut short by the capture, and pass unchanged")
+    result = {
+        "packets": packets,
+        "bypassed": cut_short + sum(counters.get(name, 0) for name in BYPASSES),
+        "cut_short": cut_short,
+        **{name: value for name, value in counters.items() if name != "frames"},
+    }
+    return result | ({"mismatches": mismatches + len(problems)} if engine is Engine.BOTH else {})
+
+
+class _Engines:
+    """The RTL, the model or both. The RTL's output is the one that counts."""
+
+    def __init__(self, role: str, settings: IntSettings, engine: Engine, *, reports: bool) -> None:
+        self._rtl = RtlRole(role, settings, reports=reports) if engine.runs_rtl else None
+        self._model = ModelRole(role, settings, reports=reports)
+        self._is_compared = engine is Engine.BOTH
+        self._load = REPORTING_LOAD if reports else 1.0
+
+    def run(self, packets: list[Packet], hop: HopSettings) -> tuple[Output, list[str]]:
+        frames, hops = [p.data for p in packets], [hop.hop(p.time_ns) for p in packets]
+        if self._rtl is None or not packets:
+            return self._model.run(frames, hops), []
+        found = self._rtl.run(frames, hops, offer_chance=self._load)
+        if not self._is_compared:
+            return found, []
+        return found, list(differences(found, self._model.run(frames, hops)))
+
+    def counters(self) -> tuple[dict[str, int], list[str]]:
+        found = (self._rtl or self._model).counters()
+        return found, counter_differences(
+            found, self._model.counters()
+        ) if self._is_compared else []
+
+
+def _is_whole(packet: Packet) -> bool:
+    return len(packet.data) >= max(packet.length, 1)
+
+
+def _batches(packets: Iterable[Packet]) -> Iterator[list[Packet]]:
+    batch, size = [], 0
+    for packet in packets:
+        batch.append(packet)
+        size += len(packet.data)
+        if len(batch) == BATCH_FRAMES or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _write(writer: PcapWriter, batch: list[Packet], output: Output) -> None:
+    frames, discarded, index = iter(output.frames), set(output.discarded), 0
+    for packet in batch:
+        if not _is_whole(packet):
+            writer.write(*packet)
+            continue
+        if index not in discarded and (frame := next(frames, None)):
+            writer.write(packet.time_ns, frame)
+        index += 1
+
+
+def _write_reports(writer: PcapWriter, output: Output) -> None:
+    for frame in output.reports:
+        report = unpack_report(frame)
+        writer.write(report.own.get("ingress_time") or 0 if report else 0, frame)

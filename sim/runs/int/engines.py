@@ -1,0 +1,134 @@
+"""One INT role behind one interface, as generated Verilog or as golden model."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+from ....defs.int.registers import REGISTERS
+from ....defs.int.settings import IntSettings
+from ....defs.int.wire import FLAG_DISCARD, Hop
+from ....defs.registers import Access
+from ....host.int import IntDriver
+from ...models.int import MODELS
+from ...models.int.stack import Header
+
+if TYPE_CHECKING:
+    from ...rtl.axis import Frames
+
+BATCH_FRAMES = 4096
+"""A good size for one ``run``; it must stay below the 65,536 at which stack numbers wrap."""
+REPORTING_LOAD = 0.2
+"""A report can be three times as long as its frame. At this ``offer_chance`` none is dropped."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What left a role's ports, in order."""
+
+    frames: list[bytes]
+    records: list[bytes]
+    reports: list[bytes]
+    discarded: list[int]
+    """The places, in the batch, of the frames that were dropped for their D flag."""
+
+
+class ModelRole:
+    def __init__(self, role: str, settings: IntSettings, *, reports: bool = True) -> None:
+        self._model = MODELS[role](settings)
+        self._reports = reports
+        self._names = [r.name for r in REGISTERS[role](settings) if r.access is Access.COUNTER]
+        self._counted = Counter[str]()
+
+    def run(self, frames: Sequence[bytes], hops: Sequence[Hop]) -> Output:
+        results = list(map(self._model.process, frames, hops))
+        self._counted.update(name for result in results for name in ("frames", *result.counted))
+        if not self._reports:
+            del self._counted["reports"]
+        return Output(
+            [result.frame for result in results if result.frame is not None],
+            [result.records for result in results if result.records],
+            [result.report for result in results if result.report and self._reports],
+            [index for index, result in enumerate(results) if result.frame is None],
+        )
+
+    def counters(self) -> dict[str, int]:
+        return {name: self._counted[name] for name in self._names}
+
+
+class RtlRole:
+    """A core that is configured and switched on through its driver.
+
+    After ``run``, ``ports`` has the beats and cycles of each stream.
+    """
+
+    def __init__(
+        self, role: str, settings: IntSettings, *, reports: bool = True, seed: int = 1
+    ) -> None:
+        # Imported here, so that the model alone needs neither Amaranth nor Numba.
+        from ....hdl.export.core import find_core
+        from ...rtl import axis, simulation
+
+        core, sizes = find_core(f"int-{role}"), settings.sizes_only()
+        self.sim = simulation.Simulation.of(core, sizes, seed=seed)
+        self._pump_frames = axis.pump_frames
+        self._hop_fields = [name for name in Hop._fields if f"hop_{name}" in self.sim.widths]
+        axis.attach(self.sim, "s_axis", [f"hop_{name}" for name in self._hop_fields])
+        axis.attach(self.sim, "m_axis", ["length_change"])
+        is_sink = role == "sink"
+        self.outputs = ["m_axis", *(["m_axis_records", "m_axis_reports"] if is_sink else [])]
+        self.ports: dict[str, Frames] = {}
+        self._delivered = 0
+        self.driver = IntDriver(self.sim, role)
+        self.driver.configure(settings)
+        self.driver.enable(records=is_sink, reports=is_sink and reports)
+
+    def run(self, frames: Sequence[bytes], hops: Sequence[Hop], **options: Any) -> Output:
+        """``options`` are those of ``pump``. Streams left out of ``outputs`` are stalled."""
+        columns = dict(zip(Hop._fields, zip(*hops, strict=True), strict=True))
+        inputs = {f"hop_{name}": columns[name] for name in self._hop_fields}
+        self.ports = self._pump_frames(self.sim, "s_axis", frames, self.outputs, inputs, **options)
+        names = ("m_axis", "m_axis_records", "m_axis_reports")
+        left, records, reports = (self.ports[n].data if n in self.ports else [] for n in names)
+        output = Output(left, records, reports, self._discarded() if records else [])
+        self._delivered += len(left)
+        return output
+
+    def _discarded(self) -> list[int]:
+        """A stack's ``tuser`` counts the frames delivered before its own."""
+        port = self.ports["m_axis_records"]
+        numbers = port.beats["tuser"][port.first].tolist()
+        wrap = 1 << self.sim.widths["m_axis_records_tuser"]
+        delivered = [
+            (number - self._delivered) % wrap
+            for number, stack in zip(numbers, port.data, strict=True)
+            if Header.unpack(stack).flags & FLAG_DISCARD
+        ]
+        return [earlier + count for earlier, count in enumerate(delivered)]
+
+    def counters(self) -> dict[str, int]:
+        return self.driver.counters()
+
+
+def differences(found: Output, wanted: Output) -> Iterator[str]:
+    """A line for each frame, stack or report in which the RTL's output is not the model's."""
+    for kind in ("frames", "records", "reports"):
+        pairs = zip_longest(getattr(found, kind), getattr(wanted, kind), fillvalue=b"")
+        for index, (rtl, model) in enumerate(pairs):
+            if rtl != model:
+                at = next(i for i, (a, b) in enumerate(zip_longest(rtl, model)) if a != b)
+                yield (
+                    f"{kind}[{index}] byte {at}: the RTL has {rtl[at : at + 8].hex() or 'none'} "
+                    f"of {len(rtl)} bytes, the model {model[at : at + 8].hex() or 'none'} "
+                    f"of {len(model)}"
+                )
+    if found.discarded != wanted.discarded:
+        yield f"the RTL discarded frames {found.discarded[:8]}, the model {wanted.discarded[:8]}"
+
+
+def counter_differences(found: dict[str, int], wanted: dict[str, int]) -> list[str]:
+    wrong = (name for name in wanted if found[name] != wanted[name])
+    return [
+        f"counter {name}: the RTL has {found[name]}, the model {wanted[name]}" for name in wrong
+    ]

@@ -1,0 +1,66 @@
+"""Frames built by scapy, so that the tests do not lean on our own packet code."""
+
+import itertools
+import shutil
+import subprocess
+
+import pytest
+from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP
+from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
+
+from lightpace.files.captures import PcapWriter, read_packets
+
+PAYLOAD = b"0123456789abcdefghi"
+
+
+def ether():
+    return Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
+
+
+def ipv4(**fields):
+    return ether() / IP(src="10.0.0.1", dst="10.0.0.2", **fields)
+
+
+def ipv6(**fields):
+    return ether() / IPv6(src="fd00::1", dst="fd00::2", **fields)
+
+
+def udp(**fields):
+    return UDP(**{"sport": 1234, "dport": 7777} | fields) / PAYLOAD
+
+
+def every_shape():
+    """Each mix of tags, IP version and options, and L4 protocol and options."""
+    tags = [ether(), ether() / Dot1Q(vlan=5), ether() / Dot1AD(vlan=6) / Dot1Q(vlan=5)]
+    networks = [
+        IP(src="10.0.0.1", dst="10.0.0.2", tos=0x2A),
+        IP(src="10.0.0.1", dst="10.0.0.2", options=[IPOption_NOP()] * 40),
+        IPv6(src="fd00::1", dst="fd00::2", tc=0xB9, fl=0xFFFFF),
+    ]
+    transports = [udp(), TCP(dport=7777), TCP(dport=7777, options=[("NOP", None)] * 40) / PAYLOAD]
+    return [bytes(a / b / c) for a, b, c in itertools.product(tags, networks, transports)]
+
+
+def write_capture(path, frames):
+    with path.open("wb") as file:
+        writer = PcapWriter(file)
+        for index, frame in enumerate(frames):
+            writer.write(1_700_000_000_000_000_001 + 1000 * index, frame)
+    return path
+
+
+def read_frames(path):
+    return [packet.data for packet in read_packets(path)]
+
+
+def tshark(path, fields, *options):
+    """A row for each packet; a cell lists every occurrence of its field, with commas."""
+    if not shutil.which("tshark"):
+        pytest.skip("tshark is not installed")
+    checks = [f"-o{layer}.check_checksum:TRUE" for layer in ("ip", "tcp", "udp")]
+    columns = [f"-e{field}" for field in fields]
+    command = ["tshark", "-n", "-r", path, *checks, *options, "-Tfields", *columns]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Lua" not in done.stderr, done.stderr
+    return [dict(zip(fields, line.split("\t"), strict=True)) for line in done.stdout.splitlines()]

@@ -1,0 +1,97 @@
+"""The Wireshark dissector, through tshark."""
+
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from lightpace.defs.int.settings import MODES, IntSettings
+from lightpace.defs.int.wire import Hop
+from lightpace.sim.models.int import Sink, Source, Transit
+from lightpace.sim.runs.int.traffic import random_frame
+from tb.int.frames import every_shape, tshark, write_capture
+from tb.lib.command import lightpace
+from tb.lib.data import data_path
+
+FIRST, SECOND = Hop(*range(10, 22)), Hop(*range(30, 42))
+
+
+@pytest.fixture
+def dissect(tmp_path):
+    assert lightpace("wireshark", "-o", tmp_path).status == 0
+
+    def run(frames, fields, *options):
+        capture = write_capture(tmp_path / "in.pcap", frames)
+        script = f"-Xlua_script:{tmp_path / 'lightpace_int.lua'}"
+        rows = tshark(capture, [*fields, "_ws.lua.error"], script, *options)
+        assert not any(row.pop("_ws.lua.error") for row in rows)
+        return rows
+
+    return run
+
+
+def two_hops(settings):
+    source, transit = Source(settings), Transit(replace(settings, node_id=2))
+    frames = (source.process(frame, FIRST) for frame in every_shape())
+    return [transit.process(r.frame, SECOND).frame for r in frames if r.counted == ("pushed",)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_every_field_of_every_shape(dissect, mode):
+    wanted = {
+        f"int.{name}": f"{b},{a}" for name, a, b in zip(Hop._fields, FIRST, SECOND, strict=True)
+    }
+    wanted |= {"int.node_id": "2,1", "int.hops_left": "6", "int.hop_words": "14"}
+    wanted |= {"int.npt": str(MODES[mode].value), "int.reserved": "ffffffff,ffffffff"}
+    frames = two_hops(IntSettings(mode=mode, instructions=0xFFC1))
+    assert dissect(frames, list(wanted)) == [wanted] * len(frames)
+
+
+def test_an_encapsulated_tcp_header_is_dissected_and_its_checksum_good(dissect):
+    frame = two_hops(IntSettings(mode="udp-encap"))[2]
+    wanted = {"int.original_protocol": "6", "tcp.dstport": "7777", "tcp.checksum.status": "1"}
+    assert dissect([frame], list(wanted)) == [wanted]
+
+
+def test_preferences_move_the_marks(dissect):
+    frames = [
+        two_hops(IntSettings(dscp=9))[0],
+        two_hops(IntSettings(mode="udp-port", udp_port=99))[0],
+    ]
+    assert dissect(frames, ["int.node_id"]) == [{"int.node_id": ""}] * 2
+    moved = dissect(frames, ["int.node_id"], "-oint.dscp:9", "-oint.udp_port:99")
+    assert moved == [{"int.node_id": "2,1"}] * 2
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_reports(dissect, mode):
+    sink = Sink(IntSettings(mode=mode, node_id=3))
+    reports = [sink.process(frame, FIRST).report for frame in two_hops(IntSettings(mode=mode))]
+    wanted = {"int_report.node_id": "3", "int.node_id": "2,1", "int.ingress_time": "15"}
+    wanted |= {"ip.checksum.status": "1"}
+    rows = dissect(reports, [*wanted, "int_report.sequence"])
+    assert rows == [wanted | {"int_report.sequence": str(n)} for n in range(len(reports))]
+
+
+def test_reference_frames(dissect):
+    lines = data_path("int/frames.txt").read_text().splitlines()
+    frames = {line.split()[0]: bytes.fromhex(line.split()[1]) for line in lines if line[0] != "#"}
+    fields = ["int.type", "int.node_id", "int.complement"]
+    rows = dict(zip(frames, dissect(frames.values(), fields), strict=True))
+    assert {name: tuple(row.values()) for name, row in rows.items() if row["int.type"]} == {
+        **dict.fromkeys(["npt0", "npt1", "npt2"], ("1", "2,1", "")),
+        "cc": ("1", "1", "0x00003639"),
+        "allbits": ("1", "1", "0x0000000d"),
+        "rsvbit": ("1", "1", ""),
+        "mx": ("3", "", ""),
+    }
+
+
+@pytest.mark.parametrize("mode", ["dscp", "udp-encap"])
+def test_damaged_frames_raise_no_lua_error(dissect, mode):
+    rng, settings = Random(1), IntSettings(mode=mode)
+    frames = [random_frame(rng, settings, 0.9) for _ in range(2000)]
+    report = Sink(settings).process(two_hops(settings)[0], FIRST).report
+    frames += [report[:size] for size in range(42, len(report))]
+    frames += [report[:at] + b"\xfe" + report[at + 1 :] for at in range(42, len(report))]
+    assert any(row["int.malformed"] for row in dissect(frames, ["int.malformed"]))
