@@ -15,7 +15,7 @@ from ...defs.settings import Settings
 from ...files.atomic import write_folder
 from .core import Core, S
 from .render import render
-from .verilog import export
+from .verilog import top_name, wrap
 
 MANIFEST_VERSION = 1
 
@@ -33,12 +33,12 @@ class Package:
 
 def package(core: Core[S], settings: S, options: ExportSettings | None = None) -> Package:
     options = options or ExportSettings()
-    design = export(core, settings, options)
-    top = design.top
+    component, top = core.build(settings), top_name(core, options)
+    design = wrap(component, top, core.summary, options)
     facts = {
         "top": top,
         "summary": core.summary,
-        "description": inspect.getdoc(core.build(settings)) or "",
+        "description": inspect.getdoc(component) or "",
         "settings": settings,
         "reset": "rst" if options.reset == "high" else "aresetn",
         "ports": design.ports,

@@ -15,8 +15,8 @@ from .ports import Port, ports_of
 from .render import render
 
 _ZERO_FILL = re.compile(
-    r"  initial begin\n    (?P<memory>\S+ ?)\[0\] = \d+'h0+;\n"
-    r"(?P<rest>(?:    (?P=memory)\[\d+\] = \d+'h0+;\n)*+)  end\n"
+    r"  initial begin\n    (?P<memory>\S+ ?)\[0\] = \d+'[hd]0+;\n"
+    r"(?P<rest>(?:    (?P=memory)\[\d+\] = \d+'[hd]0+;\n)*+)  end\n"
 )
 # Yosys and Vivado define SYNTHESIS. The fill only keeps X out of four-state simulations.
 _SIMULATION_FILL = """\
@@ -44,8 +44,11 @@ def export(
     core: Core[S], settings: S, options: ExportSettings | None = None, platform: Any = None
 ) -> Design:
     options = options or ExportSettings()
-    top = "_".join(filter(None, ["lightpace", core.name.replace("-", "_"), options.suffix]))
-    return wrap(core.build(settings), top, core.summary, options, platform)
+    return wrap(core.build(settings), top_name(core, options), core.summary, options, platform)
+
+
+def top_name(core: Core[Any], options: ExportSettings) -> str:
+    return "_".join(filter(None, ["lightpace", core.name.replace("-", "_"), options.suffix]))
 
 
 def wrap(
