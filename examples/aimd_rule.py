@@ -25,6 +25,8 @@ from lightpace.hdl.swift.pipeline import Pipeline, select
 from lightpace.sim.models.swift.arithmetic import delays, divide
 from lightpace.sim.models.swift.integer import respond
 
+PACE_BY_HOLD = True  # gaps arise only below one packet: see docs/swift-rules.md
+
 
 class Params(NamedTuple):
     """Each becomes a register. The last four are what ``respond`` needs."""

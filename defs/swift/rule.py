@@ -28,6 +28,12 @@ class Rule:
     pipeline: Callable[..., Any] | None = None
     telemetry_bits: int = 0
     """How much of ``Event.telemetry`` the gateware carries; ``TELEMETRY_BITS`` in a rule's file."""
+    pace_by_hold: bool = False
+    """The pacer is told when the next packet may leave, not the gap; ``PACE_BY_HOLD`` in a file.
+
+    The pacer applies a gap from the next departure on, which is a whole round trip late for a flow
+    that sends one packet for each response. ``Params`` must have Swift's ``cycles_per_tick``.
+    """
 
     def __post_init__(self) -> None:
         for name in ("Params", "State"):
@@ -37,6 +43,8 @@ class Rule:
             fields_of(record)
         if self.telemetry_bits not in range(MAX_BITS + 1):
             raise InputError(f"rule {self.name}: TELEMETRY_BITS must be from 0 to {MAX_BITS}")
+        if self.pace_by_hold and "cycles_per_tick" not in self.Params._fields:
+            raise InputError(f"rule {self.name}: PACE_BY_HOLD needs cycles_per_tick in Params")
 
     def params_for(self, settings: SwiftSettings) -> Any:
         """``params(settings)``, refused unless it fits the registers."""
@@ -62,8 +70,11 @@ class Rule:
             update=module.update,
             pipeline=getattr(module, "pipeline", None),
             telemetry_bits=getattr(module, "TELEMETRY_BITS", 0),
+            pace_by_hold=bool(getattr(module, "PACE_BY_HOLD", False)),
         )
 
 
-SWIFT = Rule(name="swift", Params=Params, State=State, params=SwiftSettings.params)
+SWIFT = Rule(
+    name="swift", Params=Params, State=State, params=SwiftSettings.params, pace_by_hold=True
+)
 """Swift's records alone: ``hdl.swift.rule`` adds the pipeline, ``sim.models.swift`` the model."""

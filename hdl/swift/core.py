@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from amaranth import Module, Signal
-from amaranth.lib import stream, wiring
+from amaranth import Cat, Module, Signal, Value
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from ...defs.pacer.commands import PaceOp
+from ...defs.pacer.commands import VALUE_BITS, PaceOp
 from ...defs.swift.events import EventKind, Response
 from ...defs.swift.registers import register_map
 from ...defs.swift.rule import Rule
@@ -27,7 +27,8 @@ class Swift(wiring.Component):
     """Answers each event with its flow's new window, gap and timeout, by Swift or another rule.
 
     Interface: every transfer on ``s_event`` gives one on ``m_response`` and one on ``m_rate``, in
-    order. ``m_rate`` is the gap as a command for the pacer. Tie an unused ``ready`` high.
+    order. ``m_rate`` is the gap as a command for the pacer, and ``now`` the low bits of the pacer's
+    time. Tie an unused ``ready`` high.
     Latency: ``latency`` cycles from ``s_event`` to both outputs.
     Throughput: one event a cycle; for one flow, one in ``same_flow_interval`` cycles.
     """
@@ -36,6 +37,7 @@ class Swift(wiring.Component):
     m_response: stream.Interface
     m_rate: stream.Interface
     s_axil: AxiLite
+    now: Signal
 
     def __init__(self, settings: SwiftSettings, rule: Rule = SWIFT_GATEWARE) -> None:
         self.settings = settings
@@ -43,10 +45,12 @@ class Swift(wiring.Component):
         events = event_layout(settings.flows, rule.telemetry_bits)
         responses = response_layout(settings.flows)
         self._engine = engine = RuleEngine(rule, settings.flows)
-        self._table = StateTable(events, engine.state.shape(), settings.flows, engine.state_latency)
+        timed = data.StructLayout({**events.members, "taken_at": VALUE_BITS})
+        paced = data.StructLayout({**responses.members, "pace": VALUE_BITS})
+        self._table = StateTable(timed, engine.state.shape(), settings.flows, engine.state_latency)
         # The rule cannot stall, so the queue has a place for all that can be in it.
         in_flight = engine.response_latency + StateTable.ROOM_SLACK + 8
-        self._queue = Fifo(responses, 1 << ceil_log2(in_flight), block_ram=True)
+        self._queue = Fifo(paced, 1 << ceil_log2(in_flight), block_ram=True)
         self.latency = StateTable.LATENCY + engine.response_latency + self._queue.latency + 1
         self.same_flow_interval = self._table.same_flow_interval
         super().__init__(
@@ -55,6 +59,7 @@ class Swift(wiring.Component):
                 "m_response": Out(stream.Signature(responses)),
                 "m_rate": Out(stream.Signature(command_layout(settings.flows))),
                 "s_axil": In(axil_signature()),
+                "now": In(VALUE_BITS),
             }
         )
 
@@ -65,17 +70,19 @@ class Swift(wiring.Component):
         m.submodules.rule = engine = self._engine
         m.submodules.queue = queue = self._queue
         wiring.connect(m, wiring.flipped(self.s_axil), registers.bus)
-        wiring.connect(m, wiring.flipped(self.s_event), table.i)
+        m.d.comb += [table.i.valid.eq(self.s_event.valid), self.s_event.ready.eq(table.i.ready)]
+        m.d.comb += table.i.payload.eq(Cat(self.s_event.payload, self.now))
 
         m.d.comb += [engine.params[name].eq(registers[name]) for name in self.rule.Params._fields]
-        m.d.comb += [engine.event.eq(table.event), engine.state.eq(table.state)]
-        m.d.comb += table.next_state.eq(engine.next_state)
+        m.d.comb += [engine.event.eq(Value.cast(table.event)), engine.now.eq(table.event.taken_at)]
+        m.d.comb += [engine.state.eq(table.state), table.next_state.eq(engine.next_state)]
 
         cycles = engine.response_latency
         m.d.comb += [
             queue.i.valid.eq(delayed(m, table.issued, cycles, "answering")),
             queue.i.payload.flow.eq(delayed(m, table.event.flow, cycles, "flow", reset=False)),
             *(queue.i.payload[name].eq(engine.response[name]) for name in Response._fields),
+            queue.i.payload.pace.eq(engine.pace),
         ]
         promised = Signal(range(queue.depth + 1))
         answered = Signal()
@@ -105,8 +112,8 @@ class Swift(wiring.Component):
             m.d.sync += shown.eq(responses.payload)
             m.d.sync += [port.valid.eq(responses.valid) for port in outputs]
         m.d.comb += [
-            self.m_response.payload.eq(shown),
+            self.m_response.payload.eq(Value.cast(shown)),
             self.m_rate.payload.flow.eq(shown.flow),
-            self.m_rate.payload.op.eq(PaceOp.GAP),
-            self.m_rate.payload.value.eq(shown.gap),
+            self.m_rate.payload.op.eq(PaceOp.NOT_BEFORE if self.rule.pace_by_hold else PaceOp.GAP),
+            self.m_rate.payload.value.eq(shown.pace),
         ]

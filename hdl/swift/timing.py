@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from ...defs.pacer.commands import VALUE_BITS
 from ...defs.swift.events import (
     DELAY_BITS,
     MAX_GAP,
     TIME_BITS,
     WINDOW_FRACTION,
+    EventKind,
     Response,
 )
 from ...defs.swift.formats import CYCLES_FRACTION, SCALE_FRACTION
@@ -59,3 +61,16 @@ def respond(params: Any, cwnd: Timed, rtt: Timed, srtt: Timed, congested: Timed 
     rto = maximum((round_trips + gap_ticks).registered("rto_unbounded"), params.min_rto, "rto")
     fields: Any = (cwnd, _limited_gap(cycles, "gap"), rto, srtt, congested)
     return Response(*fields)
+
+
+def not_before(params: Any, event: Any, now: Timed, gap: Timed) -> Timed:
+    """The pacer's time at which ``gap`` ends, for an event taken at ``now``.
+
+    It counts from the acknowledged packet's departure, or from a loss. A new flow owes no gap.
+    """
+    rtt = as_delay(elapsed(event.t1, event.t4, "since_sent"), "since_sent_ticks")
+    rtt_cycles = multiply(rtt, params.cycles_per_tick, "since_sent_cycles") >> CYCLES_FRACTION
+    otherwise = select(event.kind == EventKind.OPEN, MAX_GAP, 0)
+    served = select(event.kind == EventKind.ACK, rtt_cycles, otherwise).registered("gap_served")
+    start = (now - served)[:VALUE_BITS].registered("gap_start")
+    return (start + gap)[:VALUE_BITS].registered("not_before")

@@ -1,5 +1,6 @@
 """The exported core against the integer model: under stalls, across resets, and on time."""
 
+import itertools
 import random
 
 import cocotb
@@ -12,6 +13,7 @@ from lightpace.defs.swift.settings import SwiftSettings
 from lightpace.hdl.swift.core import Swift
 from lightpace.host.swift import SwiftDriver
 from lightpace.sim.models.swift import integer
+from lightpace.sim.models.swift.hold import not_before
 from lightpace.sim.runs.swift.compare import ModelTable
 from lightpace.sim.runs.swift.port import EVENT_COLUMNS, RESPONSE_COLUMNS
 from lightpace.sim.runs.swift.stimulus import random_events, random_flows, random_params
@@ -38,10 +40,20 @@ class Checker:
             StreamMonitor(dut, "m_rate", ["flow", "op", "value"], rate_ready, self._on_rate),
         ]
         self.forget()
+        cocotb.start_soon(self._keep_time())
+
+    async def _keep_time(self):
+        """Count ``now`` across its wrap, and note it for each event that is taken."""
+        dut = self.dut
+        for cycle in itertools.count(2**32 - 1200):
+            dut.now.value = now = cycle % 2**32
+            await RisingEdge(dut.clk)
+            if dut.s_event_valid.value and dut.s_event_ready.value:
+                self.taken_at.append(now)
 
     def forget(self):
         self.model = ModelTable(integer, self.settings.params())
-        self.responses, self.rates = [], []
+        self.responses, self.rates, self.taken_at = [], [], []
         self.congested = 0
 
     def send(self, rows):
@@ -50,7 +62,7 @@ class Checker:
             response = self.model.respond(flow, event)
             self.source.append({"flow": flow, **event._asdict()})
             self.responses.append(({"flow": flow, **response._asdict()}, event))
-            self.rates.append({"flow": flow, "op": PaceOp.GAP, "value": response.gap})
+            self.rates.append((flow, event, response.gap))
             self.congested += response.congested
 
     def _on_response(self, seen):
@@ -58,7 +70,9 @@ class Checker:
         assert seen == expected, f"after {event}: RTL {seen}, model {expected}"
 
     def _on_rate(self, seen):
-        expected = self.rates.pop(0)
+        flow, event, gap = self.rates.pop(0)
+        time = not_before(event, gap, self.taken_at.pop(0), self.model.params.cycles_per_tick)
+        expected = {"flow": flow, "op": PaceOp.NOT_BEFORE, "value": time}
         assert seen == expected, f"rate command: RTL {seen}, model {expected}"
 
     async def drain(self):

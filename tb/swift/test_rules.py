@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from lightpace.defs.errors import DeviceError, InputError
+from lightpace.defs.pacer.commands import PaceOp
 from lightpace.defs.swift.events import Response
 from lightpace.defs.swift.records import Bits
 from lightpace.defs.swift.rule import Rule
@@ -35,7 +36,7 @@ class Total(NamedTuple):
 def add_up(params, state, event):
     """Serves as both model and pipeline, and has no register at all."""
     total = (state.total + (event.telemetry >> 16) + (params.offset >> 20)) & 0xFFFFFFFF
-    return Total(total), Response(total, 0, 7, event.marked, 0)
+    return Total(total), Response(total, event.hops + 1, 7, event.marked, 0)
 
 
 SUMMING = Rule(
@@ -76,7 +77,9 @@ def test_the_examples_gateware_equals_its_model():
 def test_the_smallest_and_largest_tables_serve_a_rule_without_latency(flows):
     batches = [lambda rng: random_flows(rng, flows, 2 * flows + 500)]
     batches += [lambda rng: flows - 1 - rng.integers(min(flows, 6), size=2000)]
-    check_against_model(SUMMING, flows, batches)
+    sim = check_against_model(SUMMING, flows, batches).sim
+    assert (sim["m_rate_op"], sim["m_rate_value"]) == (PaceOp.GAP, sim["m_response_gap"])
+    assert sim["m_rate_value"]
 
 
 def test_a_changed_pipeline_is_a_different_build():
@@ -107,6 +110,7 @@ class TooWide(NamedTuple):
         ({"State": TooWide}, "TooWide.total is 64 bits"),
         ({"State": dict}, "must be a NamedTuple"),
         ({"telemetry_bits": 64}, "TELEMETRY_BITS"),
+        ({"pace_by_hold": True}, "needs cycles_per_tick"),
     ],
 )
 def test_a_faulty_rule_is_refused_with_its_fault(changes, message):
