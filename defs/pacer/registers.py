@@ -20,15 +20,29 @@ def pacer_registers(settings: PacerSettings) -> RegisterMap:
         Register("clock_hz", 0x18, constant, "Clock frequency", reset=round(settings.clock)),
         Register("default_cost", 0x20, control, "Cost of a byte for flows never set; 0 is unpaced"),
         Register("line_cost", 0x24, control, "Cost of a byte for the whole port; 0 is no limit"),
-        Register("burst", 0x28, control, "Wire bytes that a flow may catch up", BURST_BITS, settings.burst),
-        Register("flow_cap", 0x2C, control, "Descriptors that one flow may queue", cap_bits, settings.flow_cap),
+        Register(
+            "burst",
+            0x28,
+            control,
+            "Wire bytes that a flow may catch up",
+            BURST_BITS,
+            settings.burst,
+        ),
+        Register(
+            "flow_cap",
+            0x2C,
+            control,
+            "Descriptors that one flow may queue",
+            cap_bits,
+            settings.flow_cap,
+        ),
         Register("command", 0x30, Access.COMMAND, "Changes one flow", 51, fields=_COMMAND_FIELDS),
         counter("accepted", 0x40, "Descriptors queued"),
         counter("departed", 0x48, "Descriptors sent on"),
         counter("refused_cap", 0x50, "Descriptors refused because their flow was at its cap"),
         counter("refused_pool", 0x58, "Descriptors refused because the pool was full"),
         counter("bad_commands", 0x60, "Commands ignored for an unknown operation or flow", 32),
-    ]  # fmt: skip
+    ]
     return RegisterMap(
         type_code="PACE", version=(1, 0), settings_hash=settings.digest, registers=registers
     )

@@ -134,6 +134,7 @@ class Commit(wiring.Component):
         m.d.sync += [
             self.is_busy.eq(has_slot & ~waits_for_line | output.o.valid),
             self.alarm.valid.eq(~is_line_free),
-            self.alarm.time.eq(self.now + whole_debt),
         ]
+        with m.If(self.outcome.departed):  # once, as the debt follows a jump a cycle late
+            m.d.sync += self.alarm.time.eq(self.now + whole_debt)
         return m

@@ -86,23 +86,28 @@ class Fetch(wiring.Component):
 
     def _walk(self, m: Module, line: Timeline, progress: Any, arrivals: Any) -> None:
         """Stages 2 to 4: follow the flow's list, one node a cycle."""
-        m.submodules.pool = pool = Ram(self.layouts.node, self.layouts.nodes)
-        valid, first = line.at(2, "valid"), line.at(2, "first")
-        m.d.comb += [
-            pool.write_enable.eq(self.node_write.valid),
-            pool.write_address.eq(self.node_write.address),
-            pool.write_data.eq(self.node_write.entry),
-            pool.read_enable.eq(valid),
-            pool.read_address.eq(Mux(first, progress.head, pool.read_data.next)),
-        ]
+        valid, first, write = line.at(2, "valid"), line.at(2, "first"), self.node_write
+        # A RAM for each field, so that the links map to block RAM with no multiplexer in the loop.
+        pool = {name: Ram(field.shape, self.layouts.nodes) for name, field in self.layouts.node}
+        node = named(m, Mux(first, progress.head, pool["next"].read_data), "node")
+        for name, ram in pool.items():
+            m.submodules[f"pool_{name}"] = ram
+            m.d.comb += [ram.write_enable.eq(write.valid), ram.write_address.eq(write.address)]
+            m.d.comb += ram.write_data.eq(write.entry[name])
+        m.d.comb += [pool["next"].read_enable.eq(valid), pool["next"].read_address.eq(node)]
+        line.put(2, node=node)
+        line.put(3, next=pool["next"].read_data)
+        m.d.comb += pool["length"].read_address.eq(node)
+        line.put(3, length=pool["length"].read_data)
+        m.d.comb += pool["tag"].read_address.eq(line.at(3, "node"))  # not needed for a while
+        line.put(4, tag=pool["tag"].read_data)
         following = Signal(self.layouts.count_bits, reset_less=True)
         position = named(m, Mux(first, progress.count, following), "position")
         with m.If(valid):
             m.d.sync += following.eq(position + 1)
-        line.put(2, node=pool.read_address, position=position, paused=arrivals.paused)
+        line.put(2, position=position, paused=arrivals.paused)
         line.put(2, arrived=arrivals.count)
         line.put(3, is_empty=line.at(3, "position") == line.at(3, "arrived"))
-        line.put(3, next=pool.read_data.next, length=pool.read_data.length, tag=pool.read_data.tag)
         length = line.at(4, "length")
         wire_bytes = Mux(
             length < MIN_FRAME_BYTES, MIN_FRAME_BYTES + OVERHEAD_BYTES, length + OVERHEAD_BYTES

@@ -14,7 +14,7 @@ WAIT_BITS = 32
 SHORT_TIME_BITS = WAIT_BITS + 2
 """Enough of a time to compare it with any other that is still of interest."""
 LATENESS = signed(SHORT_TIME_BITS)
-EXTRA_BITS = 4
+EXTRA_BITS = 6
 
 ALARM = data.StructLayout({"valid": 1, "time": SHORT_TIME_BITS})
 """When a stage that is at rest will next need a cycle."""

@@ -15,7 +15,7 @@ _QUIET_CYCLES = 12
 
 
 class Rest(wiring.Component):
-    """``next_event`` is ``margin`` cycles before the soonest alarm, or years away if none is set."""
+    """``next_event`` is ``margin`` cycles before the soonest alarm, or else years away."""
 
     now: Signal
     is_busy: Signal

@@ -47,7 +47,7 @@ void core_delete(Core* core) {
     delete core;
 }
 
-// One rising edge. The output pins then hold what a flip-flop would have sampled at that edge.
+// One cycle. The inputs are latched, so the outputs hold what flip-flops will sample at its end.
 void core_step(Core* core) {
     Vtop& top = *core->top;
     uint64_t* pins = core->pins;
@@ -56,11 +56,11 @@ void core_step(Core* core) {
 #undef PORT
     top.clk = 0;
     top.eval_step();
+    top.clk = 1;
+    top.eval_step();
 #define PORT(name, word, width) sample(top.name, pins + word, width);
     OUTPUTS
 #undef PORT
-    top.clk = 1;
-    top.eval_step();
     pins[0] += 1;
     pins[NOW_WORD] += 1;
 }

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ...defs.errors import DeviceError, unknown_name
 from ...hdl.export.core import Core, S
+from ...hdl.export.ports import Port
 from ...hdl.export.verilog import Design
 from .compiler import compile_design
 from .designs import cached_design
@@ -18,6 +19,27 @@ Pins = NDArray[np.uint64]
 CYCLES_WORD = 0
 """The word of ``pins`` that counts the cycles really evaluated."""
 _BUS_PATIENCE_CYCLES = 1 << 20
+
+
+def _with_latched_inputs(design: Design) -> Design:
+    """The core behind flip-flops on its inputs, for speed.
+
+    Verilator settles the logic when inputs change and again after the edge. This way a step
+    applies the previous step's edge and the new inputs together, and settles once.
+    """
+    ports = [Port("rst", 1, True, "", "", ""), *design.ports]
+    lines = [f"module {design.top}_latched (input wire clk"]
+    lines += [
+        f", {'input' if p.is_input else 'output'} wire [{p.width - 1}:0] {p.name}" for p in ports
+    ]
+    lines.append(");")
+    for port in filter(lambda port: port.is_input, ports):
+        lines.append(f"reg [{port.width - 1}:0] {port.name}_latched = {int(port.name == 'rst')};")
+        lines.append(f"always @(posedge clk) {port.name}_latched <= {port.name};")
+    lines.append(f"{design.top} core (.clk(clk)")
+    lines += [f", .{p.name}({p.name}{'_latched' * p.is_input})" for p in ports]
+    lines.append(");\nendmodule\n")
+    return Design(f"{design.top}_latched", design.verilog + "\n".join(lines), design.ports)
 
 
 class Simulation:
@@ -72,7 +94,9 @@ class Simulation:
         harness = Path(__file__).with_name("harness.cpp").read_text()
         sources = {"ports.h": header, "harness.cpp": harness}
         options = ["-O2", "-shared", "-fno-semantic-interposition"]
-        return compile_design(self.design, "core.so", sources, compiler_options=options)
+        return compile_design(
+            _with_latched_inputs(self.design), "core.so", sources, compiler_options=options
+        )
 
     def words(self, port: str) -> slice:
         """Where a port lies in ``pins``."""

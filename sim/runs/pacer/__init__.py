@@ -1,0 +1,1 @@
+"""Captures and benchmarks through the pacer."""

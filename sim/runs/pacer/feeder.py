@@ -1,0 +1,188 @@
+"""A host that offers descriptors to the compiled pacer as they arrive, and again if refused.
+
+Offers are pipelined while the flow and the pool are known to have room. Any other offer is on
+trial: its flow waits for the answer, as a later descriptor could otherwise overtake a refused one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from ....defs.pacer.settings import REFUSAL_LATENCY_CYCLES, TIME_BITS
+from ...rtl.simulation import Simulation
+
+_TIME_MASK = (1 << TIME_BITS) - 1
+_TRIAL_RING = 8
+_PATIENCE_STEPS = 1 << 26
+
+_UNOPENED, _RESTING, _QUEUED, _ON_TRIAL, _FULL = range(5)
+RUNNING, FINISHED, STUCK, WRONG_DESCRIPTOR = range(4)
+
+FLOW = np.dtype([(name, np.int64) for name in ("to_offer", "to_leave", "inside", "status")])
+STATE = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("origin", "arrived", "left", "inside", "offering", "on_trial", "silent_steps"),
+            *("flow_cap", "shared", "tag_mask", "may_jump", "stagger", "opened"),
+        )
+    ]
+)
+
+
+class Words(NamedTuple):
+    """Where the ports lie among the pins."""
+
+    now: int
+    idle: int
+    next_event: int
+    s_descriptor_valid: int
+    s_descriptor_ready: int
+    s_descriptor_flow: int
+    s_descriptor_length: int
+    s_descriptor_tag: int
+    m_departure_valid: int
+    m_departure_ready: int
+    m_departure_flow: int
+    m_departure_length: int
+    m_departure_tag: int
+    m_refused_valid: int
+    m_refused_tag: int
+
+    @classmethod
+    def of(cls, sim: Simulation) -> "Words":
+        return cls(*map(sim.word, cls._fields))
+
+
+def new_queue(flows: int) -> Any:
+    """A ring of flows, behind its head and tail counts."""
+    return np.zeros(2 + (1 << flows.bit_length()), np.int64)
+
+
+def new_trials() -> Any:
+    return np.full(_TRIAL_RING, -1, np.int64)
+
+
+@njit(inline="always")
+def push(queue: Any, flow: int) -> None:
+    queue[2 + (queue[1] & len(queue) - 3)] = flow
+    queue[1] += 1
+
+
+@njit(inline="always")
+def pop(queue: Any) -> int:
+    queue[0] += 1
+    return queue[2 + (queue[0] - 1 & len(queue) - 3)]
+
+
+@njit(inline="always")
+def _requeue(flows: Any, flow: int, arrived: int, queue: Any) -> None:
+    flows[flow].status = _RESTING
+    if flows[flow].to_offer < arrived:
+        flows[flow].status = _QUEUED
+        push(queue, flow)
+
+
+@njit(cache=True)
+def feed(
+    step: Any,
+    handle: int,
+    pins: Any,
+    at: Words,
+    packets: Any,
+    results: Any,
+    host: Any,
+    steps: int,
+) -> int:
+    """Run for at most ``steps`` evaluated cycles; call again while it gives ``RUNNING``."""
+    arrival, flow_of, length, following = packets
+    taken, order, departure = results
+    states, flows, waiting, shut_out, trials = host
+    state = states[0]
+    for _ in range(steps):
+        if state.left == len(arrival):
+            return FINISHED
+        now = pins[at.now] - state.origin
+        while state.arrived < len(arrival) and arrival[state.arrived] <= now:
+            state.arrived += 1
+            if flows[flow_of[state.arrived - 1]].status == _RESTING:
+                _requeue(flows, flow_of[state.arrived - 1], state.arrived, waiting)
+        while state.opened < len(flows) and state.opened * state.stagger <= now:
+            _requeue(flows, state.opened, state.arrived, waiting)
+            state.opened += 1
+        if state.offering < 0 and waiting[0] != waiting[1]:
+            state.offering = packet = flows[pop(waiting)].to_offer
+            pins[at.s_descriptor_flow] = flow_of[packet]
+            pins[at.s_descriptor_length] = length[packet]
+            pins[at.s_descriptor_tag] = packet
+        pins[at.s_descriptor_valid] = state.offering >= 0
+
+        step(handle)
+
+        if state.offering >= 0 and pins[at.s_descriptor_ready]:
+            packet, state.offering = state.offering, -1
+            own = flows[flow_of[packet]]
+            taken[packet], own.to_offer = now, following[packet]
+            if own.inside < state.flow_cap and state.inside < state.shared:
+                _requeue(flows, flow_of[packet], state.arrived, waiting)
+            else:
+                own.status = _ON_TRIAL
+                trials[(now + REFUSAL_LATENCY_CYCLES) % _TRIAL_RING] = packet
+                state.on_trial += 1
+            own.inside += 1
+            state.inside += 1
+
+        packet = trials[now % _TRIAL_RING]
+        if pins[at.m_refused_valid] and (
+            packet < 0 or pins[at.m_refused_tag] != packet & state.tag_mask
+        ):
+            return WRONG_DESCRIPTOR
+        if packet >= 0:
+            trials[now % _TRIAL_RING] = -1
+            state.on_trial -= 1
+            own = flows[flow_of[packet]]
+            if pins[at.m_refused_valid]:
+                own.to_offer = packet
+                own.inside -= 1
+                state.inside -= 1
+            if not pins[at.m_refused_valid] or state.inside == 0:
+                _requeue(flows, flow_of[packet], state.arrived, waiting)
+            else:  # try again after its own next departure or, if it has none, after anyone's
+                own.status = _FULL
+                if own.inside == 0:
+                    push(shut_out, flow_of[packet])
+
+        state.silent_steps += 1
+        if pins[at.m_departure_valid]:
+            flow = pins[at.m_departure_flow]
+            if flow >= len(flows) or flows[flow].inside == 0:
+                return WRONG_DESCRIPTOR
+            own = flows[flow]
+            packet = own.to_leave
+            is_same_tag = pins[at.m_departure_tag] == packet & state.tag_mask
+            if not is_same_tag or pins[at.m_departure_length] != length[packet]:
+                return WRONG_DESCRIPTOR
+            order[state.left], departure[state.left] = packet, now
+            own.to_leave = following[packet]
+            own.inside -= 1
+            state.inside -= 1
+            state.left += 1
+            state.silent_steps = 0
+            if shut_out[0] != shut_out[1]:
+                _requeue(flows, pop(shut_out), state.arrived, waiting)
+            if own.status == _FULL:
+                _requeue(flows, flow, state.arrived, waiting)
+        elif state.may_jump and pins[at.idle] and not state.on_trial and waiting[0] == waiting[1]:
+            wait = (pins[at.next_event] - pins[at.now]) & _TIME_MASK
+            wait = wait if wait <= _TIME_MASK // 2 else 0
+            if state.opened < len(flows):
+                wait = min(wait, state.opened * state.stagger - now - 1)
+            if state.arrived < len(arrival):
+                wait = min(wait, arrival[state.arrived] - now - 1)
+            elif wait >> 40:  # the pacer has no plans, yet descriptors are inside
+                return STUCK
+            pins[at.now] += wait
+        if state.silent_steps > _PATIENCE_STEPS and state.may_jump:
+            return STUCK
+    return RUNNING

@@ -1,0 +1,64 @@
+"""Packets to be paced and the result of pacing them, as arrays."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from ....defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
+
+Allocate = Callable[[int, Any], NDArray[Any]]
+"""Like ``np.empty``. One that maps files keeps memory bounded however many packets there are."""
+Progress = Callable[[float, float], None]
+
+
+class Traffic:
+    """Packets in order of arrival, which is in cycles. Flows are numbered from 0, with no gaps.
+
+    Flow ``n`` opens in cycle ``n * stagger_cycles``; its packets wait until then.
+    """
+
+    def __init__(
+        self,
+        arrival: NDArray[np.int64],
+        flow: NDArray[np.int32],
+        length: NDArray[np.int32],
+        allocate: Allocate = np.empty,
+    ) -> None:
+        self.arrival, self.flow, self.length, self.allocate = arrival, flow, length, allocate
+        self.wire_bytes = np.maximum(length, MIN_FRAME_BYTES, out=allocate(len(self), np.int32))
+        self.wire_bytes += OVERHEAD_BYTES
+        self.stagger_cycles = 0
+        self.following = allocate(len(self), np.int64)
+        self.first_packet = np.full(flow.max(initial=-1) + 1, len(self), np.int64)
+        _link(flow, self.following, self.first_packet)
+
+    def __len__(self) -> int:
+        return len(self.arrival)
+
+
+@dataclass(frozen=True)
+class Rates:
+    """In b/s of wire bytes; 0 is no limit."""
+
+    by_flow: Sequence[float]
+    line: float
+    burst_bytes: int
+
+
+@dataclass(frozen=True)
+class Departures:
+    """The packets in the order in which they left, and when, in cycles."""
+
+    order: NDArray[np.int64]
+    cycle: NDArray[Any]
+
+
+@njit(cache=True)
+def _link(flow: Any, following: Any, first_packet: Any) -> None:
+    for packet in range(len(flow) - 1, -1, -1):
+        following[packet] = first_packet[flow[packet]]
+        first_packet[flow[packet]] = packet
