@@ -1,10 +1,14 @@
 """A user's congestion control rule: a Python file, which loading runs."""
 
+import dataclasses
 import hashlib
 import importlib.util
+import inspect
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from ..defs.errors import InputError
 from ..defs.swift.rule import Rule
@@ -12,6 +16,8 @@ from .text import read_text
 
 
 def load_rule(path: Path) -> Rule:
+    if path.suffix != ".py":
+        raise InputError(f"{path}: a rule is a Python file whose name ends in .py")
     source, origin = read_text(path), path.resolve()
     name = "lightpace_rule_" + hashlib.sha256(f"{origin}\0{source}".encode()).hexdigest()[:16]
     if name not in sys.modules:
@@ -24,7 +30,21 @@ def load_rule(path: Path) -> Rule:
         except Exception as error:
             del sys.modules[name]
             raise rule_error(origin, error) from None
-    return Rule.from_module(sys.modules[name], path.name)
+    rule = Rule.from_module(sys.modules[name], path.name)
+    if not inspect.isfunction(inspect.unwrap(sys.modules[name].update)):
+        raise InputError(f"{path}: update must be a plain function")
+    pipeline = rule.pipeline and _explaining(origin, rule.pipeline)
+    return dataclasses.replace(rule, params=_explaining(origin, rule.params), pipeline=pipeline)
+
+
+def _explaining(path: Path, function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise rule_error(path, error) from None
+
+    return call
 
 
 def rule_error(path: Path, error: Exception, during: str = "") -> InputError:

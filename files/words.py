@@ -53,7 +53,9 @@ class Line:
 
     def decimal(self, place: int, what: str, low: float = 0, high: float = math.inf) -> Decimal:
         """A number, exactly as written: 2.000000001 seconds keeps its nanosecond."""
-        value = self.parse(place, what, _decimal)
+        # Beside a decimal comma, the point in 10.000 may well group thousands.
+        presumed = "" if "," in "".join(self.words) else "."
+        value = self.parse(place, what, lambda word: _decimal(word, presumed))
         if not low <= value <= high:
             bound = f"at least {low:,}" if value < low else f"at most {high:,}"
             raise self.error(f"{what} is {self.words[place][:40]}, and must be {bound}")
@@ -69,9 +71,9 @@ class Line:
         return int(exact)
 
 
-def _decimal(word: str) -> Decimal:
+def _decimal(word: str, presumed_mark: str) -> Decimal:
     try:
-        value = Decimal(plain_numeral(word, None, presumed="."))
+        value = Decimal(plain_numeral(word, None, presumed_mark))
         if value.is_finite() and abs(value.adjusted()) < 400:
             return value
     except InvalidOperation:
@@ -80,13 +82,14 @@ def _decimal(word: str) -> Decimal:
 
 
 def _split(text: str) -> list[str]:
-    if _PUNCTUATION.search(text):
-        text = _COMMENT.split(text, maxsplit=1)[0].replace('"', " ")
-        # Commas part the words only where nothing else does: elsewhere they belong to numbers.
-        if ";" not in text and len(text.replace(", ", ",").split()) == 1:
-            text = text.replace(",", " ")
-        text = text.replace(";", " ")
-    return text.split()
+    if not _PUNCTUATION.search(text):
+        return text.split()
+    text = _COMMENT.split(text, maxsplit=1)[0].replace('"', "")
+    # Commas part the words only where nothing else does: elsewhere they belong to numbers.
+    if ";" not in text and len(text.replace(", ", ",").split()) == 1:
+        text = text.replace(",", ";")
+    cells = text.strip().strip("; \t")
+    return [word for cell in cells.split(";") for word in cell.split() or [""]] if cells else []
 
 
 @contextmanager

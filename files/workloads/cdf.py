@@ -49,6 +49,8 @@ def read_cdf(path: Path, unit: str = "") -> SizeDistribution:
     sizes, shares = np.array(points).T
     if not np.isclose(shares[-1], [1, 100], rtol=1e-4).any():
         raise rows[-1].error(f"the last share is {shares[-1]:g}, not 1 or 100: is the file whole?")
+    if homa and not 0 < rows[0].decimal(0, "the mean") <= sizes[-1]:
+        raise rows[0].error("a lone first number is Homa's mean size, which this cannot be")
     if homa and not unit:
         raise InputError(
             f"{path}: Homa's files do not say whether sizes are bytes or packets (its DCTCP file "

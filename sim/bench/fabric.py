@@ -46,9 +46,9 @@ TARGET_DELAY: Values = {
 TARGETS_US = (15, 20, 25, 30, 40, 50, 60, 70)
 
 _ENGINES: dict[str, Values] = {
-    "model": {"run.duration": "2s"},
+    "model": {"run.duration": "1s"},
     "rtl": {"run.duration": "300ms", "run.engine": "rtl"},
-    "rtl_lockstep": {"run.duration": "50ms", "run.engine": "rtl", "run.lockstep": True},
+    "rtl_lockstep": {"run.duration": "20ms", "run.engine": "rtl", "run.lockstep": True},
 }
 _ALL_TO_ALL: Values = {"workload.collective": "all-to-all", "fabric.topology": "fat-tree"}
 _SCALES: tuple[Values, ...] = (
@@ -94,11 +94,12 @@ def _target_delay(config: Config, target_us: int) -> dict[str, Any]:
 
 
 def _speeds(config: Config, flows: int) -> dict[str, int]:
-    """Endless flows into one host at 100G."""
+    """Endless flows into one host at 100G. The best of three, as other work only slows a run."""
     speeds = {"flows": flows}
     for name, settings in _ENGINES.items():
-        run = _run(config, {"workload.incast": flows, "swift.fs_min": 0.01}, settings)
-        speeds[name] = round(run["data_packets"] / run["cpu_seconds"])
+        incast = {"workload.incast": flows, "swift.fs_min": 0.01}
+        runs = (_run(config, incast, settings) for _ in range(3))
+        speeds[name] = max(round(run["data_packets"] / run["cpu_seconds"]) for run in runs)
     return speeds
 
 

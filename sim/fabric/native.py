@@ -24,6 +24,7 @@ RULE_SIGNATURE = types.int64(types.int64, _WORDS, _WORDS, _WORDS, _WORDS)
 """``rule(flow, context, state, event, response)`` answers 0 if it failed."""
 FLOAT_RULE_SIGNATURE = types.int64(types.int64, _FLOATS, _FLOATS, _WORDS, _WORDS)
 
+_CACHE_LINE = 64
 _INLINED: Any = {"_nrt": False, "forceinline": True}
 _RULE_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)
 
@@ -53,6 +54,18 @@ def _compiled_lowest_bit(word: Any) -> Any:
     return count
 
 
+def prefetch(row: object) -> None:
+    """Compiled, this asks the processor to bring a table's row into its cache."""
+
+
+@overload(prefetch, strict=False, jit_options=_INLINED)
+def _compiled_prefetch(row: Any) -> Any:
+    def ask(row: Any) -> None:
+        _prefetch(row)
+
+    return ask
+
+
 def _intrinsic(definition: Any) -> Any:
     return intrinsic(definition)
 
@@ -63,6 +76,21 @@ def _trailing_zeros(_typing: Any, word: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
 
     return word(word), generate
+
+
+@_intrinsic
+def _prefetch(_typing: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        is_record = isinstance(row, types.Record)
+        data = values[0] if is_record else context.make_array(row)(context, builder, values[0]).data
+        start, word = builder.bitcast(data, cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        size = row.size if is_record else _CACHE_LINE
+        for offset in [*range(0, size, _CACHE_LINE), size - 1]:
+            builder.call(function, [cgutils.gep(builder, start, offset), word(0), word(3), word(1)])
+
+    return types.void(row), generate
 
 
 @_intrinsic

@@ -68,7 +68,7 @@ def observe(sim: Simulation, on_progress: OnProgress) -> Observation:
     start_ps, warm = sim.start_ps, _tally(sim, sim.start_ps)
     warm_ps = start_ps + picoseconds(settings.warmup)
     end_ps = start_ps + picoseconds(settings.duration) if settings.duration else NEVER
-    step_ps = max(min(_least_time_ps(sim), end_ps - start_ps) // (SAMPLES - 1), 1000)
+    step_ps = max(min(_least_time_ps(sim), end_ps - start_ps) // SAMPLES + 1, 1000)
     watched = np.argsort(-flows["bytes"], kind="stable")[:WATCHED_FLOWS]
     all_bytes = float(flows["bytes"].sum(dtype=np.float64))
 
@@ -88,6 +88,8 @@ def observe(sim: Simulation, on_progress: OnProgress) -> Observation:
             on_progress((now_ps - start_ps) / PS_PER_SECOND, settings.duration)
         else:
             on_progress(sim.progress.payload_bytes, all_bytes)
+    if count > 1 and now_ps - samples["time_ps"][count - 2] < step_ps / 2:
+        count -= _merge_pairs(samples[count - 2 : count])  # a sliver's rates would be noise
     took = time.perf_counter() - began_wall, time.process_time() - began_cpu
     return Observation(start_ps, warm, _tally(sim, now_ps), flows, samples[:count], watched, *took)
 

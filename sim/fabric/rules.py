@@ -44,11 +44,13 @@ def find_rule(name: str) -> Rule:
 def model_rule(rule: Rule, settings: SwiftSettings) -> NativeRule:
     update = inspect.unwrap(rule.update)  # pyright: ignore[reportArgumentType]
     path = Path(inspect.getfile(update))
+    params = rule.params(settings)
+    if not isinstance(params, rule.Params):
+        raise InputError(f"{path}: params() must return a Params")
     try:
-        params = rule.params(settings)
         check_fits(params)
-    except Exception as error:
-        raise rule_error(path, error, " (in params)") from None
+    except (InputError, TypeError) as error:
+        raise InputError(f"{path}: {error}") from None
 
     def explain(_connection: int, words: Words, event: Event) -> LightpaceError:
         state = rule.State(*words.tolist())

@@ -22,7 +22,6 @@ from .rules import NativeRule
 from .world import new_world, with_room
 
 EVENTS_PER_CALL = 1 << 20  # Python sees Ctrl-C only between calls
-MAX_PACKETS = 1 << 24
 
 Advance = Callable[[World, int, int], int]
 
@@ -94,8 +93,3 @@ class Simulation:
             words = self.world.updates[self.progress.updates_kept - 1].tolist()
             row, event = words[CONNECTION], Event(*words[EVENT:RESPONSE])
             raise self._rule.explain(row, self.world.rule_states[row], event)
-        if len(self.world.packets) > MAX_PACKETS:
-            raise InputError(
-                f"more than the limit of {MAX_PACKETS:,} packets are in the fabric at once: "
-                "lower fabric.buffer or swift.max_cwnd"
-            )

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...defs.config import Config
-from ...defs.fabric.limits import PS_PER_SECOND, picoseconds
+from ...defs.errors import InputError
+from ...defs.fabric.limits import MAX_PACKETS, MAX_WINDOW_PLACES, PS_PER_SECOND, picoseconds
 from ...defs.fabric.settings import FabricSettings, RecoverySettings, RunSettings, WorkloadSettings
 from ...defs.swift.events import ONE_PACKET
 from ...defs.swift.settings import SwiftSettings
@@ -84,6 +85,11 @@ def with_room(world: World) -> World:
     """The same world, with each table that could run out doubled."""
     progress = world.progress[0]
     if progress.free_packet == NONE:
+        if len(world.packets) >= MAX_PACKETS:
+            raise InputError(
+                f"the fabric holds its limit of {MAX_PACKETS:,} packets: "
+                "lower fabric.buffer or swift.max_cwnd"
+            )
         first, rows = len(world.packets), max(2 * len(world.packets), FIRST_ROWS)
         world = world._replace(
             packets=_with_free_rows(world.packets, new_table(Packet, rows), first, rows),
@@ -92,6 +98,11 @@ def with_room(world: World) -> World:
         progress.free_packet = first
     if progress.free_connection == NONE:
         first = len(world.connections) - 1
+        if first * world.policy.window >= MAX_WINDOW_PLACES:
+            raise InputError(
+                f"{first:,} flows run at once, which is the limit: "
+                "start fewer together, or lower recovery.window"
+            )
         end = max(2 * first, FIRST_ROWS)
         rows = end + 1  # the last stays as new
         world = world._replace(

@@ -26,16 +26,17 @@ def run_page(
     page = Page(
         tables["run"]["name"] or _workload_name(tables["workload"]),
         f"{summary['cc']} ({summary['engine']}) on {Path(tables['fabric']['topology']).name}, "
-        f"{summary['hosts']:,} hosts, {format_time(summary['simulated_us'] / 1e6)} simulated",
+        f"{summary['hosts']:,} hosts, {format_time(summary['simulated_us'] / 1e6)} simulated"
+        + (". The figures leave out the warm-up, which is shaded" if summary["warmup_us"] else ""),
     )
-    page.figures(_headlines(summary))
+    page.figures(_headlines(summary, endless=bool((seen.flows["bytes"] == ENDLESS).all())))
     for warning in summary["warnings"]:
         page.note(warning)
     _time_plots(page, seen, workload)
     _slowdown_plot(page, seen)
     _fairness_plot(page, seen)
-    page.table("Results", ("Figure", "Value"), (r for r in summary.items() if r[0] != "warnings"))
     page.table("Settings that differ from their defaults", ("Key", "Value"), _changes(tables))
+    page.table("Results", ("Figure", "Value"), (r for r in summary.items() if r[0] != "warnings"))
     return page
 
 
@@ -56,12 +57,15 @@ def _workload_name(workload: Mapping[str, Any]) -> str:
     return workload["collective"] or Path(workload["cdf"] or workload["flows"]).name
 
 
-def _headlines(summary: Mapping[str, Any]) -> dict[str, str]:
+def _headlines(summary: Mapping[str, Any], endless: bool) -> dict[str, str]:
     def shown(key: str, scale: float, unit: str) -> str:
         return "-" if summary[key] is None else f"{summary[key] * scale:.4g}{unit}"
 
+    total, finished = summary["flows_total"], summary["flows_finished"]
     figures = {
-        "Flows finished": f"{summary['flows_finished']:,} of {summary['flows_total']:,}",
+        "Endless flows" if endless else "Flows finished": (
+            f"{total:,}" if endless or finished == total else f"{finished:,} of {total:,}"
+        ),
         "Throughput": format_rate(float(f"{summary['throughput_gbps'] or 0:.4g}") * 1e9),
         "Loss": shown("loss_rate", 100, "%"),
         "Mean RTT": shown("rtt_mean_us", 1, " µs"),
@@ -97,7 +101,7 @@ def _time_plots(page: Page, seen: Observation, workload: Workload) -> None:
         """Shade the warm-up. A start-up peak must not flatten all that follows."""
         axes.set_xlim(0, times[-1] or None)
         if warm:
-            axes.axvspan(0, warm, color=GREY, alpha=0.1, linewidth=0, label="warm-up")
+            axes.axvspan(0, warm, color=GREY, alpha=0.1, linewidth=0)
         known = np.array([]) if values is None else values[values > 0]
         if len(known) and known.max() > 8 * np.median(known):
             _log_y(axes)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lightpace.defs.errors import InputError
-from lightpace.sim.fabric.engine.agenda import TIMER, schedule, take_first
+from lightpace.sim.fabric.engine.agenda import RELEASE, schedule, take_first
 from lightpace.sim.fabric.engine.paths import host_port, switch_port
 from lightpace.sim.fabric.engine.state import NONE
 from lightpace.sim.fabric.statistics import completion_times_ps, flow_rates_gbps, summarise
@@ -25,13 +25,14 @@ def flow_file(folder, *flows):
 
 def test_the_agenda_gives_events_by_time_and_then_in_the_order_of_their_coming():
     chance, agenda, expected, now = random.Random(1), with_entries(new_agenda(), 3000), [], 0
+    world = simulation("workload.incast=1 workload.size=1").world._replace(agenda=agenda)
     for subject in range(3000):
         at = now + chance.getrandbits(chance.choice((0, 1, 8, 14, 26, 40, 61)))
-        schedule(agenda, at, TIMER, subject)
+        schedule(agenda, at, RELEASE, subject)
         heapq.heappush(expected, (at, subject))
         if chance.random() < 0.2:
             now += chance.getrandbits(chance.choice((1, 13, 25, 38)))
-            while (number := take_first(agenda, now)) != NONE:
+            while (number := take_first(world, now)) != NONE:
                 entry = agenda.entries[number]
                 assert (entry.at, entry.subject) == heapq.heappop(expected)
                 assert entry.at < now

@@ -90,6 +90,17 @@ def test_a_star_is_built_for_the_hosts_in_use_alone(tmp_path):
         make_plan(scenario(f"workload.flows={matrix} fabric.topology=fat-tree"))
 
 
+def test_a_setting_that_nothing_reads_is_pointed_out():
+    plan = make_plan(scenario("fabric.link=400G", EXAMPLES / "pipeline.toml"))
+    assert plan.warnings == ["fabric.link has no effect with this workload and topology"]
+
+
+def test_too_many_flows_at_once_are_refused(monkeypatch):
+    monkeypatch.setattr("lightpace.sim.fabric.world.MAX_WINDOW_PLACES", 512 * 128)
+    with pytest.raises(InputError, match="512 flows run at once"):
+        summary("workload.incast=600 workload.size=1")
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -5,8 +5,8 @@ slot of that digit. So the lowest slot in use holds the earliest events. When th
 slot of a higher wheel, the events in it move down.
 """
 
-from ..native import lowest_bit
-from .state import NONE, Agenda
+from ..native import lowest_bit, prefetch
+from .state import NONE, Agenda, Entry, World
 
 # What an event is, and what its subject numbers.
 ARRIVAL = 0  # a packet reaches a node
@@ -35,11 +35,12 @@ def schedule(agenda: Agenda, at: int, kind: int, subject: int) -> None:
     _file(agenda, number)
 
 
-def take_first(agenda: Agenda, until: int) -> int:
+def take_first(world: World, until: int) -> int:
     """Remove the earliest event, if it is before ``until``. Returns its entry, or ``NONE``.
 
     The entry stays readable until the next ``schedule``.
     """
+    agenda = world.agenda
     cursor, marks = agenda.cursor[0], agenda.marks
     while marks[0]:
         place = lowest_bit(marks[0])
@@ -63,9 +64,23 @@ def take_first(agenda: Agenda, until: int) -> int:
             return number
         while number != NONE:
             following = agenda.entries[number].next
+            _anticipate(world, agenda.entries[number])
             _file(agenda, number)
             number = following
     return NONE
+
+
+def _anticipate(world: World, entry: Entry) -> None:
+    """The event is near. Large runs wait mostly for memory, so start fetching what it needs."""
+    if entry.kind == ARRIVAL:
+        prefetch(world.packets[entry.subject])
+    elif entry.kind == PORT_FREE:
+        prefetch(world.ports[entry.subject])
+    elif entry.kind == TIMER:
+        prefetch(world.connections[entry.subject])
+        prefetch(world.senders[entry.subject])
+        prefetch(world.receivers[entry.subject])
+        prefetch(world.rule_states[entry.subject])
 
 
 def _file(agenda: Agenda, number: int) -> None:

@@ -24,7 +24,7 @@ def advance(world: World, until: int, most_events: int) -> int:
             return FINISHED
         if _is_crowded(world):
             return CROWDED
-        number = take_first(agenda, until)
+        number = take_first(world, until)
         if number == NONE:
             return PAUSED
         event = agenda.entries[number]

@@ -5,6 +5,7 @@ import math
 from ....defs.swift.events import EventKind
 from ...models.recovery import sender as recovery
 from ...models.recovery.policy import NEVER
+from ..native import prefetch
 from .agenda import TIMER, schedule
 from .control import describe_answer, describe_plain, update
 from .flows import close, payload_bytes
@@ -98,6 +99,10 @@ def ring_timer(world: World, row: int) -> int:
     if connection.flow == NONE or connection.timer_at != progress.now:
         return NONE
     connection.timer_at = NEVER
+    # A paced flow is about to send, after long enough to have left the cache.
+    prefetch(world.flows[connection.flow])
+    prefetch(world.ports[connection.port])
+    prefetch(world.rings[row][world.senders[row].next & (world.policy.window - 1)])
     found = recovery.expire(world.policy, world.senders[row], world.rings[row], progress.now)
     progress.probes += found == recovery.PROBE
     progress.timeouts += found == recovery.TIMEOUT

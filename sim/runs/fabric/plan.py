@@ -1,5 +1,6 @@
 """From settings to the workload and the network that they describe."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,26 @@ def make_plan(config: Config) -> Plan:
     check_count(len(hosts), MAX_HOSTS, "hosts", "the workload")
     topology = drawn or _built_in_topology(config, workload)
     network = build_network(topology, hosts, fabric)
-    return Plan(config, workload, network, [*topology.warnings, *workload.warnings])
+    warnings = [*topology.warnings, *workload.warnings, *_idle_settings(config)]
+    return Plan(config, workload, network, warnings)
+
+
+def _idle_settings(config: Config) -> Iterator[str]:
+    """A warning for each setting that was changed and that this scenario does not read."""
+    fabric, workload = config[FabricSettings], config[WorkloadSettings]
+    generated, built_in = workload.incast or workload.collective, fabric.topology in TOPOLOGIES
+    is_read = {
+        (workload, "size"): generated,
+        (workload, "spread"): generated,
+        (workload, "load"): workload.cdf,
+        (workload, "start_unit"): workload.flows,
+        (fabric, "link"): built_in,
+        (fabric, "link_delay"): built_in,
+        (fabric, "oversubscription"): built_in and fabric.topology != "star",
+    }
+    for (settings, key), read in is_read.items():
+        if not read and getattr(settings, key) != getattr(type(settings)(), key):
+            yield f"{settings.TABLE}.{key} has no effect with this workload and topology"
 
 
 def _workload(config: Config, topology: Topology | None) -> Workload:
