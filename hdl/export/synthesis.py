@@ -1,6 +1,7 @@
 """Area from Yosys and, on ECP5, timing from nextpnr: estimates, not a vendor's timing closure."""
 
 import json
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -77,6 +78,24 @@ def synthesise(
             _run("nextpnr-ecp5", [*_PLACE_AND_ROUTE.split(), "--seed", str(seed)], folder)
             figures |= _timing(json.loads((folder / "timing.json").read_text()))
     return figures
+
+
+def tables_outside_block_ram(design: Design) -> list[str]:
+    """Writable memories of at least 512 x 8 bits that UltraScale+ synthesis puts in the fabric."""
+    flow = _SYNTHESIS["xcup"].format(top=design.top)
+    tables = "t:$mem_v2 r:SIZE>=512 %i r:WIDTH>=8 %i r:WR_PORTS>=1 %i"
+    script = (
+        f"read_verilog design.v; {flow} -run :map_memory; tee -o tables.txt select -list {tables}; "
+        f"{flow} -run map_memory:map_ffram"
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "design.v").write_text(design.verilog)
+        _run("yosys", ["-p", script], folder)
+        log = (folder / "yosys.log").read_text()
+        names = [line.replace("/", ".") for line in (folder / "tables.txt").read_text().split()]
+    in_blocks = re.findall(r"mapping memory (\S+) via \$__XILINX_(?:BLOCKRAM|URAM)", log)
+    return sorted(set(names) - set(in_blocks))
 
 
 def _timing(report: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Tests of units, settings, output and the command."""

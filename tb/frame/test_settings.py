@@ -1,0 +1,68 @@
+import dataclasses
+import math
+
+import pytest
+
+from lightpace.defs.config import known_tables
+from lightpace.defs.errors import InputError
+from lightpace.defs.export.settings import ExportSettings
+from lightpace.defs.pacer.settings import PacerSettings
+from lightpace.files.config import load_config
+
+
+@pytest.mark.parametrize("kind", known_tables().values(), ids=list(known_tables()))
+def test_a_step_beyond_any_limit_is_refused_by_name(kind):
+    assert kind.from_mapping(kind().as_dict()) == kind()
+    for key, rule in kind.rules().items():
+        for limit, away in ((rule.low, -1), (rule.high, 1)):
+            if limit is not None:
+                beyond = (
+                    limit + away if rule.kind is int else math.nextafter(limit, away * math.inf)
+                )
+                with pytest.raises(InputError, match=rf"{kind.TABLE}\.{key} = "):
+                    kind.from_mapping({key: beyond})
+
+
+def test_a_refusal_gives_key_value_and_range():
+    with pytest.raises(InputError, match=r"^pacer\.flows = 15: must be from 16 to 65536$"):
+        PacerSettings(flows=15)
+
+
+def test_a_suffix_cannot_smuggle_verilog():
+    with pytest.raises(InputError, match=r"export\.suffix"):
+        ExportSettings(suffix="a; module b")
+
+
+def test_the_hash_follows_values_but_not_their_spelling():
+    assert PacerSettings(burst="4KiB").digest == PacerSettings().digest
+    assert dataclasses.replace(PacerSettings(), flows=32).digest != PacerSettings().digest
+
+
+def test_set_wins_over_a_file_as_windows_saves_it(tmp_path):
+    text = 'format_version = 1\r\n[pacer]\r\nflows = 8\r\nclock = "322 MHz"\r\n'
+    (tmp_path / "s.toml").write_text(text, encoding="utf-16")
+    config = load_config(tmp_path / "s.toml", ["pacer.flows = 64"])
+    assert config[PacerSettings] == PacerSettings(flows=64, clock=322e6)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("[pacr]\nflows = 16", "s.toml: unknown settings table 'pacr': did you mean 'pacer'"),
+        ("[pacer]\nbrust = 0", "s.toml: unknown setting 'pacer.brust': did you mean 'pacer.burst'"),
+        ("[pacer]\nclock = 250MHz", r"line 2.*needs quotes"),
+        ("[pacer]\nflows = [16]", r"pacer\.flows = \[16\]"),
+        ("flows = 16", "must be inside a table"),
+        ("format_version = 2", "format_version is 2"),
+        ("{}", "nor a manifest"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(tmp_path, text, complaint):
+    (tmp_path / "s.toml").write_text(text)
+    with pytest.raises(InputError, match=complaint):
+        load_config(tmp_path / "s.toml")
+
+
+def test_a_malformed_override_shows_the_form():
+    with pytest.raises(InputError, match=r"table\.key=value"):
+        load_config(None, ["flows=16"])
