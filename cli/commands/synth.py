@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from ...files.config import load_config
-from ...hdl.export.core import core_names, find_core
+from ...hdl.export.core import core_names
 from ...hdl.export.synthesis import TARGETS, synthesise
 from ...sim.rtl.designs import cached_design
+from ...sim.runs.cores import chosen_core
 from ..options import ConfigOption, JsonOption, SeedOption, SetOption, command_app
 from ..output import print_result, progress_bar
 
@@ -22,12 +23,15 @@ def synth(
     route: Annotated[bool, typer.Option(help="On ECP5, also place and route.")] = True,
     keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the logs here.")] = None,
     seed: SeedOption = 1,
+    cc: Annotated[
+        str, typer.Option(metavar="FILE.py", help="For swift: a rule of your own in its place.")
+    ] = "swift",
     config_file: ConfigOption = None,
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Estimate a core's area and, on ECP5, its clock rate."""
-    core = find_core(name)
+    core = chosen_core(name, cc)
     settings = load_config(config_file, overrides)[core.settings]
     with progress_bar(f"Synthesising {name}"):
         design = cached_design(core, settings)

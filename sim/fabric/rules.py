@@ -44,13 +44,7 @@ def find_rule(name: str) -> Rule:
 def model_rule(rule: Rule, settings: SwiftSettings) -> NativeRule:
     update = inspect.unwrap(rule.update)  # pyright: ignore[reportArgumentType]
     path = Path(inspect.getfile(update))
-    params = rule.params(settings)
-    if not isinstance(params, rule.Params):
-        raise InputError(f"{path}: params() must return a Params")
-    try:
-        check_fits(params)
-    except (InputError, TypeError) as error:
-        raise InputError(f"{path}: {error}") from None
+    params = rule.params_for(settings)
 
     def explain(_connection: int, words: Words, event: Event) -> LightpaceError:
         state = rule.State(*words.tolist())

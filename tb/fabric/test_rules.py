@@ -132,3 +132,24 @@ def test_a_model_that_differs_from_its_pipeline_is_caught_and_the_rtl_writes_the
     assert (bad.status, bad.json["mismatches"] > 0) == (1, True)
     assert "first differ at update" in bad.stderr
     assert rtl_flows == flows
+
+
+def test_generate_exports_a_users_rule(tmp_path):
+    run = lightpace("generate", "swift", "--cc", AIMD, "-o", tmp_path, "--json")
+    assert run.json["top"] == "lightpace_swift"
+    header = (tmp_path / "lightpace_swift.h").read_text().lower()
+    assert ("_target" in header, "fs_alpha" in header) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("core", "source", "message"),
+    [
+        ("swift", FIXED, "pipeline"),
+        ("swift", FIXED + "def pipeline(p, params, state, event): state.typo", "py, line 14: "),
+        ("pacer", FIXED, "takes none"),
+    ],
+    ids=["no pipeline", "faulty pipeline", "other core"],
+)
+def test_generate_refuses_what_it_cannot_export(tmp_path, core, source, message):
+    run = lightpace("generate", core, "--cc", written(tmp_path, source, "r.py"), "-o", tmp_path)
+    assert (run.status, message in run.stderr) == (2, True)
