@@ -96,7 +96,7 @@ class HopSettings(Settings, table="int_hop"):
 
     ingress_port: int = _field("ingress_port", 1, "Port and interface of arrival")
     egress_port: int = _field("egress_port", 2, "Port and interface of departure")
-    latency: float = setting(1e-6, "From arrival to departure", unit=TIME, low=0.0, high=4.0)
+    latency: float = setting(0.0, "From arrival to departure", unit=TIME, low=0.0, high=4.0)
     queue_id: int = _field("queue_id", 0, "The queue and buffer that frames cross")
     queue_depth: int = _field("queue_depth", 0, "Occupancy of the queue")
     buffer_depth: int = _field("buffer_depth", 0, "Occupancy of the buffer")
@@ -110,8 +110,8 @@ class HopSettings(Settings, table="int_hop"):
             latency=latency_ns,
             queue_id=self.queue_id,
             queue_depth=self.queue_depth,
-            ingress_time=arrival_ns,
-            egress_time=arrival_ns + latency_ns,
+            ingress_time=arrival_ns % (1 << 64),
+            egress_time=(arrival_ns + latency_ns) % (1 << 64),
             ingress_interface=self.ingress_port,
             egress_interface=self.egress_port,
             utilisation=self.utilisation,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Value
+from amaranth import Cat, Const, Mux, Value
 from amaranth.lib import data
 
 from ...defs.int import wire
@@ -80,7 +80,7 @@ def words_before(instructions: Any, bit: int) -> Value:
     return fit(total([Const(0, 0), *terms]), max(sum(sizes[:bit]).bit_length(), 1))
 
 
-def sample_hop(m: Module, intake: Intake, hop: Any, node_id: Any) -> None:
+def sample_hop(intake: Intake, hop: Any, node_id: Any) -> None:
     """Give the replay's stage 2 ``hop``, and the header's stage 1 a sum for each instruction."""
     values = {
         f"bit{bit}": Cat(node_id if name == "node_id" else hop[name] for name in reversed(fields))

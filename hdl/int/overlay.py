@@ -44,7 +44,7 @@ def overlay(stage: Stage, bus: Bus, groups: Sequence[Group], under: Any) -> Sign
     Instead each group is first sorted into four columns, by position modulo four, and a lane
     chooses among the groups' entries in its own column.
     """
-    m, before = stage.m, stage + -1
+    m, before = stage.m, stage - 1
 
     @cache
     def beat_less(beats: int) -> Any:
@@ -63,9 +63,8 @@ def overlay(stage: Stage, bus: Bus, groups: Sequence[Group], under: Any) -> Sign
     padded = Cat(Const(0, 16), under, Const(0, 16))
     lanes: dict[tuple[int, int], Any] = {}
     runs = [list(_runs(group)) for group in groups]
-    edges = sorted({edge for group in runs for start, stop, _ in group for edge in (start, stop)})
-    edges = sorted({0, 4, *edges})
-    spans = list(pairwise(edges))
+    edges = {edge for group in runs for start, stop, _ in group for edge in (start, stop)}
+    spans = list(pairwise(sorted({0, 4, *edges})))
     for word in words:
         for start, stop in spans:
             low = 32 * (word + 1)

@@ -65,6 +65,7 @@ class Replay:
         return head
 
     def put_plan(self, valid: Any, key: str = "plan", /, **fields: Any) -> None:
+        """A further ``key`` holds more of the plan, which may be given at another time."""
         m, name = self._m, f"{self._name}_{key}"
         plan = record(m, name, **fields)
         self.stages[2].has(**{key: ring(m, self.depth, plan, valid, self._finished, f"{name}s")})
@@ -98,11 +99,11 @@ class Replay:
             s[1].keep(count=Mux(s[1].last, grown, bus.bytes))
         return s
 
-    def ends_short(self, ip_end: Any) -> Any:
-        """High in stage 3 of a frame's last beat if fewer than ``ip_end`` (stage 2) bytes came."""
+    def ends_short(self) -> Any:
+        """High in stage 4 of a frame's last beat if it had fewer bytes than ``plan.ip_end``."""
         m, s = self._m, self.stages
         beats = Signal(_IP_END_BITS + 1 - self._bus.byte_bits, name="beats_received")
         with m.If(s[1].valid & s[1].advanced):
             m.d.sync += beats.eq(Mux(s[1].last, 0, beats + ~beats[-1]))
         s[1].keep(received=Cat(Const(0, self._bus.byte_bits), beats) + s[1].given)
-        return s[2].delay(s[2].valid & s[2].last & (s[2].received < ip_end), "valid")
+        return s[3].delay(s[3].valid & s[3].last & (s[3].received < s[3].plan.ip_end), "valid")

@@ -45,5 +45,6 @@ class Role(wiring.Component):
 
 
 def count(m: Module, registers: RegisterFile, valid: Any, **events: Any) -> None:
+    """While ``valid``, add one to each named counter whose event holds."""
     for name, happened in events.items():
         m.d.comb += registers.count(name, valid & happened)

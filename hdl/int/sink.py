@@ -83,8 +83,7 @@ class IntSink(Role):
         self._strip(stages, outlet, registers)
         send_records(stages[_EDIT_AGE], bus, registers, self.m_axis_records)
         send_reports(stages[_EDIT_AGE], bus, registers, self.m_axis_reports)
-        is_short = second.ends_short(stages[2].plan.ip_end)
-        count(m, registers, is_short, short=stages[3].cue.strips)
+        count(m, registers, second.ends_short(), short=stages[4].cue.strips)
         return m
 
     def _strip(self, stages: Stages, outlet: Outlet, registers: RegisterFile) -> None:

@@ -43,7 +43,7 @@ class IntSource(Role):
         m = Module()
         registers = self.add_registers(m)
         intake = Intake(m, self.bus, self.s_axis, _CUE_AGE)
-        fields.sample_hop(m, intake, self.hop, registers["node_id"])
+        fields.sample_hop(intake, self.hop, registers["node_id"])
         parse_ip(intake)
         parse_l4(intake, registers)
         watch(intake, registers, self.settings.watch_entries)
@@ -55,8 +55,7 @@ class IntSource(Role):
         fields.place_record(stages[5], stages[5].instructions, stages[6].top)
         _plan(intake, stages[_CUE_AGE + 1])
         insert(m, self.bus, intake, stages[_CUE_AGE], _patches, self.m_axis, self.length_change)
-        replay = intake.replay
-        count(m, registers, replay.ends_short(replay.stages[2].plan.ip_end), short=1)
+        count(m, registers, intake.replay.ends_short(), short=1)
         return m
 
 
@@ -125,7 +124,7 @@ def _compose(s: Stage, registers: RegisterFile) -> None:
     # RFC 8200 wants a checksum in the new UDP header; over IPv4 the INT spec advises none.
     is_summed = s.inserts & s.has_checksum & (s.v6 | ~s.wraps)
     s.keep(
-        shim=Cat(saved, length, Const(0, 2), s.mode, Const(wire.TYPE_MD, 4)),
+        shim=Cat(saved, length, Const(0, 2), s.mode[0] & ~s.wraps, s.wraps, Const(wire.TYPE_MD, 4)),
         header=Cat(fit(s.hops - s.pushes, 8), fit(s.hop_words, 16), first_byte),
         recorded=Mux(s.pushes, s.instructions, 0),
         new_udp_length=fit(s.l4_bytes + in_bytes(s.words), 16),

@@ -47,6 +47,9 @@ class Stage:
     def __add__(self, cycles: int) -> "Stage":
         return Stage(self._stages, self.age + cycles)
 
+    def __sub__(self, cycles: int) -> "Stage":
+        return self + -cycles
+
     def has(self, **values: Any) -> None:
         """Name values of this cycle."""
         for key, value in values.items():

@@ -12,8 +12,8 @@ _SUM_BITS = 26
 
 def survey_cycles(bus: Bus) -> int:
     """From the stage that ``survey`` is given to the one that it returns."""
-    adding = (bus.words.bit_length()) // 2
-    return 4 + adding
+    adder_levels = bus.words.bit_length() // 2
+    return 4 + adder_levels
 
 
 def survey(s: Stage, bus: Bus) -> Stage:

@@ -39,7 +39,7 @@ class IntTransit(Role):
         m = Module()
         registers = self.add_registers(m)
         intake = Intake(m, self.bus, self.s_axis, _CUE_AGE)
-        fields.sample_hop(m, intake, self.hop, registers["node_id"])
+        fields.sample_hop(intake, self.hop, registers["node_id"])
         parse_ip(intake)
         parse_l4(intake, registers)
         parse_int(intake)
@@ -50,8 +50,7 @@ class IntTransit(Role):
         fields.place_record(stages[4], stages[4].instructions, stages[5].top)
         _plan(intake, stages[_CUE_AGE + 1])
         insert(m, self.bus, intake, stages[_CUE_AGE], _patches, self.m_axis, self.length_change)
-        replay = intake.replay
-        count(m, registers, replay.ends_short(replay.stages[2].plan.ip_end), short=1)
+        count(m, registers, intake.replay.ends_short(), short=1)
         return m
 
 

@@ -32,6 +32,10 @@ def short_frame(settings):
     return frame
 
 
+def hop_ports(dut):
+    return [f"hop_{name}" for name in Hop._fields if hasattr(dut, f"hop_{name}")]
+
+
 async def switch_on(dut, settings):
     driver = await on_host(IntDriver, CocotbBus(dut), ROLE)
     await on_host(driver.configure, settings)
@@ -39,12 +43,21 @@ async def switch_on(dut, settings):
     return driver
 
 
+async def forbid_gaps(dut):
+    is_inside = False
+    while True:
+        await RisingEdge(dut.clk)
+        assert dut.m_axis_tvalid.value or not is_inside, "tvalid fell inside a frame"
+        if dut.m_axis_tvalid.value and dut.m_axis_tready.value:
+            is_inside = not dut.m_axis_tlast.value
+
+
 class Checker:
     """Sends frames, and expects what the model makes of them."""
 
     def __init__(self, dut, offer=1.0, ready=1.0):
         self.dut = dut
-        self.hop_ports = [f"hop_{name}" for name in Hop._fields if hasattr(dut, f"hop_{name}")]
+        self.hop_ports = hop_ports(dut)
         self.sender = FrameDriver(dut, "s_axis", offer, extra=self.hop_ports)
         self.monitor = FrameMonitor(dut, "m_axis", ready, extra=["length_change"])
         self.taps = {name: FrameMonitor(dut, f"m_axis_{name}") for name in TAPS}
@@ -105,6 +118,8 @@ async def equals_the_model(dut, mode, offer, ready):
     settings = replace(random_settings(random, SIZES), mode=mode)
     driver, model = await switch_on(dut, settings), MODELS[ROLE](settings)
     checker = Checker(dut, offer, ready)
+    if offer == 1 and ROLE != "sink":
+        cocotb.start_soon(forbid_gaps(dut))
     checker.send(random_frame(random, settings, INT_SHARE), model)
     for _ in range(50):
         checker.send(short_frame(settings), model)
@@ -146,7 +161,7 @@ async def an_empty_frame_does_not_harm_the_next(dut):
 async def switching_on_and_off_never_splits_a_frame(dut):
     await start(dut)
     driver, model = await switch_on(dut, SIZES), MODELS[ROLE](SIZES)
-    ports = [f"hop_{name}" for name in Hop._fields if hasattr(dut, f"hop_{name}")]
+    ports = hop_ports(dut)
     sender, monitor = FrameDriver(dut, "s_axis", extra=ports), FrameMonitor(dut, "m_axis")
     choices = []
     while len(choices) < 120:
@@ -165,8 +180,8 @@ async def works_with_cocotbext_axi(dut):
     await start(dut)
     await switch_on(dut, SIZES)
     model = MODELS[ROLE](SIZES)
-    for name in (name for name in Hop._fields if hasattr(dut, f"hop_{name}")):
-        dut[f"hop_{name}"].value = 0
+    for port in hop_ports(dut):
+        dut[port].value = 0
     source = AxiStreamSource(AxiStreamBus.from_prefix(dut, "s_axis"), dut.clk, dut.rst)
     sink = AxiStreamSink(AxiStreamBus.from_prefix(dut, "m_axis"), dut.clk, dut.rst)
     frames = [short_frame(SIZES) for _ in range(8)]

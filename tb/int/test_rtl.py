@@ -68,7 +68,7 @@ def test_the_deepest_stack_behind_the_longest_headers():
     assert not Pair("transit", settings).compare(frames)
     sink = Pair("sink", settings)
     assert not sink.compare(frames[::-1])
-    assert sink.rtl.ports["s_axis"].idle_cycles == 0
+    assert sink.rtl.ports["s_axis"].idle_cycles == sink.rtl.counters()["records_dropped"] == 0
 
 
 @pytest.mark.parametrize("stalled", ["records", "reports"])

@@ -128,4 +128,5 @@ def _write(writer: PcapWriter, batch: list[Packet], output: Output) -> None:
 def _write_reports(writer: PcapWriter, output: Output) -> None:
     for frame in output.reports:
         report = unpack_report(frame)
-        writer.write(report.own.get("ingress_time") or 0 if report else 0, frame)
+        arrival_ns = report.own.get("ingress_time") if report else None
+        writer.write(arrival_ns or 0, frame)

@@ -1,0 +1,141 @@
+-- Lightpace's transport (filter: lightpace): its shim, then a header of OCP Falcon, Rev 0.9.
+-- Put this file in Wireshark's personal plugin folder, or run: tshark -X lua_script:THIS_FILE
+-- It uses no bitwise operators, so that it loads on Lua 5.2 as well as on 5.4.
+
+local transport = Proto("lightpace", "Lightpace Transport")
+transport.prefs.udp_port = Pref.uint("UDP port", 7471, "The destination port; 0 for none")
+
+local PUSH_DATA, NACK, BACK, EACK = 5, 8, 9, 10
+local TYPES = { [PUSH_DATA] = "Push data", [NACK] = "NACK", [BACK] = "BACK", [EACK] = "EACK" }
+local CODES = { [2] = "Receiver not ready", [7] = "Does not fit its buffer" }
+local SHIM_BYTES, REQUEST_BITMAP_BYTES = 16, 8
+-- From the shim's first byte; an EACK is longer with a window of over 128.
+local LEAST_BYTES = { [PUSH_DATA] = 44, [NACK] = 56, [BACK] = 48, [EACK] = 88 }
+
+local f = {}
+local function field(kind, name, title, ...)
+    f[name] = ProtoField[kind]("lightpace." .. name, title, ...)
+end
+field("uint16", "incarnation", "Incarnation")
+field("bool", "last", "Last packet of its message", 8, nil, 0x01)
+field("uint8", "path", "Path")
+field("uint32", "t1", "t1: data sent (ticks of 131.072 ns)")
+field("uint32", "t2", "t2: data received")
+field("uint32", "t3", "t3: answer sent")
+field("uint32", "offset", "Offset in the message")
+field("uint64", "telemetry", "Echoed telemetry", base.HEX)
+field("uint8", "version", "Version", base.DEC, nil, 0xF0)
+field("uint24", "connection", "Destination connection")
+field("uint8", "protocol", "Protocol", base.DEC, { [2] = "RDMA", [3] = "NVMe" }, 0xE0)
+field("uint8", "type", "Type", base.DEC, TYPES, 0x1E)
+field("bool", "ack_request", "ACK request", 8, nil, 0x01)
+field("uint32", "data_base", "Receiver's data base PSN")
+field("uint32", "request_base", "Receiver's request base PSN")
+field("uint32", "psn", "PSN")
+field("uint32", "rsn", "RSN (message number)")
+field("uint16", "length", "Payload length")
+field("bytes", "payload", "Payload")
+field("uint32", "hops", "Hops", base.DEC, nil, 0xF0000000)
+field("uint32", "buffer_level", "Buffer level", base.DEC, nil, 0x0F800000)
+field("uint32", "marks", "ECN marks since the last ACK", base.DEC, nil, 0x007FFE00)
+field("uint8", "out_of_window", "Out of window", base.DEC, nil, 0x03)
+field("bytes", "acked", "Data-acked bitmap")
+field("bytes", "received", "Data-received bitmap")
+field("bytes", "requests", "Request bitmap")
+field("uint32", "missing", "Missing PSN")
+field("uint8", "code", "NACK code", base.DEC, CODES)
+field("uint8", "rnr_timeout", "Wait (2^n ticks)", base.DEC, nil, 0x1F)
+transport.fields = f
+
+local malformed = ProtoExpert.new("lightpace.malformed", "Cut short, or of an unknown type",
+    expert.group.MALFORMED, expert.severity.ERROR)
+transport.experts = { malformed }
+
+local function add_all(tree, range, names)
+    for name in names:gmatch("%S+") do tree:add(f[name], range) end
+end
+
+local function add_data(tree, shim, tvb)
+    tree:add(f.psn, tvb(32, 4))
+    tree:add(f.rsn, tvb(36, 4))
+    tree:add(f.length, tvb(42, 2))
+    add_all(tree, tvb(23, 1), "protocol ack_request")
+    shim:add(f.last, tvb(2, 1))
+    shim:add(f.t1, tvb(4, 4))
+    shim:add(f.offset, tvb(8, 4))
+    local length = tvb(42, 2):uint()
+    if tvb:reported_len() < 44 + length then tree:add_proto_expert_info(malformed) end
+    local captured = math.min(length, tvb:len() - 44)
+    if captured > 0 then tree:add(f.payload, tvb(44, captured)) end
+    return string.format("PSN=%.0f RSN=%.0f offset=%.0f length=%d",
+        tvb(32, 4):uint(), tvb(36, 4):uint(), tvb(8, 4):uint(), length)
+end
+
+-- Lists the holes below the highest PSN received. The last bit on the wire is the base.
+local function add_bitmaps(tree, tvb)
+    local size = math.floor((tvb:reported_len() - LEAST_BYTES[BACK] - REQUEST_BITMAP_BYTES) / 2)
+    if tvb:len() < tvb:reported_len() then return "" end
+    local received = tvb(48 + size, size)
+    tree:add(f.acked, tvb(48, size))
+    local holes = tree:add(f.received, received)
+    tree:add(f.requests, tvb(48 + 2 * size, REQUEST_BITMAP_BYTES))
+    local top = 0
+    while top < 8 * size and received:bitfield(top, 1) == 0 do top = top + 1 end
+    local count = 0
+    for k = 0, 8 * size - top - 1 do
+        if received:bitfield(8 * size - 1 - k, 1) == 0 then
+            holes:add(f.missing, received, math.floor((tvb(24, 4):uint() + k) % 2 ^ 32)):set_generated()
+            count = count + 1
+        end
+    end
+    return string.format(" missing=%d", count)
+end
+
+local function add_answer(tree, shim, tvb, kind)
+    shim:add(f.t3, tvb(4, 4))
+    shim:add(f.telemetry, tvb(8, 8))
+    tree:add(f.t1, tvb(32, 4))
+    tree:add(f.t2, tvb(36, 4))
+    add_all(tree, tvb(40, 4), "hops buffer_level marks")
+    if kind == NACK then
+        tree:add(f.psn, tvb(48, 4))
+        tree:add(f.code, tvb(52, 1))
+        tree:add(f.rnr_timeout, tvb(53, 1))
+        return string.format("PSN=%.0f %s", tvb(48, 4):uint(), CODES[tvb(52, 1):uint()] or "")
+    end
+    tree:add(f.out_of_window, tvb(47, 1))
+    local summary = string.format("base=%.0f", tvb(24, 4):uint())
+    return kind == EACK and summary .. add_bitmaps(tree, tvb) or summary
+end
+
+function transport.dissector(tvb, pinfo, root)
+    if tvb:len() < 32 or tvb(SHIM_BYTES, 1):bitfield(0, 4) ~= 1 then return 0 end
+    pinfo.cols.protocol = "Lightpace"
+    local tree = root:add(transport, tvb())
+    local shim = tree:add(tvb(0, SHIM_BYTES), "Shim")
+    shim:add(f.incarnation, tvb(0, 2))
+    shim:add(f.path, tvb(3, 1))
+    tree:add(f.version, tvb(16, 1))
+    tree:add(f.connection, tvb(17, 3))
+    tree:add(f.type, tvb(23, 1))
+    tree:add(f.data_base, tvb(24, 4))
+    tree:add(f.request_base, tvb(28, 4))
+    local kind = tvb(23, 1):bitfield(3, 4)
+    if not TYPES[kind] or tvb:reported_len() < LEAST_BYTES[kind] then
+        tree:add_proto_expert_info(malformed)
+    elseif tvb:len() >= math.min(LEAST_BYTES[kind], kind == EACK and LEAST_BYTES[BACK] or 255) then
+        local summary = (kind == PUSH_DATA and add_data or add_answer)(tree, shim, tvb, kind)
+        pinfo.cols.info = string.format("%s connection=%d %s", TYPES[kind], tvb(17, 3):uint(), summary)
+    end
+    return tvb:len()
+end
+
+local bound_port = 0
+local function bind_port()
+    local ports = DissectorTable.get("udp.port")
+    if bound_port ~= 0 then ports:remove(bound_port, transport) end
+    bound_port = transport.prefs.udp_port
+    if bound_port ~= 0 then ports:add(bound_port, transport) end
+end
+transport.prefs_changed = bind_port
+bind_port()
