@@ -6,7 +6,6 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ...defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
 from ...defs.pacer.cost import COST_BITS, FINE_FRACTION_BITS
 from ...defs.pacer.settings import BURST_BITS, LENGTH_BITS, TIME_BITS
 from ..lib.logic import named
@@ -14,7 +13,7 @@ from ..lib.ram import Ram
 from ..lib.timeline import Timeline
 from .cost import cycles_for
 from .layouts import SHORT_TIME_BITS, WAIT_BITS, Layouts, Mode
-from .tables import read_table
+from .tables import read_lagging, read_unwritten
 
 _BRIEF_GAP_BITS = 5
 _BRIEF_LINE_TIME_BITS = 4
@@ -70,11 +69,11 @@ class Fetch(wiring.Component):
         line.put(0, reset=True, valid=self.slot.valid)
         line.put(0, flow=flow, first=self.slot.first, last=self.slot.last)
         # Only a run's first slot uses its progress, which was stored before its ticket was made.
-        progress = read_table(m, "progress", self.progress_write, flow, forward=False)
+        progress = read_unwritten(m, "progress", self.progress_write, flow)
         line.put(2, fraction_before=progress.fraction)
-        self._walk(m, line, progress, read_table(m, "arrivals", self.arrivals_write, flow))
-        self._start(m, line, progress, read_table(m, "holds", self.hold_write, flow))
-        self._gap(m, line, read_table(m, "paces", self.pace_write, flow))
+        self._walk(m, line, progress, read_lagging(m, "arrivals", self.arrivals_write, flow))
+        self._start(m, line, progress, read_lagging(m, "holds", self.hold_write, flow))
+        self._gap(m, line, read_lagging(m, "paces", self.pace_write, flow))
         self._line_time(m, line)
 
         m.d.comb += self.valid.eq(line.at(end, "valid"))
@@ -85,22 +84,24 @@ class Fetch(wiring.Component):
         return m
 
     def _walk(self, m: Module, line: Timeline, progress: Any, arrivals: Any) -> None:
-        """Stages 2 to 4: follow the flow's list, one node a cycle."""
+        """Stages 2 to 5: follow the flow's list, one node a cycle."""
         valid, first, write = line.at(2, "valid"), line.at(2, "first"), self.node_write
         # A RAM for each field, so that the links map to block RAM with no multiplexer in the loop.
         pool = {name: Ram(field.shape, self.layouts.nodes) for name, field in self.layouts.node}
         node = named(m, Mux(first, progress.head, pool["next"].read_data), "node")
+        line.put(2, node=node)
         for name, ram in pool.items():
             m.submodules[f"pool_{name}"] = ram
             m.d.comb += [ram.write_enable.eq(write.valid), ram.write_address.eq(write.address)]
             m.d.comb += ram.write_data.eq(write.entry[name])
-        m.d.comb += [pool["next"].read_enable.eq(valid), pool["next"].read_address.eq(node)]
-        line.put(2, node=node)
-        line.put(3, next=pool["next"].read_data)
-        m.d.comb += pool["length"].read_address.eq(node)
-        line.put(3, length=pool["length"].read_data)
-        m.d.comb += pool["tag"].read_address.eq(line.at(3, "node"))  # not needed for a while
-        line.put(4, tag=pool["tag"].read_data)
+            if name == "next":
+                m.d.comb += [ram.read_enable.eq(valid), ram.read_address.eq(node)]
+                line.put(3, next=ram.read_data)
+            else:  # a cycle later, which spares the loop their load
+                m.d.comb += ram.read_address.eq(line.at(3, "node"))
+                line.put(4, **{name: ram.read_data})
+        line.put(5, length=(line.at(5, "wire_bytes") - line.at(5, "added_bytes"))[:LENGTH_BITS])
+
         following = Signal(self.layouts.count_bits, reset_less=True)
         position = named(m, Mux(first, progress.count, following), "position")
         with m.If(valid):
@@ -108,11 +109,6 @@ class Fetch(wiring.Component):
         line.put(2, position=position, paused=arrivals.paused)
         line.put(2, arrived=arrivals.count)
         line.put(3, is_empty=line.at(3, "position") == line.at(3, "arrived"))
-        length = line.at(4, "length")
-        wire_bytes = Mux(
-            length < MIN_FRAME_BYTES, MIN_FRAME_BYTES + OVERHEAD_BYTES, length + OVERHEAD_BYTES
-        )
-        line.put(4, wire_bytes=wire_bytes[: LENGTH_BITS + 1])
 
     def _start(self, m: Module, line: Timeline, progress: Any, hold: Any) -> None:
         """Stages 2 to 4: when the run may begin, as a short time."""

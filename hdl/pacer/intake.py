@@ -6,11 +6,12 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ...defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
 from ..lib.logic import named, registered
 from ..lib.streams import Fifo, fired
 from .layouts import Layouts, is_before
 from .pool import FreeNodes
-from .tables import read_table
+from .tables import read_fresh
 
 _REFUSAL_QUEUE_DEPTH = 8
 
@@ -91,13 +92,18 @@ class Intake(wiring.Component):
             )
 
         # Departures are read a cycle early, to keep the sum with the cap out of the loop below.
-        early = read_table(m, "departures", self.departures_write, items[0].flow)
+        early = read_fresh(m, "departures", self.departures_write, items[0].flow)
         departures = registered(m, early, "departures_entry", reset=False)
         last_allowed = Signal(layouts.count_bits, reset_less=True)
         m.d.sync += last_allowed.eq(early.count + self.flow_cap - 1)
         tail_write = Signal(layouts.write(range(layouts.nodes)))
-        arrivals = read_table(m, "arrivals", self.arrivals_write, items[1].flow)
-        tail = read_table(m, "tails", tail_write, items[1].flow)
+        arrivals = read_fresh(m, "arrivals", self.arrivals_write, items[1].flow)
+        tail = read_fresh(m, "tails", tail_write, items[1].flow)
+
+        length = items[1].length
+        padding = Mux(length < MIN_FRAME_BYTES, MIN_FRAME_BYTES - length[:6], 0)[:6]
+        added_bytes = registered(m, padding + OVERHEAD_BYTES, "added_bytes", reset=False)
+        wire_bytes = registered(m, items[2].length + added_bytes, "wire_bytes", reset=False)
 
         request, item = kinds[3], items[3]
         at_cap = named(m, is_before(last_allowed, arrivals.count), "at_cap")
@@ -129,7 +135,8 @@ class Intake(wiring.Component):
             self.node_write.valid.eq(request.offers),
             self.node_write.address.eq(tail),
             self.node_write.entry.next.eq(free.o.payload),
-            self.node_write.entry.length.eq(item.length),
+            self.node_write.entry.wire_bytes.eq(wire_bytes),
+            self.node_write.entry.added_bytes.eq(registered(m, added_bytes, "added", reset=False)),
             self.node_write.entry.tag.eq(item.tag),
         ]
         m.d.sync += [

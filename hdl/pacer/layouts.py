@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Value, signed
 from amaranth.lib import data, enum
 
+from ...defs.ethernet import wire_bytes
 from ...defs.pacer.commands import VALUE_BITS
 from ...defs.pacer.cost import FINE_FRACTION_BITS
 from ...defs.pacer.settings import LENGTH_BITS, TIME_BITS, PacerSettings
@@ -50,7 +51,12 @@ class Layouts:
         count = self.count_bits = settings.flow_cap.bit_length() + 1
 
         self.descriptor = _struct(flow=flow, length=LENGTH_BITS, tag=settings.tag_bits)
-        self.node = _struct(next=node, length=LENGTH_BITS, tag=settings.tag_bits)
+        self.node = _struct(
+            next=node,
+            wire_bytes=LENGTH_BITS + 1,
+            added_bytes=range(wire_bytes(0) + 1),  # to the frame's own length
+            tag=settings.tag_bits,
+        )
         self.node_write = _struct(valid=1, address=node, entry=self.node)
         self.freed = _struct(valid=1, node=node)
         self.pause = _struct(valid=1, flow=flow, paused=1)

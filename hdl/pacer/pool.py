@@ -28,16 +28,18 @@ class FreeNodes(wiring.Component):
         settings, node = self.layouts.settings, range(self.layouts.nodes)
         depth = 1 << max(ceil_log2(settings.pool_size), 1)
         m.submodules.used = used = Fifo(node, depth, block_ram=True)
+        m.submodules.recycled = recycled = SkidBuffer(node)  # block RAM is slow to answer
         m.submodules.front = front = SkidBuffer(node)
         m.d.comb += [used.i.valid.eq(self.freed.valid), used.i.payload.eq(self.freed.node)]
+        wiring.connect(m, used.o, recycled.i)
         wiring.connect(m, front.o, wiring.flipped(self.o))
 
         # Nodes that were never used come from a counter, so the pool needs no clearing.
         unused, has_unused = Signal(node, init=self.layouts.flows), Signal(init=1)
         m.d.comb += [
-            front.i.valid.eq(has_unused | used.o.valid),
-            front.i.payload.eq(Mux(has_unused, unused, used.o.payload)),
-            used.o.ready.eq(front.i.ready & ~has_unused),
+            front.i.valid.eq(has_unused | recycled.o.valid),
+            front.i.payload.eq(Mux(has_unused, unused, recycled.o.payload)),
+            recycled.o.ready.eq(front.i.ready & ~has_unused),
         ]
         with m.If(has_unused & front.i.ready):
             m.d.sync += [unused.eq(unused + 1), has_unused.eq(unused != node[-1])]

@@ -10,7 +10,7 @@ from ...defs.pacer.settings import TIME_BITS
 from ..lib.logic import any_of, named
 from ..lib.timeline import Timeline
 from .layouts import EXTRA_BITS, Layouts
-from .tables import read_table
+from .tables import read_fresh
 
 _NEAR_BITS = 6
 """A wait of under 64 cycles is too short for the way through the wheel."""
@@ -89,7 +89,7 @@ class Settle(wiring.Component):
         line.put(1, extra=Mux(was_brief, Mux(line.at(1, "is_due"), doubled, used), 0))
 
     def _retire_or_return(self, m: Module, line: Timeline) -> None:
-        arrivals = read_table(m, "arrivals", self.arrivals_write, line.at(0, "flow"))
+        arrivals = read_fresh(m, "arrivals", self.arrivals_write, line.at(0, "flow"))
         # If the intake could miss a retirement, keep the ticket: a needless one only costs a slot.
         races = (other.valid & (other.flow == line.at(1, "flow")) for other in self.undecided)
         line.put(1, may_retire=line.at(1, "closed") & ~any_of(races))

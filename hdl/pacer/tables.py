@@ -1,21 +1,17 @@
-"""Per-flow tables, each read by one stage and written by another."""
+"""Per-flow tables, each filled by one stage's ``write`` and read by another.
+
+Every reader gets the entry of ``flow`` two cycles later, from flip-flops.
+"""
 
 from typing import Any
 
-from amaranth import Module
+from amaranth import Module, Mux, Signal
 
 from ..lib.logic import registered
 from ..lib.ram import ForwardingRam, Ram
 
-READ_CYCLES = ForwardingRam.LATENCY
 
-
-def read_table(m: Module, name: str, write: Any, flow: Any, *, forward: bool = True) -> Any:
-    """The entry of ``flow``, ``READ_CYCLES`` later, in a table that ``write`` fills.
-
-    Without ``forward`` the caller must know that the entry is not being written.
-    """
-    kind = ForwardingRam if forward else Ram
+def _table(m: Module, kind: type[Ram | ForwardingRam], name: str, write: Any, flow: Any) -> Any:
     m.submodules[name] = table = kind(write.entry.shape(), 1 << len(flow))
     m.d.comb += [
         table.write_enable.eq(write.valid),
@@ -23,6 +19,24 @@ def read_table(m: Module, name: str, write: Any, flow: Any, *, forward: bool = T
         table.write_data.eq(write.entry),
         table.read_address.eq(flow),
     ]
-    if forward:
-        return table.read_data
-    return registered(m, table.read_data, f"{name}_entry", reset=False)
+    return table.read_data
+
+
+def read_fresh(m: Module, name: str, write: Any, flow: Any) -> Any:
+    """Sees every write of an earlier cycle than that in which the entry appears."""
+    return _table(m, ForwardingRam, name, write, flow)
+
+
+def read_lagging(m: Module, name: str, write: Any, flow: Any) -> Any:
+    """Sees every write up to the cycle of the read, through one multiplexer fewer."""
+    stored = _table(m, Ram, name, write, flow)
+    collided = registered(m, write.valid & (write.flow == flow), f"{name}_collided")
+    written = registered(m, write.entry, f"{name}_written", reset=False)
+    entry = Signal.like(stored, name=f"{name}_entry", reset_less=True)
+    m.d.sync += entry.eq(Mux(collided, written, stored))
+    return entry
+
+
+def read_unwritten(m: Module, name: str, write: Any, flow: Any) -> Any:
+    """For a caller that knows that the entry is not being written."""
+    return registered(m, _table(m, Ram, name, write, flow), f"{name}_entry", reset=False)
