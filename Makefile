@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .DEFAULT_GOAL := help
-.PHONY: help setup verilog sim lint test bench clean
+.PHONY: help setup verilog sim lint test bench synth clean
 
 help:  ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 17
@@ -34,6 +34,9 @@ test: setup lint  ## Lint, then run every test
 
 bench: setup  ## Measure the figures that the documentation quotes
 	$(BIN)/lightpace bench $(or $(CORE),all)
+
+synth: .venv/.installed  ## Regenerate the area and timing table in docs/synthesis.md
+	$(BIN)/python -m tb.synth_table $(CORE)
 
 clean:  ## Remove build/
 	rm -rf build

@@ -42,13 +42,16 @@ class Driver:
     def write(self, name: str, value: int = 0, /, **fields: int) -> None:
         """Write ``value``, with any named fields put into it."""
         register = self.registers[name]
-        if not register.access.writable:
-            raise InputError(f"register {name} is read-only")
         value = register.pack(int(value), **fields)
-        check_fits(name, value, register.width)
+        self.check_write(name, value)
         for word in range(register.words):
             address = register.offset + word * WORD_BYTES
             self.bus.write32(address, value >> word * WORD_BITS & _WORD_MASK)
+
+    def check_write(self, name: str, value: int) -> None:
+        if not self.registers[name].access.writable:
+            raise InputError(f"register {name} is read-only")
+        check_fits(name, value, self.registers[name].width)
 
     def update(self, name: str, /, **fields: int) -> None:
         """Change the named fields and keep the others."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...defs.errors import ToolError, unknown_name
+from ...files.cache import cached
 from .verilog import Design
 
 TARGETS = {"xcup": "UltraScale+", "ecp5": "LFE5U-85F-8 CABGA381, out of context"}
@@ -55,9 +56,41 @@ def find_tool(name: str) -> str | None:
 def synthesise(
     design: Design, target: str, *, route: bool = True, seed: int = 1, keep: Path | None = None
 ) -> dict[str, Any]:
-    """Cell counts and, with ``route`` on ECP5, Fmax. ``keep`` receives the logs and reports."""
+    """Cell counts and, with ``route`` on ECP5, Fmax.
+
+    The tools are deterministic, so figures are reused for the same Verilog, options and tool
+    versions. With ``keep`` the tools always run, and leave their logs and reports there.
+    """
     if target not in TARGETS:
         raise unknown_name("target", target, TARGETS)
+    route = route and target == "ecp5"
+    tools = [_version(tool) for tool in ("yosys", "nextpnr-ecp5")[: 1 + route]]
+    options = [_SYNTHESIS[target], repr(_RESOURCES), f"{_PLACE_AND_ROUTE} {seed}" * route]
+    fresh = keep and _measure(design, target, route, seed, keep)
+
+    def make(folder: Path) -> None:
+        figures = fresh or _measure(design, target, route, seed, None)
+        (folder / "figures.json").write_text(json.dumps(figures))
+
+    saved = cached(f"synth-{design.top}", [design.verilog, *tools, *options], make)
+    return fresh or json.loads((saved / "figures.json").read_text())
+
+
+def _program(tool: str) -> str:
+    program = find_tool(tool)
+    if program is None:
+        raise ToolError(f"{tool} was not found: install it, or Lightpace's `synth` extra")
+    return program
+
+
+def _version(tool: str) -> str:
+    done = subprocess.run([_program(tool), "--version"], capture_output=True, text=True)
+    return (done.stdout or done.stderr).strip().rpartition("\n")[2]
+
+
+def _measure(
+    design: Design, target: str, route: bool, seed: int, keep: Path | None
+) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
@@ -74,7 +107,7 @@ def synthesise(
         for resource, weights in _RESOURCES[target].items():
             figures[resource] = sum(cells[cell] * weight for cell, weight in weights.items())
         figures |= {"yosys": " ".join(area["creator"].split()[:2]), "cells": dict(cells)}
-        if target == "ecp5" and route:
+        if route:
             _run("nextpnr-ecp5", [*_PLACE_AND_ROUTE.split(), "--seed", str(seed)], folder)
             figures |= _timing(json.loads((folder / "timing.json").read_text()))
     return figures
@@ -112,9 +145,7 @@ def _timing(report: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run(tool: str, arguments: list[str], folder: Path) -> None:
-    program = find_tool(tool)
-    if program is None:
-        raise ToolError(f"{tool} was not found: install it, or Lightpace's `synth` extra")
+    program = _program(tool)
     # The WebAssembly builds see only the working folder, so every path is relative.
     done = subprocess.run(
         [program, "-q", "-l", f"{tool}.log", *arguments], cwd=folder, capture_output=True, text=True

@@ -13,9 +13,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ...defs.errors import ToolError
+from ...files.cache import cached
 from ...hdl.export.verilog import Design
 from . import verilator
-from .cache import cached
 
 _VERILATOR_OPTIONS = (
     *("--cc", "--prefix", "Vtop", "-Mdir", ".", "-O3", "--no-timing"),

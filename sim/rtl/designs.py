@@ -8,11 +8,11 @@ from importlib import metadata
 from pathlib import Path
 
 from ... import defs, hdl
+from ...files.cache import cached
 from ...hdl.export.core import Core, S
 from ...hdl.export.ports import Port
 from ...hdl.export.verilog import Design, export
 from ...hdl.lib.ram import HostileRamPlatform
-from .cache import cached
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 from ...defs.errors import ToolError
-from .cache import cache_root
+from ...files.cache import cache_root
 
 OLDEST_VERSION = "5.036"
 # Without the three libraries, conda-forge's build crashes on an older system libstdc++.

@@ -6,8 +6,8 @@ import pytest
 
 from lightpace.defs.errors import InputError
 from lightpace.files.atomic import atomic_file, atomic_folder, write_folder, write_text
+from lightpace.files.cache import cached
 from lightpace.sim.rtl import verilator
-from lightpace.sim.rtl.cache import cached
 from tb.lib.command import lightpace
 
 

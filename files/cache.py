@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ...defs.errors import ToolError
+from ..defs.errors import ToolError
 
 
 def cache_root() -> Path:

@@ -1,0 +1,152 @@
+"""``lightpace ctl``: the same drivers on a card or on a simulated core."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...defs.config import Config
+from ...defs.errors import InputError, unknown_name
+from ...defs.int.settings import IntSettings
+from ...defs.registers import RegisterMap
+from ...defs.units import parse_integer
+from ...hdl.export.core import core_names, find_core
+from ...host.bar import open_bar
+from ...host.discovery import MAX_PAGES, PAGE_BYTES, Found, discover
+from ...host.driver import Driver
+from ...host.int import IntDriver
+from ...host.pacer import PacerDriver
+from ..rtl.simulation import Simulation
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Card:
+    """The cores behind one bus."""
+
+    cores: list[Found]
+    config: Config
+
+    def identify(self) -> Result:
+        return {"cores": [_identity(core) for core in self.cores]}
+
+    def counters(self) -> Result:
+        rows = [
+            {"core": core.name, "counter": name, "value": value}
+            for core in self.cores
+            for name, value in core.driver.counters().items()
+        ]
+        return {"counters": rows}
+
+    def read(self, core: str | None, names: Sequence[str]) -> Result:
+        """The named registers or ``register.field``s, or else every register."""
+        driver = self._one(core).driver
+        return {name: _read(driver, name) for name in names or [r.name for r in driver.registers]}
+
+    def write(self, core: str | None, assignments: Sequence[str]) -> Result:
+        """Each is ``register=value`` or ``register.field=value``. All are checked first."""
+        driver = self._one(core).driver
+        values: dict[str, int] = {}
+        for assignment in assignments:
+            target, equals, text = assignment.partition("=")
+            name, _, field = target.partition(".")
+            if not equals:
+                raise InputError(f"{assignment}: write it as register=value, like burst=1500")
+            register, value = driver.registers[name], parse_integer(text)
+            if field:  # fields of one register go in one write, as a command needs
+                value = register.pack(values.get(name, driver.read(name)), **{field: value})
+            driver.check_write(name, value)
+            values[name] = value
+        for name, value in values.items():
+            driver.write(name, value)
+        return {name: driver.read(name) for name in values}
+
+    def set_rate(self, flow: str, rate: float) -> Result:
+        """``flow`` is a number, ``default`` or ``line``."""
+        driver = self._pacer()
+        if flow == "default":
+            achieved = driver.set_default_rate(rate)
+        elif flow == "line":
+            achieved = driver.set_line_rate(rate)
+        else:
+            achieved = driver.set_rate(parse_integer(flow), rate)
+        return {"flow": flow, "asked_bps": rate, "set_bps": achieved}
+
+    def set_paused(self, flow: int, paused: bool) -> Result:
+        driver = self._pacer()
+        (driver.pause if paused else driver.resume)(flow)
+        return {"flow": flow, "paused": paused}
+
+    def configure_int(self, core: str | None, enable: bool, reports: bool) -> Result:
+        """Write the ``[int]`` settings to one INT core, or to all that there are."""
+        roles = [c for c in self.cores if c.name.startswith("int-") and core in (None, c.name)]
+        if not roles:
+            raise InputError(f"no INT core is here, only {self._names}")
+        for found in roles:
+            role = found.name.removeprefix("int-")
+            driver = IntDriver(found.driver.bus, role)
+            driver.configure(self.config[IntSettings])
+            if enable:
+                driver.enable(reports=reports and role == "sink")
+            else:
+                driver.disable()
+        return {"configured": [found.name for found in roles], "enabled": enable}
+
+    @property
+    def _names(self) -> str:
+        return ", ".join(core.name for core in self.cores)
+
+    def _one(self, name: str | None) -> Found:
+        if name is None and len(self.cores) > 1:
+            raise InputError(f"say which core with --core: {self._names}")
+        for core in self.cores:
+            if name in (None, core.name):
+                return core
+        raise unknown_name("core here", str(name), (core.name for core in self.cores))
+
+    def _pacer(self) -> PacerDriver:
+        return PacerDriver(self._one("pacer").driver.bus)
+
+
+@contextmanager
+def open_card(
+    config: Config, device: Path | None, simulated: str | None, offset: int
+) -> Iterator[Card]:
+    """A simulated core starts from reset each time."""
+    if (device is None) == (simulated is None):
+        raise InputError("give either --device FILE, a card's BAR, or --sim CORE")
+    with ExitStack() as stack:
+        if device is not None:
+            bus = stack.enter_context(open_bar(device))
+            end = bus.size
+        else:
+            core = find_core(str(simulated))
+            bus, end = Simulation.of(core, config[core.settings]), MAX_PAGES * PAGE_BYTES
+        yield Card(discover(bus, _known_maps(config), offset, end), config)
+
+
+def _known_maps(config: Config) -> dict[str, RegisterMap]:
+    cores = map(find_core, core_names())
+    return {core.name: core.registers(config[core.settings]) for core in cores}
+
+
+def _identity(core: Found) -> Result:
+    major, minor = divmod(core.driver.read("version"), 1 << 16)
+    settings_hash = core.driver.read("settings_hash")
+    return {
+        "core": core.name,
+        "offset": f"{core.base:#x}",
+        "type": core.driver.registers.type_code,
+        "version": f"{major}.{minor}",
+        "settings_hash": f"{settings_hash:#010x}",
+        "settings_match": settings_hash == core.driver.registers["settings_hash"].reset,
+    }
+
+
+def _read(driver: Driver, target: str) -> int:
+    name, _, field = target.partition(".")
+    if field:
+        return driver.read_fields(name)[driver.registers[name].field(field).name]
+    return driver.read(name)

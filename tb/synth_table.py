@@ -1,0 +1,79 @@
+"""``make synth``: regenerates the table in ``docs/synthesis.md``, a row at a time."""
+
+import argparse
+import re
+
+from lightpace.defs.config import Config
+from lightpace.files.atomic import write_text
+from lightpace.hdl.export.core import core_names, find_core
+from lightpace.hdl.export.synthesis import synthesise
+from lightpace.sim.rtl.designs import cached_design
+from tb.lib.regression import ROOT
+
+PAGE = ROOT / "docs" / "synthesis.md"
+HEADER = (
+    "| Core | Settings | LUTs | FFs | RAMB36 | URAM | DSPs | ECP5 MHz |\n"
+    "|---|---|--:|--:|--:|--:|--:|--:|\n"
+)
+# Besides each core at its defaults: (core, settings, whether to place and route it).
+OTHER_SIZES = [("pacer", {"pacer": {"flows": 65536}}, False)]
+TOO_LARGE_FOR_ECP5 = set()
+
+
+def rows_wanted():
+    defaults = [(name, {}, name not in TOO_LARGE_FOR_ECP5) for name in core_names()]
+    return sorted(defaults + OTHER_SIZES, key=lambda row: row[0])
+
+
+def label(name, tables):
+    changes = [
+        f"`{t}.{key}={value}`" for t, values in tables.items() for key, value in values.items()
+    ]
+    return f"| `{name}` | {', '.join(changes) or 'default'} |"
+
+
+def measure(name, tables, route):
+    core = find_core(name)
+    design = cached_design(core, Config(tables)[core.settings])
+    area = synthesise(design, "xcup")
+    counts = [
+        area["luts"],
+        area["ffs"],
+        area["block_rams"] - area["urams"],
+        area["urams"],
+        area["dsps"],
+    ]
+    fmax = f"{synthesise(design, 'ecp5')['fmax_mhz']:.1f}" if route else "-"
+    return " | ".join([*(f"{count:,g}" for count in counts), fmax])
+
+
+def with_row(page, start, cells):
+    """``page`` with one row of its table replaced or added."""
+    table = re.search(re.escape(HEADER) + r"((?:\|.*\n)*)", page)
+    lines = table[1].splitlines()
+    known = {
+        key: line
+        for key in (label(*row[:2]) for row in rows_wanted())
+        for line in lines
+        if line.startswith(key)
+    }
+    known[start] = f"{start} {cells} |"
+    ordered = [known[key] for row in rows_wanted() if (key := label(*row[:2])) in known]
+    return page.replace(table[0], HEADER + "\n".join(ordered) + "\n")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cores", nargs="*")
+    parser.add_argument("--no-route", action="store_true")
+    options = parser.parse_args()
+    chosen = [find_core(name).name for name in options.cores or core_names()]
+    for name, tables, route in rows_wanted():
+        if name in chosen:
+            cells = measure(name, tables, route and not options.no_route)
+            print(label(name, tables), cells, "|", flush=True)
+            write_text(PAGE, with_row(PAGE.read_text(), label(name, tables), cells))
+
+
+if __name__ == "__main__":
+    main()
