@@ -1,0 +1,1 @@
+"""What the lossless port shares with its driver and its models."""

@@ -1,0 +1,1 @@
+"""A lossless output port, and the parts of priority flow control (PFC)."""

@@ -1,0 +1,138 @@
+"""An input's first two stages: frames are bounded, classified, and readied for an ECN mark."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ...defs.link import wire
+from ..lib.logic import any_of, named, registered
+from ..lib.streams import axis_layout
+from .bits import decode, encode, field
+from .cells import cell_layout
+
+
+class Classifier(wiring.Component):
+    """Every frame comes out with a last cell, and with at most ``frame_cells``.
+
+    Interface: ``i`` is always ready. ``classes`` is one-hot and holds for the whole frame; it is
+    zero for a MAC control frame. ``truncated`` pulses when a frame is ended with an error.
+    Latency: two cycles. Throughput: one beat a cycle.
+    """
+
+    i: stream.Interface
+    now: Signal
+    trust_dscp: Signal
+    default_class: Signal
+    dscp_map: Signal
+    valid: Signal
+    first: Signal
+    cell: Any
+    classes: Signal
+    truncated: Signal
+    idle: Signal
+
+    def __init__(self, width: int, frame_cells: int) -> None:
+        self.frame_cells = frame_cells
+        super().__init__(
+            {
+                "i": In(stream.Signature(axis_layout(width))),
+                "now": In(wire.TIME_BITS),
+                "trust_dscp": In(1),
+                "default_class": In(3),
+                "dscp_map": In(3 * 64),
+                "valid": Out(1),
+                "first": Out(1),
+                "cell": Out(cell_layout(width)),
+                "classes": Out(wire.CLASSES),
+                "truncated": Out(1),
+                "idle": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.d.comb += self.i.ready.eq(1)
+        valid = registered(m, self.i.valid, "arrived")
+        beat = registered(m, self.i.payload, "beat", reset=False)
+        cell: Any = Signal.like(self.cell, reset_less=True)
+        m.d.comb += self.cell.eq(cell)
+        last_lane = named(m, beat.tkeep & ~(beat.tkeep >> 1), "last_lane")
+        m.d.sync += [
+            cell.data.eq(beat.tdata),
+            cell.bytes.eq(encode(Cat(Const(0, 1), last_lane))),
+            cell.last.eq(beat.tlast),
+            cell.error.eq(beat.tuser),
+            cell.arrival.eq(registered(m, self.now, "arrival", reset=False)),
+        ]
+        first = Signal(init=1)
+        self._read_headers(m, beat, first, cell.ecn)
+        self._bound(m, valid, beat.tlast, first, cell)
+        return m
+
+    def _read_headers(self, m: Module, beat: Any, first: Signal, ecn: Any) -> None:
+        given = self.i.payload
+        is_parsed = given.tkeep[wire.PARSED_BYTES - 1]
+
+        def has_type(tags: int, *kinds: int) -> Any:
+            found = field(given.tdata, wire.ETHERTYPE_AT + tags * wire.VLAN_BYTES, 2)
+            return any_of(found == kind for kind in kinds) & is_parsed
+
+        def keep(value: Any, name: str) -> Any:
+            return registered(m, value, name, reset=False)
+
+        has_tag = named(m, has_type(0, *wire.VLAN_TYPES), "has_tag")
+        tagged, is_control = (
+            keep(has_tag, "tagged"),
+            keep(has_type(0, wire.CONTROL_TYPE), "control"),
+        )
+        v4 = keep(Mux(has_tag, has_type(1, wire.IPV4_TYPE), has_type(0, wire.IPV4_TYPE)), "v4")
+        v6 = keep(Mux(has_tag, has_type(1, wire.IPV6_TYPE), has_type(0, wire.IPV6_TYPE)), "v6")
+        # The EtherType's top bit tells IPv6 from IPv4 sooner than a whole comparison.
+        octets = []
+        for at in (wire.IP_AT, wire.IP_AT + wire.VLAN_BYTES):
+            word = field(given.tdata, at, 2)
+            octets.append(Mux(field(given.tdata, at - 2)[7], word[4:12], word[:8]))
+        traffic_class = keep(Mux(has_tag, octets[1], octets[0]), "traffic_class")
+        checksum_at = wire.IP_AT + wire.IPV4_CHECKSUM_AT
+        checksums = [field(given.tdata, checksum_at + skip, 2) for skip in (wire.VLAN_BYTES, 0)]
+        checksum = keep(Mux(has_tag, *checksums), "checksum")
+
+        by_dscp = Cat(self.dscp_map[bit::3].bit_select(traffic_class[2:], 1) for bit in range(3))
+        otherwise = Mux(tagged, field(beat.tdata, wire.IP_AT)[5:], self.default_class)
+        uses_dscp = (v4 | v6) & (self.trust_dscp | ~tagged)
+        number = named(m, Mux(uses_dscp, by_dscp, otherwise), "class_number")
+        with m.If(first):
+            m.d.sync += self.classes.eq(Mux(is_control, 0, decode(number, wire.CLASSES)))
+
+        # RFC 1624: the checksum falls by what the ECN field gains, with an end-around borrow.
+        gain = named(m, ~traffic_class[:2], "ecn_gain")
+        borrows = ~checksum[2:].any() & (checksum[:2] < gain)
+        wrapped = Cat((checksum[:2] - gain - 1)[:2], ~Const(0, 14))
+        is_capable = first & traffic_class[:2].xor()
+        m.d.sync += [
+            ecn.v4.eq(v4 & is_capable),
+            ecn.v6.eq(v6 & is_capable),
+            ecn.tagged.eq(tagged),
+            ecn.checksum.eq(Mux(borrows, wrapped, checksum - gain)),
+        ]
+
+    def _bound(self, m: Module, valid: Any, last: Any, first: Signal, cell: Any) -> None:
+        cells, discarding = Signal(range(self.frame_cells)), Signal()
+        silence = Signal(range(wire.STALL_CYCLES + 1))
+        is_open = ~first & ~discarding
+        m.d.sync += silence.eq(Mux(valid | ~is_open, 0, silence + 1))
+        stalls = named(m, is_open & ~valid & silence[-1], "stalls")
+        overruns = named(m, is_open & valid & ~last & (cells == self.frame_cells - 1), "overruns")
+        m.d.sync += [self.valid.eq(valid & ~discarding | stalls), self.first.eq(first)]
+        m.d.sync += self.truncated.eq(stalls | overruns)
+        with m.If(stalls | overruns):
+            m.d.sync += [discarding.eq(1), cell.last.eq(1), cell.error.eq(1)]
+        with m.If(stalls):  # the closing cell holds one zero byte
+            m.d.sync += [cell.bytes.eq(1), cell.data[:8].eq(0)]
+        with m.If(valid):
+            m.d.sync += [first.eq(last), cells.eq(Mux(last, 0, cells + 1))]
+            with m.If(last):
+                m.d.sync += discarding.eq(0)
+        m.d.comb += self.idle.eq(~valid & ~self.valid & ~is_open)

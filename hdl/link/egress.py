@@ -1,0 +1,200 @@
+"""The lossless output port."""
+
+from typing import Any, ClassVar
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ...defs.link import wire
+from ...defs.link.registers import register_map
+from ...defs.link.settings import EgressSettings
+from ..lib.axil import AxiLite, axil_signature
+from ..lib.logic import any_of, named, registered
+from ..lib.registers import RegisterFile
+from ..lib.streams import Fifo, axis_layout, fired
+from .bits import encode, pick
+from .cells import cell_layout, with_mark
+from .inlet import Inlet
+from .meters import Meters
+from .pfc_receiver import PfcReceiver
+from .scheduler import Scheduler
+from .sender import Sender
+
+_HOP_FIELDS = {
+    "ingress_port": 3,
+    "queue_id": 3,
+    "queue_depth": wire.DEPTH_BITS,
+    "buffer_depth": wire.DEPTH_BITS,
+    "utilisation": wire.UTILISATION_BITS,
+    "ingress_time": wire.TIME_BITS,
+    "egress_time": wire.TIME_BITS,
+}
+HOP_LAYOUT = data.StructLayout(_HOP_FIELDS | {"latency": wire.TIME_BITS})
+_OUTPUT_DEPTH = 8
+_UNSEEN_CELLS = 4
+"""Cells that can be on their way to the output queue when its level is read."""
+
+
+class Egress(wiring.Component):
+    """Queues frames by input and class, and sends them on one output.
+
+    Interface: ``s_axis_<n>`` is always ready; ``m_pause_<n>`` carries the PFC frames for that
+    input's peer. ``s_pause``, always ready, watches the frames from the output's peer. ``hop``
+    describes the beat on ``m_axis``, for an INT transit. While ``idle``, ``now`` may jump.
+    Latency: ``LATENCY`` cycles from first beat to first beat, when idle.
+    Throughput: a beat a cycle, and ``Sender.GAP_CYCLES`` between queued frames.
+    """
+
+    LATENCY: ClassVar[int] = 4
+
+    m_axis: stream.Interface
+    hop: Any
+    s_pause: stream.Interface
+    now: Signal
+    idle: Signal
+    s_axil: AxiLite
+
+    def __init__(self, settings: EgressSettings) -> None:
+        self.settings = settings
+        frames = stream.Signature(axis_layout(settings.width))
+        pauses = stream.Signature(axis_layout(settings.width, user_bits=0))
+        members: dict[str, Any] = {}
+        for n in range(settings.inputs):
+            members |= {f"s_axis_{n}": In(frames), f"m_pause_{n}": Out(pauses)}
+        members |= {"m_axis": Out(frames), "hop": Out(HOP_LAYOUT), "s_pause": In(frames)}
+        members |= {"now": In(wire.TIME_BITS), "idle": Out(1), "s_axil": In(axil_signature())}
+        super().__init__(members)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        settings = self.settings
+        m.submodules.registers = registers = RegisterFile(register_map(settings))
+        wiring.connect(m, wiring.flipped(self.s_axil), registers.bus)
+        m.submodules.sender = sender = Sender(settings.inputs)
+        m.submodules.meters = meters = Meters(settings)
+        peer = self._add_peer(m, registers)
+
+        inlets = [Inlet(m, settings, registers, n, peer.paused) for n in range(settings.inputs)]
+        for n, inlet in enumerate(inlets):
+            wiring.connect(m, wiring.flipped(getattr(self, f"s_axis_{n}")), inlet.classifier.i)
+            wiring.connect(m, inlet.pauses.o, wiring.flipped(getattr(self, f"m_pause_{n}")))
+            inlet.obey(sender)
+            m.d.comb += inlet.classifier.now.eq(self.now)
+            m.d.comb += meters.stored[n].eq(inlet.accounts.just_stored)
+
+        queues = [inlet.queues for inlet in inlets]
+        shown = named(m, any_of(each.shown for each in queues), "shown")
+        shown_bytes = pick([each.shown for each in queues], (q.shown_cell.bytes for q in queues))
+        m.d.comb += sender.ending.eq(any_of(q.shown & q.shown_cell.last for q in queues))
+        self._schedule(m, registers, inlets, sender, peer.paused, shown_bytes)
+
+        controls = ("ecn_classes", "ecn_depth", "ecn_growth", "utilisation_scale")
+        m.d.comb += [getattr(meters, name).eq(registers[name]) for name in controls]
+        m.d.comb += [
+            meters.now.eq(self.now),
+            meters.freed.eq(registered(m, Mux(shown, sender.sending, 0), "freed")),
+            meters.sent_bytes.eq(registered(m, shown_bytes, "sent_bytes")),
+            meters.sent_frame.eq(registered(m, sender.ending, "sent_frame")),
+            registers["utilisation"].eq(meters.utilisation),
+        ]
+        cell: Any = Signal(cell_layout(settings.width))
+        m.d.comb += cell.eq(pick(sender.source, (each.shown_cell.as_value() for each in queues)))
+        self._emit(m, registers, sender, meters, shown, cell)
+
+        # The meters learn of a frame some cycles after the inlets have.
+        at_rest = Cat(sender.idle, ~self.m_axis.valid, *(inlet.idle for inlet in inlets)).all()
+        rested = Signal(4)
+        m.d.sync += rested.eq(Cat(at_rest, rested))
+        m.d.comb += self.idle.eq(at_rest & rested.all() & meters.idle & peer.idle)
+        return m
+
+    def _add_peer(self, m: Module, registers: RegisterFile) -> PfcReceiver:
+        m.submodules.peer = peer = PfcReceiver(axis_layout(self.settings.width))
+        wiring.connect(m, wiring.flipped(self.s_pause), peer.i)
+        passes = registered(m, fired(peer.o) & peer.o.payload.tlast, "peer_passes")
+        m.d.comb += [
+            peer.o.ready.eq(1),
+            peer.obey.eq(registers["pfc_obey"]),
+            peer.quanta_per_cycle.eq(registers["quanta_per_cycle"]),
+            peer.watchdog.eq(registers["watchdog"]),
+            registers["paused"].eq(peer.paused),
+            registers["storms"].eq(peer.storms),
+            registers.flag("storms_seen", peer.storms),
+            registers.count("pauses_received", peer.received),
+            registers.count("peer_ignored", peer.ignored + passes),
+        ]
+        return peer
+
+    def _schedule(
+        self,
+        m: Module,
+        registers: RegisterFile,
+        inlets: list[Inlet],
+        sender: Sender,
+        paused: Signal,
+        shown_bytes: Any,
+    ) -> None:
+        settings = self.settings
+        scheduler = Scheduler(settings.inputs, settings.cell_bytes, settings.turn_bits)
+        m.submodules.scheduler = scheduler
+        m.d.comb += [
+            scheduler.waiting.eq(Cat(inlet.queues.waiting for inlet in inlets)),
+            scheduler.paused.eq(paused),
+            scheduler.take.eq(sender.take),
+            scheduler.sent_bytes.eq(Mux(sender.scheduled, shown_bytes, 0)),
+            sender.has_choice.eq(scheduler.has_choice),
+            sender.next_class.eq(scheduler.next_class),
+            sender.next_input.eq(scheduler.next_input),
+        ]
+        for number, sending in enumerate(sender.sending):
+            m.d.comb += scheduler.weights[number].eq(registers["weights", f"class{number}"])
+            m.d.comb += registers.count(f"sent_class{number}", sender.started & sending)
+
+    def _emit(
+        self,
+        m: Module,
+        registers: RegisterFile,
+        sender: Sender,
+        meters: Meters,
+        shown: Any,
+        cell: Any,
+    ) -> None:
+        beat_fields = {name: cell[name].shape() for name in ("data", "bytes", "last", "error")}
+        layout = data.StructLayout(beat_fields | _HOP_FIELDS)
+        m.submodules.output = output = Fifo(layout, _OUTPUT_DEPTH)
+        m.d.sync += sender.room.eq(output.level <= _OUTPUT_DEPTH - _UNSEEN_CELLS)
+
+        marks = named(m, (meters.marking & sender.sending).any(), "marks")
+        entering, leaving, beat = output.i.payload, output.o.payload, self.m_axis.payload
+        m.d.comb += [
+            output.i.valid.eq(shown),
+            entering.data.eq(with_mark(m, cell, marks)),
+            *(entering[name].eq(cell[name]) for name in ("bytes", "last", "error")),
+            entering.ingress_port.eq(encode(sender.source)),
+            entering.queue_id.eq(encode(sender.sending)),
+            entering.queue_depth.eq(pick(sender.sending, meters.depths)),
+            entering.buffer_depth.eq(meters.total_depth),
+            entering.utilisation.eq(meters.utilisation),
+            entering.ingress_time.eq(cell.arrival),
+            entering.egress_time.eq(self.now + 1),
+            registers.count("marked", shown & marks & (cell.ecn.v4 | cell.ecn.v6)),
+        ]
+        m.d.comb += [
+            self.m_axis.valid.eq(output.o.valid),
+            output.o.ready.eq(self.m_axis.ready),
+            beat.tdata.eq(leaving.data),
+            beat.tkeep.eq(Cat(_exceeds(leaving.bytes, lane) for lane in range(len(beat.tkeep)))),
+            beat.tlast.eq(leaving.last),
+            beat.tuser.eq(leaving.error),
+            *(self.hop[name].eq(leaving[name]) for name in _HOP_FIELDS),
+            self.hop.latency.eq(leaving.egress_time - leaving.ingress_time),
+        ]
+
+
+def _exceeds(value: Any, constant: int) -> Any:
+    """``value > constant`` as plain logic; a comparison would take a carry chain for each lane."""
+    result: Any = 0
+    for place, bit in enumerate(value):
+        result = bit & result if constant >> place & 1 else bit | result
+    return result

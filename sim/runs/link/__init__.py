@@ -1,0 +1,1 @@
+"""The generated egress port among simulated neighbours."""
