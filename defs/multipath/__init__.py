@@ -1,0 +1,1 @@
+"""What the load balancer shares with its driver and its model."""

@@ -1,0 +1,1 @@
+"""The generated load balancer beside its model."""
