@@ -1,0 +1,1 @@
+"""HPCC's settings, records and telemetry."""

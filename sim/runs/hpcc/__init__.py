@@ -1,0 +1,1 @@
+"""HPCC in a closed loop."""
