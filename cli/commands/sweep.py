@@ -13,7 +13,15 @@ from ..scenario import FLAGS, with_scenario
 
 app = command_app()
 
-SHOWN = ("flows_unfinished", "throughput_gbps", "loss_rate", "rtt_mean_us", "jain", "fct_p99_us")
+SHOWN = (
+    "flows_unfinished",
+    "simulated_us",
+    "throughput_gbps",
+    "loss_rate",
+    "rtt_mean_us",
+    "jain",
+    "fct_p99_us",
+)
 
 
 @app.command()

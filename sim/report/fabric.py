@@ -120,7 +120,7 @@ def _time_plots(page: Page, seen: Observation, workload: Workload) -> None:
     with page.plot("Congestion windows", label, "Packets", caption) as axes:
         _draw_windows(axes, times, seen, workload)
         finish(axes)
-    caption = "Wire rate of the data that reaches receivers, summed over them."
+    caption = "Wire rate into all receivers, in whole packets: short intervals can read high."
     with page.plot("Throughput", label, "Gb/s", caption) as axes:
         axes.plot(times, columns["throughput_gbps"])
         if (lossy := columns["drops"] > 0).any():

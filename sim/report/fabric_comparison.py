@@ -46,7 +46,7 @@ def sweep_page(name: str, axes_values: Mapping[str, Sequence[str]], rows: Sequen
             ticks = range(0, len(values), math.ceil(len(values) / _MOST_TICKS))
             axes.set_xticks(ticks, [values[tick][-_LABEL_CHARS:] for tick in ticks])
             axes.set_ylim(0, 1.05 * max(row.get(key) or 0 for row in rows) or 1)
-    columns = [*axes_values, "flows_unfinished", *HEADLINES, "run"]
+    columns = [*axes_values, "flows_unfinished", "simulated_us", *HEADLINES, "run"]
     page.table("Runs", columns, ([row.get(key) for key in columns] for row in rows))
     return page
 

@@ -13,7 +13,7 @@ from lightpace.sim.fabric.engine.state import NONE
 from lightpace.sim.fabric.statistics import completion_times_ps, flow_rates_gbps, summarise
 from lightpace.sim.fabric.world import new_agenda, with_entries
 from lightpace.sim.models.recovery.policy import NEVER
-from tb.fabric.support import observed, simulation, summary, written
+from tb.fabric.support import EXAMPLES, observed, simulation, summary, written
 
 PACKET, ACK, US = 4096 + 110, 114, 10**6
 
@@ -52,6 +52,13 @@ def test_a_lone_flow_takes_exactly_its_wire_time(tmp_path, gbps, topology, links
     # The last ACK may find the one before it still on the wire.
     assert 0 <= completion_times_ps(seen)[0] - expected_ps <= 3 * 8000 // gbps
     assert seen.flows["ideal"][0] == expected_ps
+
+
+def test_a_files_rates_and_switch_latencies_add_up(tmp_path):
+    topology = EXAMPLES / "workloads" / "two-pods.topo"
+    seen = observed(f"{flow_file(tmp_path, (0, 15, 4096, 0))} fabric.topology={topology}")
+    one_way_ns = 2 * 500 + 4 * 1000 + 5 * 300
+    assert completion_times_ps(seen)[0] == 2000 * one_way_ns + (PACKET + ACK) * (2 * 80 + 4 * 40)
 
 
 def test_a_13_gb_flow_overflows_nothing():

@@ -126,6 +126,21 @@ def test_a_lost_retransmission_is_found_without_a_timeout():
     assert tx.expire(*pair.tx, tx.deadline(*pair.tx)) == tx.HOLE
 
 
+def test_a_hole_is_found_behind_a_retransmission_still_in_flight():
+    pair = Pair(4)
+    pair.send(0), pair.round_trip(1), tx.expire(*pair.tx, 26)
+    assert pair.send(26) == [0]
+    assert tx.acknowledge(*pair.tx, *pair.answer(pair.receive(3)[1], 3), 27) == (1, 0)
+    assert tx.expire(*pair.tx, 32) == tx.HOLE
+    assert pair.send(32) == [2]
+
+
+@pytest.mark.parametrize(("cwnd", "requests"), [(2, [True, True]), (3, [False, False, True])])
+def test_small_windows_and_last_packets_ask_for_an_ack(cwnd, requests):
+    pair = Pair(3, cwnd)
+    assert [tx.send(*pair.tx, psn, 0) for psn in range(cwnd)] == requests
+
+
 def test_a_lost_tail_gets_one_probe_then_timeouts_that_back_off_then_an_error():
     pair = Pair(1, backoff=2, retry_limit=4)
     pair.send(0)
