@@ -1,0 +1,1 @@
+"""What the transport core, its driver and its golden model agree on."""

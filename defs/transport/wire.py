@@ -1,0 +1,98 @@
+"""Packet formats: Ethernet, IP, UDP, our shim, then a header of OCP Falcon, Rev 0.9, section 7.
+
+A layout lists its fields' widths in bits, from the first bit on the wire. Those whose names start
+with ``reserved`` are sent as zero and ignored.
+"""
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+Layout = Mapping[str, int]
+
+TICK_SECONDS = 131.072e-9
+UDP_PORT = 7471
+FIRST_SOURCE_PORT = 0xC000
+"""The low 14 bits of a packet's label choose its source port from the dynamic range."""
+INITIAL_TTL = 64
+ETHERTYPE_IPV4, ETHERTYPE_IPV6, PROTOCOL_UDP = 0x0800, 0x86DD, 17
+ECN_CAPABLE, ECN_MARKED = 0b10, 0b11
+
+VERSION = 1
+PROTOCOL_RDMA = 2
+DATA_OUT_OF_WINDOW = 0b10
+FALCON_BITMAP_BITS = 128
+
+
+class PacketType(IntEnum):
+    PUSH_DATA = 5
+    NACK = 8
+    BACK = 9
+    EACK = 10
+
+
+class NackCode(IntEnum):
+    NOT_READY = 2
+    """No buffer is posted: wait ``2**rnr_timeout`` ticks."""
+    BAD_REQUEST = 7
+    """The packet does not fit its buffer. Falcon calls this an upper-layer error."""
+
+
+ETHERNET: Layout = {"destination": 48, "source": 48, "ethertype": 16}
+IPV4: Layout = {
+    **{"version": 4, "header_words": 4, "dscp": 6, "ecn": 2, "length": 16, "identification": 16},
+    **{"reserved": 1, "dont_fragment": 1, "fragment": 14, "ttl": 8, "protocol": 8, "checksum": 16},
+    **{"source": 32, "destination": 32},
+}
+IPV6: Layout = {
+    **{"version": 4, "dscp": 6, "ecn": 2, "label": 20, "length": 16, "protocol": 8, "ttl": 8},
+    **{"source": 128, "destination": 128},
+}
+UDP: Layout = {"source": 16, "destination": 16, "length": 16, "checksum": 16}
+
+# The shim's timestamp is t1 on data and t3 on an answer, which echoes the data's path.
+_SHIM: Layout = {"incarnation": 16, "reserved_flags": 7, "last": 1, "path": 8, "timestamp": 32}
+_FIRST_WORD: Layout = {"version": 4, "reserved_0": 4, "connection": 24}
+_BASES: Layout = {"data_base": 32, "request_base": 32}
+_ANSWER: Layout = {
+    **_SHIM,
+    "telemetry": 64,
+    **_FIRST_WORD,
+    **{"reserved_1": 27, "type": 4, "reserved_2": 1},
+    **_BASES,
+    **{"t1": 32, "t2": 32, "hops": 4, "buffer_level": 5, "marks": 14, "reserved_3": 17},
+}
+
+PUSH_DATA: Layout = {
+    **_SHIM,
+    **{"offset": 32, "reserved_shim": 32},
+    **_FIRST_WORD,
+    **{"function": 24, "protocol": 3, "type": 4, "ack_request": 1},
+    **_BASES,
+    **{"psn": 32, "rsn": 32, "reserved_1": 16, "length": 16},
+}
+BACK: Layout = {**_ANSWER, "rue_info": 22, "out_of_window": 2}
+NACK: Layout = {
+    **_ANSWER,
+    **{"rue_info": 24, "psn": 32, "code": 8, "reserved_4": 3, "rnr_timeout": 5},
+    **{"window": 1, "reserved_5": 7, "ulp_code": 8},
+}
+
+
+def eack(window: int) -> Layout:
+    """Bit k of a bitmap is the PSN ``data_base + k``. A window over Falcon's widens both."""
+    bits = max(window, FALCON_BITMAP_BITS)
+    return {**BACK, "acked": bits, "received": bits, "requests": 64}
+
+
+def size_of(*layouts: Layout) -> int:
+    """In bytes."""
+    return sum(sum(layout.values()) for layout in layouts) // 8
+
+
+def envelope_bytes(ipv6: bool) -> int:
+    """All that comes before the shim."""
+    return size_of(ETHERNET, IPV6 if ipv6 else IPV4, UDP)
+
+
+def payload_offset(ipv6: bool) -> int:
+    return envelope_bytes(ipv6) + size_of(PUSH_DATA)

@@ -1,0 +1,71 @@
+"""The transport, joined to congestion control and a pacer."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ...defs.pacer.settings import TIME_BITS
+from ...defs.swift.events import Event
+from ...defs.swift.rule import Rule
+from ...defs.transport.endpoint import ENDPOINT_ADDRESS_BITS, pacer_for, swift_for
+from ...defs.transport.settings import TransportSettings
+from ..lib.axil import AxiLite, axil_signature
+from ..lib.streams import fired
+from ..pacer.core import Pacer
+from ..swift.core import Swift
+from ..swift.rule import SWIFT_GATEWARE
+from ..transport.core import Transport, user_members
+from .pages import split_pages
+
+
+def join(m: Module, source: Any, sink: Any, fields: Iterable[str]) -> None:
+    """Connect two streams by the named fields; the sink's others are zero."""
+    m.d.comb += [sink.valid.eq(source.valid), source.ready.eq(sink.ready)]
+    m.d.comb += [sink.payload[name].eq(source.payload[name]) for name in fields]
+
+
+class Endpoint(wiring.Component):
+    """One end of many connections, with the transport's message, memory and frame ports.
+
+    The registers of the transport, of Swift and of the pacer are on pages 0, 1 and 2 of ``s_axil``.
+    ``trace_event`` and ``trace_response`` show what passes between the transport and Swift.
+    """
+
+    s_axil: AxiLite
+    now: Signal
+    trace_event: Any
+    trace_response: Any
+
+    def __init__(self, settings: TransportSettings, rule: Rule = SWIFT_GATEWARE) -> None:
+        self.transport = Transport(settings)
+        self.swift = Swift(swift_for(settings), rule)
+        self.pacer = Pacer(pacer_for(settings))
+        self._passed = user_members(self.transport.layouts)
+        own = {"s_axil": In(axil_signature(ENDPOINT_ADDRESS_BITS)), "now": In(TIME_BITS)}
+        layouts = self.transport.layouts
+        for name, layout in (("event", layouts.event), ("response", layouts.response)):
+            own[f"trace_{name}"] = Out(data.StructLayout({**layout.members, "valid": 1}))
+        super().__init__(self._passed | own)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.transport = transport = self.transport
+        m.submodules.swift = swift = self.swift
+        m.submodules.pacer = pacer = self.pacer
+        for name in self._passed:
+            wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(transport, name))
+        split_pages(m, self.s_axil, [transport.s_axil, swift.s_axil, pacer.s_axil])
+        m.d.comb += [core.now.eq(self.now) for core in (transport, swift, pacer)]
+
+        join(m, transport.m_event, swift.s_event, ["flow", *Event._fields])
+        wiring.connect(m, swift.m_response, transport.s_response)
+        wiring.connect(m, swift.m_rate, pacer.s_command)
+        join(m, transport.m_descriptor, pacer.s_descriptor, ["flow", "length"])
+        join(m, pacer.m_departure, transport.s_departure, ["flow"])
+        join(m, pacer.m_refused, transport.s_refused, ["flow"])
+        traced = ((self.trace_event, transport.m_event), (self.trace_response, swift.m_response))
+        m.d.comb += [trace.eq(Cat(port.payload, fired(port))) for trace, port in traced]
+        return m

@@ -1,0 +1,1 @@
+"""A reliable transport after OCP Falcon; ``core`` shows how the stages join."""

@@ -1,0 +1,191 @@
+"""The transport's stages, wired together."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from ...defs.pacer.settings import TIME_BITS
+from ...defs.transport.registers import Op, transport_registers
+from ...defs.transport.settings import TransportSettings
+from ..lib.axil import AxiLite, axil_signature
+from ..lib.logic import delayed, named
+from ..lib.registers import RegisterFile
+from ..lib.streams import SkidBuffer
+from .bits import assign
+from .clock import tick_counter
+from .dispatch import QUEUE_DEPTH
+from .fetcher import Fetcher
+from .framer import Framer
+from .headers import address_sum
+from .layouts import MIN_MTU_BITS, Layouts
+from .memory import axi_signature
+from .parser import FRAMES_UNDER_WAY, Parser
+from .placer import Placer
+from .receiver import Receiver
+from .sender import Sender
+
+
+def user_members(layouts: Layouts) -> dict[str, wiring.Member]:
+    """The ports that remain once congestion control and a pacer are attached."""
+    settings = layouts.settings
+    return {
+        "s_send": In(stream.Signature(layouts.work)),
+        "m_sent": Out(stream.Signature(layouts.sent)),
+        "s_receive": In(stream.Signature(layouts.work)),
+        "m_received": Out(stream.Signature(layouts.received)),
+        "m_axi": Out(axi_signature(settings.address_bits, settings.width)),
+        "m_axis": Out(stream.Signature(layouts.frames_out)),
+        "s_axis": In(stream.Signature(layouts.frames_in)),
+    }
+
+
+class Transport(wiring.Component):
+    """Moves messages from one memory to another, exactly once and in order, over a lossy network.
+
+    Interface: each message on ``s_send`` completes on ``m_sent``, and each buffer on ``s_receive``
+    on ``m_received``; the n-th message of a connection lands in the peer's n-th buffer. Payloads
+    cross ``m_axi``, and frames ``m_axis`` and ``s_axis``, where bit 0 of ``tuser`` marks a bad one.
+    ``m_event`` and ``s_response`` go to congestion control; ``m_descriptor``, ``s_departure`` and
+    ``s_refused`` to a pacer. ``now`` counts cycles.
+
+    Latency: it depends on memory and the pacer. After reset, clearing takes a cycle a connection.
+    Throughput: a beat a cycle; over many connections, a one-packet message in about three cycles.
+    """
+
+    s_send: stream.Interface
+    m_sent: stream.Interface
+    s_receive: stream.Interface
+    m_received: stream.Interface
+    m_axi: Any
+    m_axis: stream.Interface
+    s_axis: stream.Interface
+    m_event: stream.Interface
+    s_response: stream.Interface
+    m_descriptor: stream.Interface
+    s_departure: stream.Interface
+    s_refused: stream.Interface
+    s_axil: AxiLite
+    now: Signal
+
+    def __init__(self, settings: TransportSettings) -> None:
+        self.settings = settings
+        self.layouts = layouts = Layouts(settings)
+        members = user_members(layouts) | {
+            "m_event": Out(stream.Signature(layouts.event)),
+            "s_response": In(stream.Signature(layouts.response)),
+            "m_descriptor": Out(stream.Signature(layouts.descriptor)),
+            "s_departure": In(stream.Signature(layouts.departure)),
+            "s_refused": In(stream.Signature(layouts.refusal)),
+        }
+        super().__init__(members | {"s_axil": In(axil_signature()), "now": In(TIME_BITS)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m, layouts = Module(), self.layouts
+        registers = RegisterFile(transport_registers(self.settings))
+        ticks = tick_counter(m, self.now, self.settings.clock, registers)
+        stages = m.submodules
+        stages.sender = sender = Sender(layouts, registers, ticks)
+        stages.fetcher = fetcher = Fetcher(layouts, self.m_axi)
+        stages.framer = framer = Framer(layouts, registers, ticks, fetcher.payloads)
+        stages.receiver = receiver = Receiver(layouts, registers, ticks)
+        stages.placer = placer = Placer(layouts, registers, self.m_axi)
+        stages.parser = parser = Parser(layouts, registers, ticks, placer)
+        # Last, as the stages name their counters while they are elaborated.
+        stages.registers = registers
+        wiring.connect(m, wiring.flipped(self.s_axil), registers.bus)
+
+        for source, sink in (
+            (self.s_send, sender.table.inputs["post"]),
+            (self.s_response, sender.grants.responses),
+            (sender.descriptors.o, self.m_descriptor),
+            (sender.completions.o, self.m_sent),
+            (sender.packets, framer.packets.i),
+            (receiver.answers.o, framer.answers.i),
+            (framer.frames, self.m_axis),
+            (self.s_axis, parser.frames),
+            (parser.answers, sender.table.inputs["answer"]),
+            (parser.data, receiver.table.inputs["data"]),
+            (self.s_receive, receiver.table.inputs["post"]),
+            (placer.completions, self.m_received),
+        ):
+            _join(m, source, sink)
+        stages.events = events = SkidBuffer(layouts.event)
+        _join(m, sender.events.o, events.i)
+        _join(m, events.o, self.m_event)
+        self._take_turns(m, sender.table.inputs["turn"])
+
+        # No packet is shorter than two beats.
+        inboxes = (sender.table.queues["answer"], receiver.table.queues["data"])
+        m.d.comb += [
+            parser.room.eq(
+                Cat(q.level < QUEUE_DEPTH - FRAMES_UNDER_WAY // 2 for q in inboxes).all()
+            ),
+            sender.table.allowed["turn"].eq(framer.room),
+            fetcher.transfer.eq(sender.transfer),
+            receiver.table.room.eq(placer.room),
+            *(
+                getattr(placer, n).eq(getattr(receiver, n))
+                for n in ("transfer", "completes", "completion")
+            ),
+        ]
+        self._take_commands(m, registers, (sender, receiver), framer)
+        return m
+
+    def _take_turns(self, m: Module, turns: Any) -> None:
+        departure, refusal = self.s_departure, self.s_refused
+        m.d.comb += turns.valid.eq(departure.valid | refusal.valid)
+        m.d.comb += [
+            refusal.ready.eq(turns.ready),
+            departure.ready.eq(turns.ready & ~refusal.valid),
+        ]
+        given = departure.payload
+        m.d.comb += assign(turns.payload, connection=given.flow, label=given.label, path=given.path)
+        with m.If(refusal.valid):
+            m.d.comb += assign(turns.payload, connection=refusal.payload.flow, refused=1)
+
+    def _take_commands(
+        self, m: Module, registers: RegisterFile, halves: tuple[Sender, Receiver], framer: Framer
+    ) -> None:
+        """The bus does not wait for a command, since a stalled output could hold it for ever."""
+        written, busy = registers.command("command"), registers["busy"]
+        op, connection = registers["command", "op"], registers["command", "connection"]
+        largest_mtu = exact_log2(self.settings.mtu) - MIN_MTU_BITS
+        is_sound = (op != Op.OPEN) | (registers["options", "mtu"] <= largest_mtu)
+        is_sound &= (op <= max(Op)) & (connection < self.settings.connections)
+        starts = named(m, written.valid & is_sound & ~busy, "command_starts")
+        m.d.comb += [written.ready.eq(1), registers.count("bad_commands", written.valid & ~starts)]
+        started, target, taken_op = (
+            delayed(m, starts, 1, "started"),
+            Signal.like(connection),
+            Signal(2),
+        )
+        with m.If(starts):
+            m.d.sync += [target.eq(connection), taken_op.eq(op)]
+
+        waiting = Signal(len(halves))
+        m.d.comb += busy.eq(waiting.any())
+        for flag, half in zip(waiting, halves, strict=True):
+            m.d.sync += flag.eq(starts | flag & ~half.command_done)
+            host = half.table.inputs["host"]
+            m.d.comb += host.valid.eq(started)
+            m.d.comb += assign(host.payload, connection=target, op=taken_op)
+
+        ip_sum = address_sum(m, registers["peer_ip"], "peer_sum")
+        for peers in (framer.data.peers, framer.answers.peers):
+            m.d.comb += peers.write_enable.eq(started & (taken_op == Op.OPEN))
+            m.d.comb += peers.write_address.eq(target)
+            m.d.comb += assign(
+                peers.write_data,
+                **{name: registers[f"peer_{name}"] for name in ("mac", "ip", "connection")},
+                ip_sum=ip_sum,
+                ipv6=registers["options", "ipv6"],
+                label=registers["label"],
+            )
+
+
+def _join(m: Module, source: Any, sink: Any) -> None:
+    m.d.comb += [sink.valid.eq(source.valid), sink.payload.eq(source.payload)]
+    m.d.comb += source.ready.eq(sink.ready)

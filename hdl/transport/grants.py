@@ -1,0 +1,75 @@
+"""What congestion control allows each connection."""
+
+from typing import Any
+
+from amaranth import Elaboratable, Module, Mux, Signal
+from amaranth.lib import stream
+
+from ...defs.swift.events import WINDOW_FRACTION
+from ...defs.transport.settings import WAIT_BITS
+from ..lib.ram import ForwardingRam, Sweep
+from ..lib.registers import RegisterFile
+from ..lib.streams import fired
+from ..lib.timeline import Timeline
+from .bits import assign, saturated
+from .layouts import EVENT_COUNT_BITS, Layouts
+
+
+class Grants(Elaboratable):
+    """Turns ``responses`` into whole packets and waits in wire ticks, and keeps them.
+
+    ``grant`` follows ``connection`` by two cycles. ``changed`` marks a new one for ``changed_for``.
+    """
+
+    def __init__(self, layouts: Layouts, registers: RegisterFile) -> None:
+        self.layouts, self.registers = layouts, registers
+        self.responses: Any = stream.Signature(layouts.response).create()
+        self.connection = Signal(layouts.connection)
+        self.grant: Any = Signal(layouts.grant)
+        self.changed = Signal()
+        self.changed_for = Signal(layouts.connection)
+
+    def elaborate(self, platform: Any) -> Module:
+        m, settings, registers = Module(), self.layouts.settings, self.registers
+        m.submodules.table = table = ForwardingRam(self.layouts.grant, settings.connections)
+        m.submodules.sweep = sweep = Sweep(settings.connections)
+        m.d.comb += self.responses.ready.eq(~sweep.active)
+
+        t, given = Timeline(m), self.responses.payload
+        t.put(0, reset=True, valid=fired(self.responses), wipes=sweep.active)
+        t.put(0, flow=Mux(sweep.active, sweep.address, given.flow), cwnd=given.cwnd)
+        t.put(0, srtt=given.srtt[settings.cc_shift :], rto=given.rto[settings.cc_shift :])
+        m.submodules.tally = tally = ForwardingRam(EVENT_COUNT_BITS, settings.connections)
+        m.d.comb += [
+            tally.read_address.eq(t.at(0, "flow")),
+            tally.write_enable.eq(t.at(2, "valid") | t.at(2, "wipes")),
+            tally.write_address.eq(t.at(2, "flow")),
+            tally.write_data.eq(Mux(t.at(2, "wipes"), 0, tally.read_data + 1)),
+        ]
+        cwnd, srtt = t.at(1, "cwnd"), t.at(1, "srtt")
+        # Falcon sends while PSN < base + cwnd, so any fraction is worth one more packet.
+        t.put(1, packets=cwnd[WINDOW_FRACTION:] + (cwnd[:WINDOW_FRACTION].any() | (cwnd == 0)))
+        t.put(1, slack=(srtt * registers["reorder_window"])[8:])
+        t.put(1, wait=saturated(t.at(1, "rto"), WAIT_BITS), quiet=2 * srtt + registers["ack_delay"])
+        packets, quiet, floor = t.at(2, "packets"), t.at(2, "quiet"), registers["probe"]
+        grant: Any = Signal(self.layouts.grant, reset_less=True)
+        m.d.sync += assign(
+            grant,
+            window=Mux(packets[self.layouts.window_bits :].any(), settings.window, packets),
+            responses=tally.write_data,
+            rto=t.at(2, "wait") | (t.at(2, "wait") == 0),
+            slack=saturated(t.at(2, "slack"), WAIT_BITS),
+            probe_wait=Mux(quiet > floor, saturated(quiet, WAIT_BITS), floor),
+        )
+        with m.If(t.at(2, "wipes")):
+            m.d.sync += grant.window.eq(0)
+        m.d.comb += [
+            table.write_enable.eq(t.at(3, "valid") | t.at(3, "wipes")),
+            table.write_address.eq(t.at(3, "flow")),
+            table.write_data.eq(grant),
+            table.read_address.eq(self.connection),
+            self.grant.eq(table.read_data),
+            self.changed.eq(t.at(3, "valid")),
+            self.changed_for.eq(t.at(3, "flow")),
+        ]
+        return m

@@ -1,0 +1,161 @@
+"""The transport's ports and tables, and what its stages hand to each other."""
+
+from typing import Any
+
+from amaranth.lib import data
+from amaranth.utils import exact_log2
+
+from ...defs.pacer.settings import LENGTH_BITS as PACED_LENGTH_BITS
+from ...defs.swift.events import Event, Response
+from ...defs.swift.records import widths_of
+from ...defs.transport.settings import MIN_MTU, STAMP_BITS, WAIT_BITS, TransportSettings
+from ...defs.transport.work import LENGTH_BITS
+from ..lib.streams import axis_layout
+
+LABEL_BITS = 20
+PATH_BITS = 8
+MIN_MTU_BITS = exact_log2(MIN_MTU)
+PACKET_INDEX_BITS = LENGTH_BITS - MIN_MTU_BITS
+"""Counts the packets of one message."""
+EVENT_COUNT_BITS = 8
+"""Counts a connection's events and responses, to tell whether any is outstanding."""
+AXI_PAGE_BYTES = 4096
+AXI_BURST_BEATS = 256
+
+
+def struct(**fields: Any) -> data.StructLayout:
+    return data.StructLayout(fields)
+
+
+class Layouts:
+    """A connection's messages, like its buffers, are a ring of ``settings.messages`` slots."""
+
+    def __init__(self, settings: TransportSettings) -> None:
+        self.settings = settings
+        self.window_bits = exact_log2(settings.window)
+        self.ring_bits = exact_log2(settings.messages)
+        self.lane_bits = exact_log2(settings.bus_bytes)
+        self.page_bits = exact_log2(min(AXI_PAGE_BYTES // settings.bus_bytes, AXI_BURST_BEATS))
+        """Counts the beats between two places at which a burst must end."""
+        self.connection = exact_log2(settings.connections)
+        self.slot = self.ring_bits + 1
+        """One bit more than an index, which tells a full ring from an empty one."""
+        self.count = self.window_bits + 1
+        self.near_psn = self.window_bits + 2
+        """Enough of a PSN to order it against the window."""
+        self.far_psn = PACKET_INDEX_BITS + self.slot
+        """Enough of a PSN to order it against every posted message."""
+        self.size = settings.mtu.bit_length()
+        self.beats = self.size - self.lane_bits
+        self._ports()
+        self._packets()
+        self._tables()
+
+    def _ports(self) -> None:
+        settings, connection = self.settings, self.connection
+        tag = settings.tag_bits
+        self.work = struct(
+            connection=connection, address=settings.address_bits, length=LENGTH_BITS, tag=tag
+        )
+        self.sent = struct(connection=connection, tag=tag, status=3)
+        self.received = struct(connection=connection, tag=tag, status=3, length=LENGTH_BITS)
+        self.frames_in = axis_layout(settings.width, user_bits=1 + settings.telemetry_bits)
+        self.frames_out = axis_layout(settings.width, dest_bits=1)
+        event = widths_of(Event) | {"telemetry": settings.telemetry_bits}
+        self.event = struct(flow=connection, **event, path=PATH_BITS)
+        self.response = struct(flow=connection, **widths_of(Response))
+        self.descriptor = struct(flow=connection, length=PACED_LENGTH_BITS)
+        self.departure = struct(flow=connection, label=LABEL_BITS, path=PATH_BITS)
+        self.refusal = struct(flow=connection)
+
+    def _packets(self) -> None:
+        settings, connection = self.settings, self.connection
+        self.echo = struct(t1=32, t2=32, hops=4, path=PATH_BITS, telemetry=settings.telemetry_bits)
+        push = {"connection": connection, "incarnation": 16, "psn": 32, "rsn": 32, "offset": 32}
+        push |= {"length": self.size, "last": 1, "ack_request": 1}
+        self.data_out = struct(**push, t1=32, label=LABEL_BITS, path=PATH_BITS)
+        self.data_in = struct(**push, echo=self.echo, is_marked=1, ipv6=1)
+        answer = {"connection": connection, "incarnation": 16, "base": 32, "echo": self.echo}
+        answer |= {"bitmap": settings.window, "marks": 14, "out_of_window": 1}
+        answer |= {"is_nack": 1, "not_ready": 1}
+        self.answer_out = struct(**answer, has_holes=1, psn=32)
+        self.answer_in = struct(
+            **answer,
+            psn=32,
+            rnr_timeout=5,
+            ones=self.count,  # bits set in the bitmap
+            span=self.count,  # bits up to the highest one set
+            t3=32,
+            t4=32,
+        )
+        self.turn = struct(connection=connection, label=LABEL_BITS, path=PATH_BITS, refused=1)
+        self.command = struct(connection=connection, op=2)
+        self.suspect = struct(connection=connection, psn=self.near_psn)
+        self.transfer = struct(
+            valid=1, address=settings.address_bits, length=self.size, ipv6=1, is_kept=1
+        )
+        """A packet's payload: where it lies in memory, or belongs."""
+        self.beat = struct(data=settings.width, is_faulty=1)
+
+    def _tables(self) -> None:
+        settings, slot, count = self.settings, self.slot, self.count
+        self.peer = struct(mac=48, ip=128, ip_sum=16, ipv6=1, connection=24, label=LABEL_BITS)
+        waits = dict.fromkeys(("rto", "slack", "probe_wait"), WAIT_BITS)
+        self.grant = struct(window=count, **waits, responses=EVENT_COUNT_BITS)
+        self.snapshot = struct(base=self.near_psn, bitmap=settings.window)
+        self.packet = struct(at=STAMP_BITS, resent=1, slot=slot)
+        self.message = struct(
+            address=settings.address_bits,
+            first_psn=PACKET_INDEX_BITS,
+            last_psn=self.far_psn,
+            last_length=self.size,
+            tag=settings.tag_bits,
+        )
+        # Slots from ``done`` to ``tail`` are in use. The first ``doomed`` of them belong to an
+        # incarnation that has ended, and only wait to be reported.
+        ring = {"open": 1, "incarnation": 16, "done": slot, "tail": slot, "doomed": slot}
+        self.sender = struct(
+            **ring,
+            doom=3,  # the status that doomed messages report
+            ipv6=1,
+            mtu=3,
+            sending=slot,  # the message that ``next`` belongs to
+            rsn=32,  # and its number
+            base=self.far_psn,
+            next=32,
+            last_posted=self.far_psn,
+            outstanding=count,  # from ``base`` to ``next``
+            missing=count,  # those of them not known to have arrived
+            in_pacer=1,
+            unpaid=self.size + 1,  # the last frame's length, until the pacer is told of it
+            events=EVENT_COUNT_BITS,
+            hunting=1,
+            hunt_is_stale=1,  # the bitmap has changed since the hunter read it
+            retry=1,  # a lost packet waits for the next turn
+            retry_psn=self.near_psn,
+            retry_slot=slot,
+            measured=1,
+            newest=STAMP_BITS,  # when the newest packet known to have arrived was sent
+            rtt=WAIT_BITS,  # that packet's round trip
+            lost_by=STAMP_BITS,  # whatever left by then and has not arrived is lost
+            may_probe=1,
+            holding=1,  # the receiver is not ready
+            throttled=1,  # and has taken nothing since
+            active_at=STAMP_BITS,  # the last new packet or progress; while holding, its end
+            timeouts=8,
+        )
+        self.buffer = struct(address=settings.address_bits, capacity=LENGTH_BITS)
+        self.ending = struct(psn=STAMP_BITS, length=LENGTH_BITS)
+        self.receiver = struct(
+            **ring,
+            head=slot,  # the oldest buffer of this incarnation
+            rsn=32,  # and its message's number
+            ended=settings.messages,  # by slot: the last packet has arrived
+            base=32,
+            bitmap=settings.window,
+            unanswered=8,
+            owes_ack=1,
+            answer_at=STAMP_BITS,
+            echo=self.echo,
+            marks=14,
+        )

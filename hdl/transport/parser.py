@@ -1,0 +1,214 @@
+"""Sorts arriving frames into data, answers and rubbish, once their last beat is in."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Elaboratable, Module, Mux, Signal
+from amaranth.lib import stream
+
+from ...defs.transport import wire
+from ...defs.transport.wire import NackCode, PacketType
+from ..lib.logic import named
+from ..lib.registers import RegisterFile
+from ..lib.streams import fired
+from ..lib.timeline import Timeline
+from .bits import assign, count_ones, lowest_set, saturated, unpack
+from .layouts import Layouts
+from .placer import Placer, most_beats
+
+FRAMES_UNDER_WAY = 8
+"""Beats, and so frames, that may still come out once ``room`` falls."""
+_ETHERNET_BYTES = wire.size_of(wire.ETHERNET)
+_UDP_BYTES = wire.size_of(wire.UDP)
+_SORTED = 5
+
+
+class Parser(Elaboratable):
+    """Gives ``data`` and ``answers``, which do not wait, and every frame's tail to the placer.
+
+    Stage 0 is a frame's last beat. Throughput: a beat a cycle.
+    """
+
+    def __init__(
+        self, layouts: Layouts, registers: RegisterFile, ticks: Signal, placer: Placer
+    ) -> None:
+        self.layouts, self.registers, self.ticks, self.placer = layouts, registers, ticks, placer
+        self.frames: Any = stream.Signature(layouts.frames_in).create()
+        self.data: Any = stream.Signature(layouts.data_in).create()
+        self.answers: Any = stream.Signature(layouts.answer_in).create()
+        self.room = Signal()
+        self._eack = wire.eack(layouts.settings.window)
+
+    def elaborate(self, platform: Any) -> Module:
+        m, placer = Module(), self.placer
+        spare = (
+            queue.level < queue.depth - FRAMES_UNDER_WAY for queue in (placer.beats, placer.frames)
+        )
+        m.d.sync += self.frames.ready.eq(Cat(self.room, *spare).all())
+        t = Timeline(m)
+        header = self._collect(m, t)
+        self._open_envelope(m, t, header)
+        self._store(m, t)
+        self._check(m, t)
+        self._hand_on(m, t)
+        return m
+
+    def _collect(self, m: Module, t: Timeline) -> Any:
+        """The start of the frame, whole during stage 1. Bytes that it lacks are stale."""
+        beat, width = self.frames.payload, self.layouts.settings.width
+        beats = -(-8 * (wire.envelope_bytes(True) + wire.size_of(self._eack)) // width)
+        parts = [Signal(width, name=f"header_{n}", reset_less=True) for n in range(beats)]
+        place = Signal(beats, init=1)
+        count = Signal(self.layouts.beats + 1)
+        for flag, part in zip(place, parts, strict=True):
+            with m.If(flag):
+                m.d.sync += part.eq(beat.tdata)
+        with m.If(fired(self.frames)):
+            m.d.sync += place.eq(Mux(beat.tlast, 1, place << 1))
+            m.d.sync += count.eq(Mux(beat.tlast, 0, count + ~count[-1]))
+        t.put(0, reset=True, moved=fired(self.frames), ended=fired(self.frames) & beat.tlast)
+        t.put(0, tdata=beat.tdata, tkeep=beat.tkeep, count=count, is_bad=beat.tuser[0])
+        if self.layouts.settings.telemetry_bits:
+            t.put(0, telemetry=beat.tuser[1:])
+        t.put(2, arrived_at=self.ticks)
+        before = t.at(3, "count") << self.layouts.lane_bits
+        t.put(3, frame_bytes=before + count_ones(m, t.at(1, "tkeep"), "last_bytes"))
+        return named(m, Cat(parts), "header")
+
+    def _open_envelope(self, m: Module, t: Timeline, header: Any) -> None:
+        registers = self.registers
+        ethernet = unpack(m, wire.ETHERNET, header)
+        v4, v6 = (unpack(m, ip, header[8 * _ETHERNET_BYTES :]) for ip in (wire.IPV4, wire.IPV6))
+        # Of the two types that pass, only IPv6 has the top bit.
+        is_v6 = named(m, ethernet["ethertype"][-1], "is_v6")
+        v4_checks = [
+            ethernet["ethertype"] == wire.ETHERTYPE_IPV4,
+            v4["version"] == 4,
+            v4["header_words"] == wire.size_of(wire.IPV4) // 4,
+            v4["fragment"] == 0,
+            v4["protocol"] == wire.PROTOCOL_UDP,
+            v4["destination"] == registers["ipv4"],
+        ]
+        v6_checks = [
+            ethernet["ethertype"] == wire.ETHERTYPE_IPV6,
+            v6["version"] == 6,
+            v6["protocol"] == wire.PROTOCOL_UDP,
+            v6["destination"] == registers["ipv6"],
+        ]
+        size = 8 * wire.size_of(wire.UDP, self._eack)
+        udp = [header[8 * (wire.envelope_bytes(v) - _UDP_BYTES) :][:size] for v in (True, False)]
+        t.put(
+            1,
+            ipv6=is_v6,
+            udp=Mux(is_v6, *udp),
+            is_our_mac=ethernet["destination"] == registers["mac"],
+        )
+        t.put(1, is_our_v4=Cat(v4_checks).all(), is_our_v6=Cat(v6_checks).all())
+        length, ttl, ecn = (Mux(is_v6, v6[name], v4[name]) for name in ("length", "ttl", "ecn"))
+        t.put(1, length=length, ttl=ttl, ecn=ecn)
+        t.put(2, hops=saturated((wire.INITIAL_TTL - t.at(2, "ttl"))[:8], 4))
+
+    def _store(self, m: Module, t: Timeline) -> None:
+        """Keep the beats that may hold payload, and the last one whatever it holds."""
+        size, count, beats = self.layouts.settings.bus_bytes, t.at(1, "count"), self.placer.beats.i
+
+        def holds_payload(ipv6: bool) -> Any:
+            first = wire.payload_offset(ipv6) // size
+            return (count >= first) & (count < first + most_beats(self.layouts))
+
+        is_wanted = Mux(t.at(1, "ipv6"), holds_payload(True), holds_payload(False))
+        t.put(1, reset=True, stores=t.at(1, "ended") | t.at(1, "moved") & is_wanted)
+        m.d.comb += beats.valid.eq(t.at(2, "stores"))
+        m.d.comb += assign(beats.payload, data=t.at(2, "tdata"), last=t.at(2, "ended"))
+
+    def _check(self, m: Module, t: Timeline) -> None:
+        layouts, udp = self.layouts, unpack(m, wire.UDP, t.at(2, "udp"))
+        t.put(2, body=t.at(2, "udp")[8 * _UDP_BYTES :])
+        push, is_v6 = unpack(m, wire.PUSH_DATA, t.at(2, "body")), t.at(2, "ipv6")
+        is_ours = t.at(2, "is_our_mac") & (t.at(2, "is_our_v4") | t.at(2, "is_our_v6"))
+        t.put(2, is_ours=is_ours & (udp["destination"] == self.registers["udp_port"]))
+        t.put(2, is_known=push["connection"][layouts.connection :] == 0)
+        kinds = {
+            PacketType.BACK: wire.BACK,
+            PacketType.EACK: self._eack,
+            PacketType.NACK: wire.NACK,
+        }
+        is_answer = Cat(
+            (push["type"] == kind) & (udp["length"] == wire.size_of(wire.UDP, layout))
+            for kind, layout in kinds.items()
+        ).any()
+        is_push = (push["type"] == PacketType.PUSH_DATA) & (push["length"] <= layouts.settings.mtu)
+        t.put(2, is_answer=is_answer, is_push=is_push, has_version=push["version"] == wire.VERSION)
+        t.put(
+            2,
+            udp_bytes=udp["length"],
+            push_bytes=push["length"] + wire.size_of(wire.UDP, wire.PUSH_DATA),
+        )
+        t.put(2, ip_bytes=udp["length"] + Mux(is_v6, 0, wire.size_of(wire.IPV4)))
+        envelope = Mux(is_v6, *(wire.envelope_bytes(v6) - _UDP_BYTES for v6 in (True, False)))
+        t.put(2, needed=udp["length"] + envelope)
+
+        is_data = t.at(3, "is_push") & (t.at(3, "push_bytes") == t.at(3, "udp_bytes"))
+        agrees = t.at(3, "has_version") & (t.at(3, "ip_bytes") == t.at(3, "length"))
+        t.put(3, is_sound=agrees & (is_data | t.at(3, "is_answer")))
+
+        envelope = Mux(t.at(4, "ipv6"), *map(wire.envelope_bytes, (True, False)))
+        is_good = t.at(4, "ended") & ~t.at(4, "is_bad")
+        is_ours = named(m, t.at(4, "is_ours") & (t.at(4, "frame_bytes") >= envelope), "is_ours")
+        is_whole = t.at(4, "is_sound") & (t.at(4, "frame_bytes") >= t.at(4, "needed"))
+        is_whole = named(m, is_whole, "is_whole")
+        fates = {
+            "bad_frames": t.at(4, "ended") & t.at(4, "is_bad"),
+            "foreign_frames": is_good & ~is_ours,
+            "malformed": is_good & is_ours & ~is_whole,
+            "unknown_connection": is_good & is_ours & is_whole & ~t.at(4, "is_known"),
+        }
+        t.put(4, reset=True, **fates, passes=is_good & is_ours & is_whole & t.at(4, "is_known"))
+        m.d.comb += [self.registers.count(name, t.at(_SORTED, name)) for name in fates]
+
+    def _hand_on(self, m: Module, t: Timeline) -> None:
+        def at(name: str) -> Any:
+            return t.at(_SORTED, name)
+
+        window, early = self.layouts.settings.window, unpack(m, self._eack, t.at(2, "body"))
+        t.put(2, bitmap=Mux(early["type"] == PacketType.EACK, early["received"][:window], 0))
+        ones = count_ones(m, t.at(3, "bitmap"), "ones")
+        span = window - lowest_set(m, t.at(3, "bitmap")[::-1], "top")
+        push, ack, nack = (
+            unpack(m, layout, at("body")) for layout in (wire.PUSH_DATA, wire.BACK, wire.NACK)
+        )
+        plain = (
+            "connection",
+            "incarnation",
+            "psn",
+            "rsn",
+            "offset",
+            "length",
+            "last",
+            "ack_request",
+        )
+        data, answer = self.data.payload, self.answers.payload
+        telemetry = at("telemetry") if self.layouts.settings.telemetry_bits else Const(0)
+        m.d.comb += [
+            self.data.valid.eq(at("passes") & at("is_push")),
+            self.answers.valid.eq(at("passes") & ~at("is_push")),
+            self.placer.frames.i.valid.eq(at("ended")),
+            self.placer.frames.i.payload.eq(self.data.valid),
+            *(data[name].eq(push[name]) for name in plain),
+            *assign(data, ipv6=at("ipv6"), is_marked=at("ecn") == wire.ECN_MARKED),
+            *assign(data.echo, t1=push["timestamp"], t2=at("arrived_at"), hops=at("hops")),
+            *assign(data.echo, path=push["path"], telemetry=telemetry),
+            *(answer[name].eq(ack[name]) for name in ("connection", "incarnation", "marks")),
+            *(
+                answer.echo[name].eq(ack[name])
+                for name in ("t1", "t2", "hops", "path", "telemetry")
+            ),
+            *assign(answer, base=ack["data_base"], out_of_window=ack["out_of_window"].any()),
+            *assign(answer, bitmap=at("bitmap"), ones=ones, span=span),
+            *assign(answer, t3=ack["timestamp"], t4=at("arrived_at")),
+            *assign(answer, is_nack=ack["type"] == PacketType.NACK, psn=nack["psn"]),
+            *assign(
+                answer,
+                not_ready=nack["code"] != NackCode.BAD_REQUEST,
+                rnr_timeout=nack["rnr_timeout"],
+            ),
+        ]

@@ -1,0 +1,1 @@
+"""The transport's golden model: packets and placement, around ``recovery``."""

@@ -1,0 +1,1 @@
+"""Two generated endpoints, their memories and a faulty link between them."""

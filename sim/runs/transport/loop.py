@@ -1,0 +1,56 @@
+"""Clocks both endpoints and all that surrounds them."""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from ...fabric.jit import prepare
+from .link import drive_link, serve_link
+from .memory import drive_memory, serve_memory
+from .users import drive_users, serve_users
+from .world import EVENT, FINE, RESPONSE, World
+
+
+def _note_control(world: World, side: int, pins: Any) -> None:
+    plan = world.plan[0]
+    if pins.trace_event_valid and plan.traced < len(world.trace):
+        row = world.trace[plan.traced]
+        plan.traced += 1
+        row.what, row.end, row.cycle, row.flow = EVENT, side, plan.cycle, pins.trace_event_flow
+        row.kind, row.hops = pins.trace_event_kind, pins.trace_event_hops
+        row.t1, row.t2 = pins.trace_event_t1, pins.trace_event_t2
+        row.t3, row.t4 = pins.trace_event_t3, pins.trace_event_t4
+        row.acked, row.marked = pins.trace_event_acked, pins.trace_event_marked
+    if pins.trace_response_valid and plan.traced < len(world.trace):
+        row = world.trace[plan.traced]
+        plan.traced += 1
+        row.what, row.end, row.cycle = RESPONSE, side, plan.cycle
+        row.flow, row.cwnd = pins.trace_response_flow, pins.trace_response_cwnd
+        row.rto, row.srtt = pins.trace_response_rto, pins.trace_response_srtt
+
+
+def _run(step: Any, handles: Any, pin_records: Any, world: World, cycles: int, seed: int) -> None:
+    np.random.seed(seed)
+    plan = world.plan[0]
+    for _ in range(cycles):
+        for side in range(2):
+            pins = pin_records[side][0]
+            drive_users(world, side, pins)
+            drive_memory(world, side, pins)
+            drive_link(world, side, pins)
+            step(handles[side])
+            serve_users(world, side, pins)
+            serve_memory(world, side, pins)
+            serve_link(world, side, pins)
+            _note_control(world, side, pins)
+        plan.cycle += 1
+        if plan.complaint != FINE:
+            return
+
+
+# Without reference counts, handing the world to a function costs nothing. Helpers are inlined as
+# Numba may confuse cached builds of one function for different record layouts.
+_OPTIONS: Any = {"_nrt": False}
+prepare(_run, forceinline=True, **_OPTIONS)
+run_cycles: Any = numba.njit(cache=True, **_OPTIONS)(_run)

@@ -1,0 +1,161 @@
+"""What surrounds the two endpoints, as arrays for the compiled loop. Times are in cycles."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ....defs.transport.settings import TransportSettings
+
+NONE = -1
+QUEUE = 256
+"""Bursts that a memory accepts ahead, each way."""
+WHEEL = 1 << 15
+"""No frame is on the link for this long."""
+POOL = 4096
+"""Frames on their way to one end."""
+HEADER_BYTES = 256
+SOURCE_BYTES = 1 << 14
+"""Messages start anywhere in this much of the memory; buffers lie behind what they can reach."""
+GUARD_BYTES = 128
+
+# What a row of the trace shows.
+SENT, DELIVERED, EVENT, RESPONSE = range(4)
+
+COMPLAINTS = (
+    "",
+    "a message completed out of order",
+    "a buffer completed out of order",
+    "a buffer completed with the wrong length",
+    "a byte is wrong, or was not written exactly once",
+    "a byte was written outside its message",
+    "a burst breaks the rules of AXI",
+    "a frame breaks the rules of AXI-Stream",
+    "the link holds more frames than it can",
+)
+(FINE, SENT_ORDER, RECEIVED_ORDER, LENGTH, BYTES, OUTSIDE, BURST, FRAME, OVERFLOW) = range(9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traffic:
+    connections: int = 1
+    messages: int = 1 << 40
+    """On each connection, each way."""
+    least_bytes: int = 0
+    most_bytes: int = 65536
+    both_ways: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """The chances are for each frame, both ways."""
+
+    bytes_per_cycle: float = 50.0
+    """100G at 250 MHz; 0 is no limit."""
+    delay: int = 1250
+    drop: float = 0.0
+    duplicate: float = 0.0
+    corrupt: float = 0.0
+    reorder: float = 0.0
+    reorder_least: int = 0
+    reorder_most: int = 0
+    drop_frame: int = NONE
+    """The one frame from end 0 to drop, counted from its first."""
+    memory_latency: int = 50
+    stall: float = 0.0
+    """Chance that any port waits in a cycle."""
+    buffer_chance: float = 1.0
+    """Chance in a cycle that a receiver thinks of posting a buffer."""
+    read_error: float = 0.0
+    write_error: float = 0.0
+
+
+def _record(integers: str, **others: Any) -> np.dtype[Any]:
+    return np.dtype([*((name, np.int64) for name in integers.split()), *others.items()])
+
+
+def _record_of(kind: Any, integers: str = "") -> np.dtype[Any]:
+    types = {f.name: np.float64 if f.type is float else np.int64 for f in dataclasses.fields(kind)}
+    return _record(integers, **types)
+
+
+PLAN = _record_of(
+    Traffic, "seed depth bus_bytes stride first_buffer cycle traced complaint culprit"
+)
+END = _record(
+    "send_cursor buffer_cursor sends_done sends_failed buffers_done buffers_failed last_status "
+    "bytes_written read_head read_tail write_head write_tail answer_head "
+    "frames_sent length started_at free_frames ready_head ready_tail arriving position",
+    wire_free_at=np.float64,
+)
+FLOW = _record("sends_posted sends_done buffers_posted buffers_done")
+BURST_RECORD = _record("address beats due")
+FRAME_RECORD = _record("length is_bad")
+TRACE = _record(
+    "what end cycle length is_bad flow kind t1 t2 t3 t4 hops acked marked cwnd rto srtt",
+    header=(np.uint8, HEADER_BYTES),
+)
+
+
+class World(NamedTuple):
+    """Apart from ``plan``, ``conditions`` and ``trace``, the first index is the end."""
+
+    plan: Any
+    conditions: Any
+    ends: Any
+    flows: Any
+    memory: Any
+    writes: Any
+    """How often each byte has been written since its buffer was posted."""
+    reads_due: Any
+    writes_due: Any
+    leaving: Any
+    """The frame that is being sent."""
+    pool: Any
+    frames: Any
+    free: Any
+    wheel: Any
+    ready: Any
+    trace: Any
+
+
+def new_world(settings: TransportSettings, traffic: Traffic, seed: int, trace_rows: int) -> World:
+    plan = np.zeros(1, PLAN)
+    stride = traffic.most_bytes + 2 * GUARD_BYTES
+    first_buffer = SOURCE_BYTES + stride
+    known = {"seed": seed, "depth": settings.messages, "bus_bytes": settings.bus_bytes}
+    known |= {"stride": stride, "first_buffer": first_buffer}
+    for name, value in (dataclasses.asdict(traffic) | known).items():
+        plan[name] = value
+    size = first_buffer + traffic.connections * settings.messages * stride + GUARD_BYTES
+    ends = np.zeros(2, END)
+    ends["free_frames"], ends["arriving"] = POOL, NONE
+    frame_bytes = settings.mtu + 2 * HEADER_BYTES
+    return World(
+        plan=plan,
+        conditions=np.zeros(1, _record_of(Conditions)),
+        ends=ends,
+        flows=np.zeros((2, traffic.connections), FLOW),
+        memory=np.random.default_rng(seed).integers(256, size=(2, size), dtype=np.uint8),
+        writes=np.zeros((2, size), np.uint8),
+        reads_due=np.zeros((2, QUEUE), BURST_RECORD),
+        writes_due=np.zeros((2, QUEUE), BURST_RECORD),
+        leaving=np.zeros((2, frame_bytes), np.uint8),
+        pool=np.zeros((2, POOL, frame_bytes), np.uint8),
+        frames=np.zeros((2, POOL), FRAME_RECORD),
+        free=np.tile(np.arange(POOL), (2, 1)),
+        wheel=np.full((2, WHEEL), NONE),
+        ready=np.zeros((2, POOL), np.int64),
+        trace=np.zeros(trace_rows, TRACE),
+    )
+
+
+def happens(chance: float) -> bool:
+    return chance > 0 and np.random.random() < chance
+
+
+def complain(world: World, complaint: int, culprit: int) -> None:
+    plan = world.plan[0]
+    if plan.complaint == FINE:
+        plan.complaint, plan.culprit = complaint, culprit

@@ -1,0 +1,89 @@
+"""Settings and the driver refuse what the core cannot do."""
+
+import dataclasses
+
+import pytest
+
+from lightpace.defs.errors import DeviceError, InputError
+from lightpace.defs.transport.registers import transport_registers
+from lightpace.defs.transport.settings import TransportSettings
+from lightpace.host.transport import Peer, TransportDriver
+
+PEER = Peer(mac="02-00-00-00-00-0A", ip="192.0.2.9", connection=7, incarnation=3)
+
+
+class Words(dict):
+    """A register page that only remembers."""
+
+    def __init__(self):
+        super().__init__({r.offset: r.reset for r in transport_registers(TransportSettings())})
+
+    def read32(self, address):
+        return self.get(address, 0)
+
+    def write32(self, address, value):
+        self[address] = value
+
+
+@pytest.fixture
+def driver():
+    driver = TransportDriver(Words())
+    driver.set_addresses("02:00:00:00:00:01", "192.0.2.1")
+    return driver
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"connections": 8192},
+        {"window": 96},
+        {"window": 512, "connections": 2048},
+        {"mtu": 1500},
+        {"width": 1024},
+        {"cc_tick": "10ns"},
+        {"probe": "1s"},
+        {"retry_limit": 255},
+    ],
+)
+def test_settings_out_of_range_are_refused_by_name(given):
+    with pytest.raises(InputError, match=f"transport.{next(iter(given))} = "):
+        TransportSettings(**given)
+
+
+def test_the_largest_tunings_fit_their_registers():
+    rules = TransportSettings.rules()
+    largest = TransportSettings(**{name: rules[name].high for name in TransportSettings().tuning()})
+    assert transport_registers(largest)["not_ready_wait"].reset == 21
+    assert TransportSettings(cc_tick="131.072ns").cc_shift == 0
+
+
+def test_open_writes_the_peer(driver):
+    driver.open(1023, PEER, mtu=1024, cwnd=0.5)
+    assert driver.read_fields("options") == {"incarnation": 3, "mtu": 2, "ipv6": 0}
+    assert (driver.read("peer_mac"), driver.read("peer_ip")) == (0x02000000000A, 0xC0000209)
+    assert driver.read_fields("command") == {"connection": 1023, "op": 1}
+
+
+@pytest.mark.parametrize(
+    ("connection", "changes", "options", "cause"),
+    [
+        (1024, {}, {}, "connections 0 to 1023"),
+        (0, {"mac": "02:00"}, {}, "not a MAC address"),
+        (0, {"ip": "example"}, {}, "not an IPv4 or IPv6 address"),
+        (0, {"ip": "2001:db8::2"}, {}, "an IPv6 address first"),
+        (0, {"incarnation": 1 << 16}, {}, "incarnation"),
+        (0, {"send_psn": -1}, {}, "send_psn"),
+        (0, {}, {"mtu": 8192}, "256 to 4096"),
+        (0, {}, {"cwnd": float("nan")}, "cwnd"),
+    ],
+)
+def test_a_bad_opening_gives_no_command(driver, connection, changes, options, cause):
+    with pytest.raises(InputError, match=cause):
+        driver.open(connection, dataclasses.replace(PEER, **changes), **options)
+    assert driver.read("command") == 0
+
+
+def test_a_core_that_stays_busy_is_reported(driver):
+    driver.bus[driver.registers["busy"].offset] = 1
+    with pytest.raises(DeviceError, match="stays busy"):
+        driver.close(0)
