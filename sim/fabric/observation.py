@@ -90,6 +90,8 @@ def observe(sim: Simulation, on_progress: OnProgress) -> Observation:
             on_progress(sim.progress.payload_bytes, all_bytes)
     if count > 1 and now_ps - samples["time_ps"][count - 2] < step_ps / 2:
         count -= _merge_pairs(samples[count - 2 : count])  # a sliver's rates would be noise
+    if not running:  # stale timers outlive the last flow, if others wait in vain for a trigger
+        now_ps = max(sim.progress.closed_at, warm.time_ps)
     took = time.perf_counter() - began_wall, time.process_time() - began_cpu
     return Observation(start_ps, warm, _tally(sim, now_ps), flows, samples[:count], watched, *took)
 

@@ -81,6 +81,7 @@ def test_barriers_wait_for_all_and_multishots_release_one_by_one(tmp_path):
     result = summarise(seen)
     assert (result["flows_unfinished"], result["fct_p99_us"]) == (1, None)
     assert result["fct_p50_us"] < 10
+    assert result["simulated_us"] == finished.max() / 1e6
 
 
 def test_a_star_is_built_for_the_hosts_in_use_alone(tmp_path):
