@@ -58,6 +58,8 @@ class RuleEngine(wiring.Component):
             next_state, response = rule.pipeline(p, params, state, event)
             next_state = [p.lift(value) for value in rule.State(*next_state)]
             response = [p.lift(value) for value in Response(*response)]
+        except InputError:
+            raise
         except Exception as error:  # the rule is the user's code
             source = Path(inspect.getfile(rule.pipeline))
             raise rule_error(source, error, f" (in the pipeline of rule {rule.name})") from error
