@@ -30,7 +30,7 @@ def _spellings(prefixes: _Scales, names: str, factor: int = 1) -> _Scales:
 
 
 _FRACTIONS: _Scales = {prefix: Fraction(1, 10**power) for prefix, power in _SMALL.items()}
-_BIT_RATES = _spellings({**_LARGE}, "|b|bps|b/s|bit|bits|bit/s|bits/s|bits/sec|be")
+_BIT_RATES = _spellings({**_LARGE}, "|b|bps|b/s|bit|bits|bit/s|bits/s|bit/sec|bits/sec|be")
 _BYTE_RATES = _spellings({**_LARGE, **_BINARY}, "b/s|bps|byte/s|bytes/s", 8)
 _SIZES = _spellings({**_LARGE, **_BINARY}, "|b|byte|bytes")
 _TIMES = _spellings(_FRACTIONS, "s|sec|secs|second|seconds") | {"min": 60, "h": 3600, "": 1}
@@ -58,6 +58,8 @@ def _scaled(value: Quantity, scales: _Scales, kind: str, example: str) -> Fracti
 
 def parse_rate(value: Quantity) -> float:
     """Bits a second, from ``10G``, ``10Gbps``, ``2.5 Gb/s`` or, in bytes, ``1 GB/s``."""
+    if str(value).strip().endswith("B"):
+        raise InputError(f"the rate {value!r} is ambiguous: write b/s for bits or B/s for bytes")
     in_bytes = re.search(r"B(/s|ps)|[bB]ytes?/s", str(value))
     return float(_scaled(value, _BYTE_RATES if in_bytes else _BIT_RATES, "rate", "10G or 2.5 Gb/s"))
 

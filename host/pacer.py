@@ -5,7 +5,7 @@ from ..defs.pacer.commands import MAX_GAP_CYCLES, VALUE_BITS, PaceOp
 from ..defs.pacer.cost import cost_of, line_cost_of, rate_of
 from ..defs.pacer.registers import pacer_registers
 from ..defs.pacer.settings import PacerSettings
-from ..defs.registers import check_fits
+from ..defs.registers import WORD_BITS, check_fits
 from .bus import Bus
 from .driver import Driver
 
@@ -42,12 +42,12 @@ class PacerDriver(Driver):
 
     def set_flow_cap(self, descriptors: int) -> None:
         # The register's width follows a setting, which the driver may not have been told.
-        before = self.read("flow_cap")
-        check_fits("flow_cap", descriptors, 32)
+        check_fits("flow_cap", descriptors, WORD_BITS)
+        if descriptors > (most := self.read("max_flow_cap")):
+            raise InputError(
+                f"flow_cap = {descriptors}: above {most} it needs a larger pacer.flow_cap"
+            )
         self.bus.write32(self.registers["flow_cap"].offset, descriptors)
-        if self.read("flow_cap") != descriptors:
-            self.bus.write32(self.registers["flow_cap"].offset, before)
-            raise InputError(f"flow_cap = {descriptors}: generate with a larger pacer.flow_cap")
 
     def set_gap(self, flow: int, cycles: int) -> None:
         """Pace by packets, whatever their size, with no burst."""

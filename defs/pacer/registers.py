@@ -18,6 +18,7 @@ def pacer_registers(settings: PacerSettings) -> RegisterMap:
         Register("flows", 0x10, constant, "Flows", reset=settings.flows),
         Register("descriptors", 0x14, constant, "Size of the pool", reset=settings.pool_size),
         Register("clock_hz", 0x18, constant, "Clock frequency", reset=round(settings.clock)),
+        Register("max_flow_cap", 0x1C, constant, "Largest flow_cap", reset=(1 << cap_bits) - 1),
         Register("default_cost", 0x20, control, "Cost of a byte for flows never set; 0 is unpaced"),
         Register("line_cost", 0x24, control, "Cost of a byte for the whole port; 0 is no limit"),
         Register(

@@ -50,3 +50,12 @@ class PacerSettings(Settings, table="pacer"):
     def pool_reserve(self) -> int:
         """Descriptors kept for flows with nothing queued, so that no backlog shuts a flow out."""
         return min(self.table_depth, self.pool_size // 3)
+
+    @property
+    def pool_shared(self) -> int:
+        return self.pool_size - self.pool_reserve
+
+    @property
+    def pool_is_rationed(self) -> bool:
+        """No flow may queue more than is still free, unless its cap lets it take everything."""
+        return self.flow_cap < self.pool_shared

@@ -39,7 +39,7 @@ class Commands(wiring.Component):
                 "port": In(commands),
                 "host": In(commands),
                 "pace_write": Out(layouts.write(layouts.pace)),
-                "hold_write": Out(layouts.write(TIME_BITS)),
+                "hold_write": Out(layouts.write(layouts.hold)),
                 "pause": Out(layouts.pause),
                 "is_unknown": Out(1),
             }
@@ -74,15 +74,16 @@ class Commands(wiring.Component):
             with m.If(valid & (command.op == op)):
                 m.d.sync += pace.entry.mode.eq(mode)
 
-        # A full time never goes stale. The sweep holds each flow until the present.
+        # Widened to a full time, which never goes stale.
         holds = registered(m, valid & (command.op == PaceOp.NOT_BEFORE), "holds")
         wait = Signal(signed(VALUE_BITS))
         base = Signal(TIME_BITS, reset_less=True)
         m.d.sync += [
             base.eq(self.now - self.hold_offset),
-            wait.eq(Mux(valid, command.value - self.now[:VALUE_BITS], 0)),
+            wait.eq(command.value - self.now[:VALUE_BITS]),
             self.hold_write.valid.eq(holds | registered(m, self.sweep.valid, "sweeping")),
             self.hold_write.flow.eq(pace.flow),
-            self.hold_write.entry.eq(base + wait),
+            self.hold_write.entry.is_set.eq(holds),
+            self.hold_write.entry.start.eq(base + wait),
         ]
         return m

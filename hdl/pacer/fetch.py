@@ -56,7 +56,7 @@ class Fetch(wiring.Component):
                 "arrivals_write": In(layouts.write(layouts.arrivals)),
                 "progress_write": In(layouts.write(layouts.progress)),
                 "pace_write": In(layouts.write(layouts.pace)),
-                "hold_write": In(layouts.write(TIME_BITS)),
+                "hold_write": In(layouts.write(layouts.hold)),
                 "valid": Out(1),
                 "timing": Out(layouts.timing),
                 "cargo": Out(layouts.cargo),
@@ -115,15 +115,19 @@ class Fetch(wiring.Component):
         # A hold is stored like a start: as the cycle before that in which it lets a slot commit.
         soonest = Signal(TIME_BITS, reset_less=True)
         m.d.sync += soonest.eq(self.now + (self.hold_lead - 2))
-        line.put(2, stored_start=progress.start[:SHORT_TIME_BITS], hold=hold[:SHORT_TIME_BITS])
+        line.put(
+            2,
+            stored_start=progress.start[:SHORT_TIME_BITS],
+            has_hold=hold.is_set,
+            hold=hold.start[:SHORT_TIME_BITS],
+        )
         line.put(2, start_age=(self.now - progress.start)[WAIT_BITS:TIME_BITS])
-        line.put(2, hold_age=(soonest - hold)[WAIT_BITS:TIME_BITS])
+        line.put(2, hold_age=(soonest - hold.start)[WAIT_BITS:TIME_BITS])
 
         # No wait is as long as 2**32 cycles, so a time further off than that is in the past.
         start_age = line.at(3, "start_age")
-        line.put(
-            3, is_recent=start_age.all() | ~start_age.any(), is_held=line.at(3, "hold_age").all()
-        )
+        line.put(3, is_recent=start_age.all() | ~start_age.any())
+        line.put(3, is_held=line.at(3, "has_hold") & line.at(3, "hold_age").all())
         long_ago = Cat(self.now[:WAIT_BITS], (self.now[WAIT_BITS:] - 1))[:SHORT_TIME_BITS]
         is_held = line.at(4, "is_held")
         own_start = Mux(line.at(4, "is_recent"), line.at(4, "stored_start"), long_ago)
@@ -160,4 +164,6 @@ class Fetch(wiring.Component):
         fraction = line.at(8, "line_time")[:FINE_FRACTION_BITS]
         whole = line.at(8, "line_time")[FINE_FRACTION_BITS:]
         line.put(8, line_debt=Mux(whole == 0, Const(0), Cat(fraction, whole - 1)))
+        # With time for a round trip, fetch afresh, so that a pause is not many frames late.
+        line.put(8, last=line.at(8, "last") | whole[_BRIEF_GAP_BITS:].any())
         line.put(8, is_brief=line.at(8, "has_brief_gap") & ~whole[_BRIEF_LINE_TIME_BITS:].any())

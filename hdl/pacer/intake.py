@@ -96,6 +96,8 @@ class Intake(wiring.Component):
         departures = registered(m, early, "departures_entry", reset=False)
         last_allowed = Signal(layouts.count_bits, reset_less=True)
         m.d.sync += last_allowed.eq(early.count + self.flow_cap - 1)
+        last_rationed = Signal.like(last_allowed, name="last_rationed")
+        m.d.sync += last_rationed.eq(early.count + free.ration + 1)
         tail_write = Signal(layouts.write(range(layouts.nodes)))
         arrivals = read_fresh(m, "arrivals", self.arrivals_write, items[1].flow)
         tail = read_fresh(m, "tails", tail_write, items[1].flow)
@@ -108,7 +110,8 @@ class Intake(wiring.Component):
         request, item = kinds[3], items[3]
         at_cap = named(m, is_before(last_allowed, arrivals.count), "at_cap")
         is_empty = arrivals.count == departures.count
-        has_node = named(m, free.o.valid & (free.has_surplus | is_empty), "has_node")
+        may_share = free.has_surplus & ~is_before(last_rationed, arrivals.count)
+        has_node = named(m, free.o.valid & (may_share | is_empty), "has_node")
         admitted = named(m, request.offers & has_node & ~at_cap, "admitted")
         paused = named(m, Mux(request.sets_pause, request.paused, arrivals.paused), "paused")
         is_active = request.offers | request.sets_pause

@@ -68,6 +68,7 @@ class Layouts:
         self.progress = _struct(
             head=node, count=count, start=TIME_BITS, fraction=FINE_FRACTION_BITS
         )
+        self.hold = _struct(is_set=1, start=TIME_BITS)
         self.pace = _struct(value=VALUE_BITS, mode=Mode)
 
         self.ticket = _struct(flow=flow, extra=EXTRA_BITS)

@@ -12,16 +12,27 @@ from .layouts import Layouts
 
 
 class FreeNodes(wiring.Component):
-    """``o`` offers a free node. ``has_surplus`` is low once only the reserve is left."""
+    """``o`` offers a free node. ``has_surplus`` is low once only the reserve is left.
+
+    ``ration`` is, a cycle late, one less than the longest queue that may still grow.
+    """
 
     freed: Any
     o: stream.Interface
     has_surplus: Signal
+    ration: Signal
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         nodes = stream.Signature(range(layouts.nodes))
-        super().__init__({"freed": In(layouts.freed), "o": Out(nodes), "has_surplus": Out(1)})
+        super().__init__(
+            {
+                "freed": In(layouts.freed),
+                "o": Out(nodes),
+                "has_surplus": Out(1),
+                "ration": Out(layouts.count_bits - 1),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -48,6 +59,8 @@ class FreeNodes(wiring.Component):
         most = settings.pool_size - reserve - 1
         surplus = Signal(range(-reserve - 1, most + 1), init=most)
         m.d.comb += self.has_surplus.eq(~surplus[-1])
+        is_ample = surplus[len(self.ration) :].any() | (not settings.pool_is_rationed)
+        m.d.sync += self.ration.eq(Mux(is_ample, -1, surplus))
         with m.If(fired(self.o) != self.freed.valid):
             m.d.sync += surplus.eq(surplus + Mux(self.freed.valid, 1, -1))
         return m

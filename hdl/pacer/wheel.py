@@ -110,7 +110,9 @@ class Wheel(wiring.Component):
         scout = Signal(index_bits(self.layouts))  # runs ahead of the frontier by the RAM's latency
         has_any, has_found, has_moved = Signal(), Signal(), Signal()
         probes = Signal(ForwardingRam.LATENCY)
-        is_due = registered(m, ~is_before(self.now[BUCKET_BITS:], frontier), "is_due")
+        # The frontier is never two turns ahead. If it seems so it is behind, by a wrap or more.
+        lag_in_turns = (self.now[BUCKET_BITS:] - frontier)[len(scout) + 1 : len(frontier)]
+        is_due = registered(m, ~lag_in_turns.all(), "is_due")
         is_ripe = named(m, is_due & ~has_moved & chains.i.ready, "is_ripe")
 
         wants_probe = has_any & (~has_found | is_ripe)

@@ -39,6 +39,7 @@ def test_usual_spellings_agree(parse, spellings, value):
         (units.parse_rate, "2,500G"),
         (units.parse_rate, "10 Gs"),
         (units.parse_rate, "nan"),
+        (units.parse_rate, "1GB"),
         (units.parse_time, "25"),
         (units.parse_size, "1.5B"),
         (units.parse_integer, "1.5"),

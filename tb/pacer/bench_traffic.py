@@ -95,10 +95,11 @@ async def full_flows_are_refused_and_shut_nobody_out(dut):
     rig.offer(9)
     await rig.wait(250)
     assert [seen.flow for seen in rig.left] == [9]
-    shared = SETTINGS.pool_size - SETTINGS.pool_reserve
     counters = await on_host(rig.driver.counters)
-    assert (counters["accepted"], counters["refused_cap"]) == (shared + 2, 10)
-    assert counters["refused_pool"] == 3 * SETTINGS.flow_cap + 5 - shared - 1
+    queued = [SETTINGS.flow_cap + 5 - sum(seen.flow == n for seen in rig.refused) for n in range(3)]
+    assert queued[0] == SETTINGS.flow_cap and counters["refused_cap"] == 5
+    for flow in (1, 2):  # each takes half of what is left, as counted two offers earlier
+        assert 0 <= queued[flow] - (SETTINGS.pool_shared - sum(queued[:flow])) / 2 <= 2
     for flow in range(3):
         await on_host(rig.driver.resume, flow)
     await rig.drain()

@@ -109,3 +109,13 @@ def test_rates_out_of_range_are_refused(rate):
 def test_the_line_has_a_higher_floor():
     with pytest.raises(InputError, match="line rate 1 Mb/s is out of range"):
         line_cost_of(1e6, CLOCK)
+
+
+def test_the_audit_sees_a_fast_flow_that_is_too_slow():
+    found = verdict([0] * 9, range(0, 9 * 40, 40), rates=Rates([100e9], 0, 0))
+    assert found.first_mismatch.startswith("late")
+
+
+def test_the_model_refuses_a_span_that_it_cannot_resolve():
+    with pytest.raises(InputError, match="spans 52 days"):
+        run_model(traffic([0, 0], arrival=[0, 2**50]), Rates([1e9], 0, 0), CLOCK)

@@ -101,3 +101,38 @@ def test_the_driver_refuses_what_the_core_cannot_hold():
     assert driver.read("flow_cap") == 127
     with pytest.raises(InputError, match="gap = -1"):
         driver.set_gap(0, -1)
+
+
+def test_flooded_slow_flows_leave_room_for_a_fast_one():
+    flow = np.concatenate([np.tile(np.arange(20), 180), np.full(5000, 20)]).astype(np.int32)
+    traffic = Traffic(np.where(flow == 20, 10_000, 0), flow, np.full(len(flow), 60, np.int32))
+    run = run_rtl(traffic, Rates([1e6] * 20 + [50e9], 100e9, 4096), DEFAULT)
+    cycles = run.departures.cycle[flow[run.departures.order] == 20][100:]
+    assert run.counters["refused_pool"] and np.diff(cycles).mean() == pytest.approx(3.36, rel=1e-3)
+
+
+def test_a_short_reset_that_restarts_the_clock_holds_no_flow():
+    sim, _ = start_pacer(DEFAULT, now=200_000)
+    sim.reset(cycles=1)
+    sim["now"] = 0
+    sim.run(DEFAULT.flows + 20)
+    moved = pump(sim, {"s_descriptor": {"flow": [0, 1]}}, ["m_departure"])
+    assert len(moved["m_departure"]) == 2
+
+
+def test_a_pause_is_prompt_behind_a_slow_line():
+    sim, driver = start_pacer(DEFAULT)
+    driver.set_line_rate(1e9)
+    pump(sim, {"s_descriptor": {"flow": [3] * 40, "length": [1500] * 40}}, ["m_refused"])
+    driver.pause(3)
+    before = driver.read("departed")
+    sim.run(100_000)
+    assert driver.read("departed") == before + 1
+
+
+def test_a_round_longer_than_the_short_times_leaves_the_line_busy():
+    flow = np.tile(np.arange(1024, dtype=np.int32), 3)
+    traffic = Traffic(
+        np.zeros(len(flow), np.int64), flow, np.full(len(flow), MAX_FRAME_BYTES, np.int32)
+    )
+    assert run_rtl(traffic, Rates([10e9] * 1024, 10e6, 0), DEFAULT).verdict().first_mismatch is None

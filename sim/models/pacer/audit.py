@@ -15,7 +15,7 @@ from .ideal import next_due
 EARLY_CYCLES = 1.0
 """A departure is the cycle that contains its time, so it is always less early than this."""
 UNDISTURBED_LATE_CYCLES = 2.0
-"""Lateness of a packet when nothing else came or went for ``DISTURBANCE_CYCLES``."""
+"""Lateness of a packet when no other flow came or went for ``DISTURBANCE_CYCLES``."""
 DISTURBANCE_CYCLES = 96
 IDLE_CYCLES = 64
 """The longest that the line may stay idle while a packet is ready."""
@@ -43,6 +43,16 @@ class Audit(NamedTuple):
     first_position: int
     first_error_cycles: float
     """How long after its ideal time the first faulty departure was."""
+    undisturbed: int
+
+
+def has_port_to_itself(position: int, order: Any, departure: Any, flow: Any) -> bool:
+    first = np.searchsorted(departure, departure[position] - DISTURBANCE_CYCLES)
+    last = np.searchsorted(departure, departure[position] + DISTURBANCE_CYCLES)
+    own = flow[order[position]]
+    while first < last and flow[order[first]] == own:
+        first += 1
+    return first == last
 
 
 def audit(
@@ -67,7 +77,7 @@ def audit(
     last_sent, due_after = np.zeros(flows, np.int64), np.full(flows, -np.inf)
     line_sent, line_free_after = -(1 << 40), 0.0
     idle_from = idle_until = 0
-    mismatches, worst = 0, 0.0
+    mismatches, worst, undisturbed = 0, 0.0, 0
     first = (0, 0, 0.0)
 
     for position in range(len(order)):
@@ -83,7 +93,11 @@ def audit(
         window = np.searchsorted(offers, sent - DISTURBANCE_CYCLES)
         offered_nearby = np.searchsorted(offers, sent + DISTURBANCE_CYCLES) - window
         is_alone = offered_nearby == int(earliest[packet] >= sent - DISTURBANCE_CYCLES)
-        is_undisturbed = is_alone and sent - line_sent > DISTURBANCE_CYCLES
+        is_first_in_a_while = is_alone and sent - line_sent > DISTURBANCE_CYCLES
+        is_backlogged = earliest[packet] < sent - DISTURBANCE_CYCLES and (is_alone or flows == 1)
+        is_undisturbed = is_first_in_a_while or (
+            is_backlogged and has_port_to_itself(position, order, departure, flow)
+        )
         overtakes = position - np.searchsorted(departure, ready)
 
         fault = Fault.NONE
@@ -103,7 +117,7 @@ def audit(
             first = first if mismatches else (fault.value, position, error)
             mismatches += 1
         if is_undisturbed:
-            worst = max(worst, abs(error))
+            worst, undisturbed = max(worst, abs(error)), undisturbed + 1
 
         last_packet[own], last_sent[own], line_sent = packet, sent, sent
         due_after[own] = next_due(due, 0.0, wire_bytes[packet], cost[own], burst_bytes)
@@ -112,4 +126,4 @@ def audit(
     if len(order) < len(flow):
         first = first if mismatches else (Fault.LOST.value, len(order), 0.0)
         mismatches += len(flow) - len(order)
-    return Audit(mismatches, worst, first[0], first[1], first[2])
+    return Audit(mismatches, worst, first[0], first[1], first[2], undisturbed)

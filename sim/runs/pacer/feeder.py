@@ -14,6 +14,7 @@ from ...rtl.simulation import Simulation
 
 _TIME_MASK = (1 << TIME_BITS) - 1
 _TRIAL_RING = 8
+_POOL_LAG = 4  # descriptors that have left, of which the pool's ration may not know yet
 _PATIENCE_STEPS = 1 << 26
 
 _UNOPENED, _RESTING, _QUEUED, _ON_TRIAL, _FULL = range(5)
@@ -124,7 +125,7 @@ def feed(
             packet, state.offering = state.offering, -1
             own = flows[flow_of[packet]]
             taken[packet], own.to_offer = now, following[packet]
-            if own.inside < state.flow_cap and state.inside < state.shared:
+            if own.inside < min(state.flow_cap, state.shared - state.inside - _POOL_LAG):
                 _requeue(flows, flow_of[packet], state.arrived, waiting)
             else:
                 own.status = _ON_TRIAL

@@ -7,11 +7,15 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
+from ....defs.errors import InputError
 from ....defs.pacer.settings import LATENCY_CYCLES
 from ...models.pacer import audit, ideal
 from .traffic import Departures, Rates, Traffic
 
+_MAX_MODEL_CYCLES = 1 << 48
+
 register_jitable(ideal.next_due)
+register_jitable(audit.has_port_to_itself)
 _schedule = njit(cache=True)(ideal.schedule)
 _audit = njit(cache=True)(audit.audit)
 
@@ -19,7 +23,8 @@ _audit = njit(cache=True)(audit.audit)
 @dataclass(frozen=True)
 class Verdict:
     mismatches: int
-    worst_error_cycles: float
+    worst_error_cycles: float | None
+    """Of undisturbed departures, if there were any."""
     first_mismatch: str | None
 
 
@@ -30,6 +35,11 @@ def _costs(rates: Rates, clock_hz: float) -> tuple[Any, float]:
 
 def run_model(traffic: Traffic, rates: Rates, clock_hz: float) -> Departures:
     """The ideal schedule, delayed by the gateware's fixed latency so that the two compare."""
+    if len(traffic) and traffic.arrival[-1] > _MAX_MODEL_CYCLES:
+        raise InputError(
+            f"the capture spans {traffic.arrival[-1] / clock_hz / 86400:.0f} days, too long for "
+            "the model's floating-point times: use --engine rtl, or repair the times"
+        )
     order, cycle = (traffic.allocate(len(traffic), kind) for kind in (np.int64, np.float64))
     cost, line_cost = _costs(rates, clock_hz)
     if len(traffic):
@@ -53,7 +63,9 @@ def judge(
         *(cost, rates.burst_bytes, line_cost),
     )
     return Verdict(
-        found.mismatches, found.worst_error_cycles, _describe(found, traffic, departures)
+        found.mismatches,
+        found.worst_error_cycles if found.undisturbed else None,
+        _describe(found, traffic, departures),
     )
 
 

@@ -30,8 +30,7 @@ def sustain(settings: PacerSettings, shares: NDArray[np.float64]) -> Sustained:
     rates = shares * 8 * wire_bytes(MIN_FRAME_BYTES) * settings.clock
     # Without a burst at first, or the opening bursts would overload the pacer for long after.
     set_rates(driver, Rates(rates.tolist(), line=0, burst_bytes=0))
-    shared = settings.pool_size - settings.pool_reserve
-    backlog = min(max(shared // len(shares), 1), settings.flow_cap)
+    backlog = min(max(settings.pool_shared // len(shares), 1), settings.flow_cap // 2 + 1)
     unoffered, queue = np.full(len(shares), backlog), new_queue(len(shares))
     for flow in range(len(shares)):
         push(queue, flow)

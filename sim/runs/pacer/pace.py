@@ -1,6 +1,6 @@
 """``lightpace pace``: a capture in, the same frames at their paced times out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +55,11 @@ def pace_capture(
         departures, findings = _run(engine, traffic, rates, settings, phase(1))
         spool.write(file, traffic, departures, phase(2))
         names = [key.name for key in spool.flows]
+        rows = _flow_rows(traffic, departures, names, rates, spool.clock_hz)
+        for remark in _remarks(rows, findings, settings):
+            warn(remark)
         return {
-            "per_flow": _flow_rows(traffic, departures, names, rates, spool.clock_hz),
+            "per_flow": rows,
             "packets": len(departures.order),
             "flows": len(names),
             "engine": engine.value,
@@ -99,6 +102,7 @@ def _run(
     run = run_rtl(traffic, rates, settings, progress=progress)
     findings: dict[str, Any] = {
         "refused": run.counters["refused_cap"] + run.counters["refused_pool"],
+        "refused_pool": run.counters["refused_pool"],
         "cycles_evaluated": run.cycles_evaluated,
     }
     if engine is Engine.BOTH or run.failure:
@@ -108,6 +112,25 @@ def _run(
         if verdict.first_mismatch:
             findings["first_mismatch"] = verdict.first_mismatch
     return run.departures, findings
+
+
+def _remarks(
+    rows: list[dict[str, Any]], findings: dict[str, Any], settings: PacerSettings
+) -> Iterator[str]:
+    """Why achieved rates may be far from those asked for."""
+    paced = [row for row in rows if row["asked_bps"] and row["achieved_bps"]]
+    if settings.burst and any(row["achieved_bps"] > 1.05 * row["asked_bps"] for row in paced):
+        yield (
+            f"short flows beat their rate through their opening burst of {settings.burst} bytes; "
+            "--set pacer.burst=0 paces every packet"
+        )
+    if findings.get("refused_pool") and any(
+        row["achieved_bps"] < 0.95 * row["asked_bps"] for row in paced
+    ):
+        yield (
+            f"the pool of {settings.pool_size} descriptors ran short, which can slow flows with "
+            "short gaps; --set pacer.descriptors=N enlarges it"
+        )
 
 
 def _flow_rows(

@@ -82,7 +82,7 @@ def run_rtl(
     state["origin"], state["offering"], state["may_jump"] = sim["now"], -1, may_jump
     state["flow_cap"], state["tag_mask"] = settings.flow_cap, (1 << min(settings.tag_bits, 63)) - 1
     state["stagger"] = traffic.stagger_cycles
-    state["shared"] = settings.pool_size - settings.pool_reserve
+    state["shared"] = settings.pool_shared
     queues = (feeder.new_queue(len(flows)), feeder.new_queue(len(flows)))
     host = (state, flows, *queues, feeder.new_trials())
     packets = (traffic.arrival, traffic.flow, traffic.length, traffic.following)
