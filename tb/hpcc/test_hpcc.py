@@ -1,4 +1,4 @@
-"""HPCC: cases worked from the paper's algorithm, the incast, and the Verilog against the model."""
+"""HPCC: cases worked from its equations, the incast, and the Verilog against the model."""
 
 import numpy as np
 import pytest

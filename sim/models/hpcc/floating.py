@@ -1,4 +1,4 @@
-"""One ACK of the paper's Algorithm 1, with windows as shares of the path and times in seconds."""
+"""One ACK of HPCC's equations, with windows as shares of the path and times in seconds."""
 
 from typing import NamedTuple
 
