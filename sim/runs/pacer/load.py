@@ -8,7 +8,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from ....defs.ethernet import MIN_FRAME_BYTES, wire_bytes
+from ....defs.ethernet import OVERHEAD_BYTES, wire_bytes
+from ....defs.pacer.cost import MIN_RATE
 from ....defs.pacer.settings import PacerSettings
 from .feeder import Words, new_queue, pop, push
 from .rtl import set_rates, start_pacer
@@ -25,16 +26,20 @@ class Sustained:
 
 
 def sustain(settings: PacerSettings, shares: NDArray[np.float64]) -> Sustained:
-    """Flow ``n`` asks for ``shares[n]`` of the shortest frames a cycle, with the line limit off."""
+    """Flow ``n`` asks for ``shares[n]`` frames a cycle, with the line limit off.
+
+    Frames are as short as they can be without the slowest flow falling below the lowest rate.
+    """
     sim, driver = start_pacer(settings)
-    rates = shares * 8 * wire_bytes(MIN_FRAME_BYTES) * settings.clock
+    size = max(wire_bytes(0), int(MIN_RATE / (8 * shares.min() * settings.clock)) + 1)
+    rates = shares * 8 * size * settings.clock
     # Without a burst at first, or the opening bursts would overload the pacer for long after.
     set_rates(driver, Rates(rates.tolist(), line=0, burst_bytes=0))
     backlog = min(max(settings.pool_shared // len(shares), 1), settings.flow_cap // 2 + 1)
     unoffered, queue = np.full(len(shares), backlog), new_queue(len(shares))
     for flow in range(len(shares)):
         push(queue, flow)
-    sim["s_descriptor_length"] = MIN_FRAME_BYTES
+    sim["s_descriptor_length"] = size - OVERHEAD_BYTES
     core = (sim.step, sim.handle, sim.pins.view(np.int64), Words.of(sim))
 
     def run(cycles: int) -> Any:
