@@ -14,7 +14,7 @@ from ...defs.ocs.formats import (
     TABLE_SHIFT,
     WEIGHT_FRACTION,
 )
-from ..lib.logic import named
+from ..lib.logic import named, registered
 from ..lib.ram import Ram
 from .records import ANGLE, bounded
 
@@ -41,7 +41,10 @@ CONTROLS = wiring.Signature(
 
 
 class AxisEstimate(wiring.Component):
-    """Does as the sequencer's ``controls`` say. ``target`` follows ``probe`` by a cycle."""
+    """Does as the sequencer's ``controls`` say. ``target`` follows ``probe`` by a cycle.
+
+    ``correct`` and ``adopt`` take two cycles to show in ``centre``.
+    """
 
     controls: Any
     probe: Any
@@ -79,8 +82,8 @@ class AxisEstimate(wiring.Component):
 
         half = 1 << WEIGHT_FRACTION - 1
         way = named(m, (correction + half).shift_right(WEIGHT_FRACTION), "way")
-        step = Signal(signed(16))
-        m.d.comb += step.eq(Mux(do.adopt, probe.offset, bounded(way, do.limit)))
+        step = Signal(signed(16), reset_less=True)
+        m.d.sync += step.eq(Mux(do.adopt, probe.offset, bounded(way, do.limit)))
         moved = named(m, centre + step, "moved")
         with m.If(do.load):
             m.d.sync += centre.eq(records.read_data.centre)
@@ -91,7 +94,7 @@ class AxisEstimate(wiring.Component):
             m.d.sync += centre.eq(self.entry.shift_left(TABLE_SHIFT))
         with m.If(do.weigh):
             m.d.sync += correction.eq(Mux(do.first, 0, correction + product))
-        with m.If(do.correct | do.adopt):
+        with m.If(registered(m, do.correct | do.adopt, "stepping")):
             m.d.sync += centre.eq(bounded(moved, ANGLE_MAX))
 
         aimed = named(m, centre + Mux(do.holding, 0, self.probe.offset), "aimed")

@@ -89,10 +89,10 @@ def add_memories(
     """Gives the servo's port of each region, and a pulse for each access past a region's end."""
     pointing, storing = registers.command("memory_address"), registers.command("memory_write")
     word, region = Signal(16), Signal(3)
-    pointed, fetched = Signal(), Signal()
     rams = {each: SharedRam(each, settings.ports) for each in Region}
+    # The pointer is decoded in a cycle of its own; the bus is slower than that.
     chosen = {
-        each: named(m, (region == each) & (word < ram.words), f"{each.name.lower()}_chosen")
+        each: registered(m, (region == each) & (word < ram.words), f"{each.name.lower()}_chosen")
         for each, ram in rams.items()
     }
     for each, ram in rams.items():
@@ -105,15 +105,21 @@ def add_memories(
     exists = named(m, any_of(chosen.values()), "word_exists")
     free = named(m, ~any_of(chosen[each] & ~ram.free for each, ram in rams.items()), "ram_free")
 
-    m.d.comb += [storing.ready.eq(storing.valid & free), pointing.ready.eq(fetched)]
+    m.d.comb += storing.ready.eq(storing.valid & free)
     with m.If(storing.ready & exists):
         m.d.sync += word.eq(word + 1)
-    with m.If(fetched):
-        found = any_of(Mux(chosen[each], ram.read_data, 0) for each, ram in rams.items())
-        m.d.sync += [registers["memory_data"].eq(found), pointed.eq(0), fetched.eq(0)]
-    with m.Elif(pointed):
-        m.d.sync += fetched.eq(free)
-    with m.Elif(pointing.valid):
-        m.d.sync += [Cat(word, region).eq(pointing.payload), pointed.eq(1)]
-    missed = registered(m, (storing.ready | fetched) & ~exists, "word_missed")
+    with m.FSM():
+        with m.State("idle"), m.If(pointing.valid):
+            m.d.sync += Cat(word, region).eq(pointing.payload)
+            m.next = "decode"
+        with m.State("decode"):
+            m.next = "read"
+        with m.State("read"), m.If(free):
+            m.next = "answer"
+        with m.State("answer"):
+            found = any_of(Mux(chosen[each], ram.read_data, 0) for each, ram in rams.items())
+            m.d.sync += registers["memory_data"].eq(found)
+            m.d.comb += pointing.ready.eq(1)
+            m.next = "idle"
+    missed = registered(m, (storing.ready | pointing.ready) & ~exists, "word_missed")
     return {each: ram.servo for each, ram in rams.items()}, missed

@@ -19,7 +19,7 @@ from ...defs.ocs.formats import (
     PortState,
     Region,
 )
-from ..lib.logic import named
+from ..lib.logic import named, registered
 from ..lib.ram import Ram
 from .estimate import CONTROLS, AxisEstimate
 from .memories import row_port
@@ -189,7 +189,7 @@ class Sequencer(wiring.Component):
             do.port.eq(self._port),
             do.load.eq(at["load"]),
             do.take_probe.eq(at["sample"]),
-            do.take_entry.eq(at["sample"] & self._starting),
+            do.take_entry.eq(at["compare"] & self._starting),
             do.rise.eq(circuit.level - circuit.first),
             do.first.eq(circuit.probe == 0),
             do.weigh.eq(at["weigh"] & self._due),
@@ -201,14 +201,15 @@ class Sequencer(wiring.Component):
         tracks = circuit.mode == Mode.TRACK
         m.d.sync += do.limit.eq(Mux(tracks, tuning["track_limit"], tuning["acquire_limit"]))
 
+        entry = registered(m, self.table.read_data, "entry", reset=False)
         axes = [AxisEstimate(self.ports) for _ in range(AXES_PER_PORT)]
         for index, axis in enumerate(axes):
             m.submodules[f"axis_{index}"] = axis
             m.d.comb += [getattr(axis.controls, n).eq(getattr(do, n)) for n in CONTROLS.members]
             m.d.comb += axis.probe.eq(self.probes.read_data.word_select(index, 32))
-            m.d.comb += axis.entry.eq(self.table.read_data.word_select(index, 16))
+            m.d.comb += axis.entry.eq(entry.word_select(index, 16))
 
-        # The table is spread over the whole chip, so what it is sent comes from flip-flops.
+        # The table is spread over the whole chip, so flip-flops stand on both sides of it.
         first_row = Signal.like(self.table.row, name="first_row")
         with m.If(at["store"]):
             m.d.sync += first_row.eq(first_row + self.ports)

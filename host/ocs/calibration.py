@@ -20,6 +20,7 @@ _MISFIT_DB = 0.5
 _PRIOR_SPREAD = np.array([0.1, 5e-3, 0.05])
 """Of trim, rest angle and cross-axis share. It settles what the measurements leave open."""
 _PEAK_SPREAD_RAD = 100e-6
+_TRIM_RANGE = (-0.3, 0.5)
 _OTHER_AXIS = [1, 0, 3, 2]
 
 
@@ -73,7 +74,7 @@ def fit_mirrors(
         normal = np.array([[summed(a * b) for a in columns] for b in columns]).T + np.diag(prior)
         pull = np.array([summed(a * miss_rad) for a in columns]).T - prior * numbers
         numbers = numbers + np.linalg.solve(normal, pull[..., None])[..., 0]
-        numbers[:, 0] = np.clip(numbers[:, 0], -0.5, 0.9)
+        numbers[:, 0] = np.clip(numbers[:, 0], *_TRIM_RANGE)
     return fit_of(numbers)
 
 

@@ -49,7 +49,14 @@ class Memory:
         return of_circuits(trim, *np.indices((self._ports, self._ports)))
 
     def write_table(self, law: DriveLaw, volts: Any) -> None:
-        entries = np.round(law.angle(volts, self._entry_trims()) / _RADIANS_PER_ENTRY)
+        trims = self._entry_trims()
+        angles = law.angle(volts, trims)
+        _refuse_any(
+            np.abs(law.volts(angles, trims) - volts) > 1e-3,
+            volts,
+            "this mirror would tilt beyond the controller's range: check [optics]",
+        )
+        entries = np.round(angles / _RADIANS_PER_ENTRY)
         self.write(Region.TABLE, np.clip(entries, -32768, 32767).reshape(-1, 2))
 
     def read_table(self, law: DriveLaw) -> Any:
@@ -64,11 +71,14 @@ def checked_table(settings: OcsSettings, table_volts: Any) -> Any:
             f"a table for {settings.ports} ports has the shape "
             f"({settings.ports}, {settings.ports}, 4), not {volts.shape}"
         )
-    beyond = np.argwhere(~(np.abs(volts) <= limit))
-    if len(beyond):
-        source, target, axis = beyond[0]
-        raise InputError(
-            f"input {source + 1} to output {target + 1} asks for "
-            f"{volts[source, target, axis]:g} V; a drive must be within {limit:g} V of the bias"
-        )
+    _refuse_any(~(np.abs(volts) <= limit), volts, f"a drive must be within {limit:g} V of the bias")
     return volts
+
+
+def _refuse_any(bad: Any, volts: Any, reason: str) -> None:
+    if bad.any():
+        source, target, axis = np.argwhere(bad)[0]
+        wanted = volts[source, target, axis]
+        raise InputError(
+            f"input {source + 1} to output {target + 1} asks for {wanted:g} V; {reason}"
+        )

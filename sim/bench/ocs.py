@@ -1,14 +1,15 @@
 """``lightpace bench ocs``: switching and holding figures, on the Verilog against its model."""
 
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from typing import Any
 
 import numpy as np
 
 from ...defs.config import Config
+from ...defs.errors import ToolError
 from ...defs.ocs.formats import TICK_SECONDS
 from ..runs.engine import Engine
 from ..runs.ocs.baseline import hill_climb_ticks
@@ -79,17 +80,21 @@ def _holding(runs: _Runs, config: Config) -> dict[str, Any]:
     }
 
 
-def _command_seconds(config: Config) -> float:
+def _command_times(config: Config) -> dict[str, float]:
     """The quickest of three whole commands, from the interpreter's start to its exit."""
     given = [f"--set={t}.{k}={v}" for t, values in config.given.items() for k, v in values.items()]
-    times = []
+    wall, cpu = [], []
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "lightpace.cli", "ocs", "switch", "-o", folder, *given]
         for _ in range(3):
-            started = time.perf_counter()
-            done = subprocess.run(command, capture_output=True, check=False)
-            times.append(time.perf_counter() - started if done.returncode in (0, 1) else np.inf)
-    return min(times)
+            before = os.times()
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode > 1:
+                raise ToolError(f"`lightpace ocs switch` failed: {done.stderr}")
+            spent = np.subtract(os.times(), before)
+            wall.append(spent[4])
+            cpu.append(spent[2] + spent[3])
+    return {"switch_wall_seconds": min(wall), "switch_cpu_seconds": min(cpu)}
 
 
 def measure(config: Config) -> dict[str, Any]:
@@ -101,6 +106,6 @@ def measure(config: Config) -> dict[str, Any]:
         **_switching(runs, config.updated(STALE), "stale_"),
         "unmoved_change_db": _worst([result.unmoved_change_db for result in halves]),
         **_holding(runs, config),
-        "switch_wall_seconds": _command_seconds(config),
+        **_command_times(config),
         "mismatches": runs.mismatches,
     }

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from ...defs.ocs.settings import OcsSettings
-from .timing import LONG_AGO_NS, Violation, require
+from .timing import LONG_AGO_NS, MOST_LANES, Violation, require
 
 ACCESS_NS = 60.0
 """From a falling SCLK or CS until DOUT is valid. Meanwhile the model drives the wrong level."""
@@ -22,18 +22,18 @@ _LEVELS = ("sclk", "cs_n", "din", "dout", "count", "shifted", "address", "wakes"
 
 def adc_bank(settings: OcsSettings) -> Any:
     """One record. Set ``input[lane, channel]`` in codes; ``garble[lane]`` is XORed into frames."""
-    lanes = settings.adc_lanes
     bank = np.zeros(
         1,
         [
             *((name, np.float64) for name in (*_TIMES, "violation_at")),
-            *((name, np.int64) for name in (*_LEVELS, "violation")),
-            *((name, np.int64, lanes) for name in ("frame", "garble")),
-            ("input", np.int64, (lanes, _CHANNELS)),
+            *((name, np.int64) for name in (*_LEVELS, "lanes", "violation")),
+            *((name, np.int64, MOST_LANES) for name in ("frame", "garble")),
+            ("input", np.int64, (MOST_LANES, _CHANNELS)),
         ],
     )
     for name in _TIMES:
         bank[name] = LONG_AGO_NS
+    bank["lanes"] = settings.adc_lanes
     bank["sclk"] = bank["cs_n"] = 1
     return bank
 
@@ -70,7 +70,7 @@ def adc_outputs(bank: Any, now_ns: float) -> int:
     """DOUT of every lane, lane 0 in bit 0."""
     chip = bank[0]
     if now_ns - chip["dout_at"] < ACCESS_NS - 1e-3:
-        return chip["dout"] ^ (1 << len(chip["frame"])) - 1
+        return chip["dout"] ^ (1 << chip["lanes"]) - 1
     return chip["dout"]
 
 
@@ -78,7 +78,7 @@ def adc_outputs(bank: Any, now_ns: float) -> int:
 def _start_frame(chip: Any, now_ns: float) -> None:
     require(chip, now_ns, chip["cs_at"], _QUIET_NS, Violation.FRAME_GAP.value)
     chip["count"] = chip["shifted"] = 0
-    for lane in range(len(chip["frame"])):
+    for lane in range(chip["lanes"]):
         converted = chip["address"] << 12 | chip["input"][lane, chip["address"]]
         chip["frame"][lane] = (converted if chip["configured"] else 0xFFFF) ^ chip["garble"][lane]
     _present_bit(chip, now_ns)
@@ -87,8 +87,8 @@ def _start_frame(chip: Any, now_ns: float) -> None:
 @numba.njit(cache=True)
 def _present_bit(chip: Any, now_ns: float) -> None:
     chip["dout"], chip["dout_at"] = 0, now_ns
-    for lane, frame in enumerate(chip["frame"]):
-        chip["dout"] |= (frame << min(chip["count"], 16) >> 15 & 1) << lane
+    for lane in range(chip["lanes"]):
+        chip["dout"] |= (chip["frame"][lane] << min(chip["count"], 16) >> 15 & 1) << lane
 
 
 @numba.njit(cache=True)

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from ...defs.ocs.settings import OcsSettings
-from .timing import LONG_AGO_NS, Violation, require
+from .timing import LONG_AGO_NS, MOST_LANES, Violation, require
 
 _CHANNELS = 32
 _AD5372_RESET_CODE, _AD5372_RESET_OFFSET = 0x5554, 0x1555
@@ -46,21 +46,24 @@ _LEVELS = ("sclk", "sync_n", "din", "ldac_n", "reset_n", "count", "open", "activ
 
 def dac_bank(settings: OcsSettings) -> Any:
     """One record. ``output[lane, channel]`` is in DAC steps above 0 V."""
-    lanes = settings.dac_lanes
     bank = np.zeros(
         1,
         [
             *((name, np.float64) for name in (*_LIMIT_NAMES, *_TIMES, "violation_at")),
-            *((name, np.int64) for name in (*_LEVELS, "violation")),
-            ("shifted", np.int64, lanes),
-            ("offset", np.int64, (lanes, 2)),
-            *((name, np.int64, (lanes, _CHANNELS)) for name in ("written", "loaded", "output")),
+            *((name, np.int64) for name in (*_LEVELS, "lanes", "violation")),
+            ("shifted", np.int64, MOST_LANES),
+            ("offset", np.int64, (MOST_LANES, 2)),
+            *(
+                (name, np.int64, (MOST_LANES, _CHANNELS))
+                for name in ("written", "loaded", "output")
+            ),
         ],
     )
     for name, limit in _LIMITS_NS[settings.dac].items():
         bank[name] = limit
     for name in _TIMES:
         bank[name] = LONG_AGO_NS
+    bank["lanes"] = settings.dac_lanes
     bank["active_sclk"] = settings.dac_sample_edge == "rising"
     bank["reset_n"] = 1  # so that the first sight of a low pin resets the chips
     return bank
@@ -128,11 +131,11 @@ def _on_sclk(chip: Any, now_ns: float, sclk: int, din: int) -> None:
     chip["sample_at"] = now_ns
     chip["count"] += 1
     shifted = chip["shifted"]
-    for lane in range(len(shifted)):
+    for lane in range(chip["lanes"]):
         shifted[lane] = shifted[lane] << 1 | din >> lane & 1
     if chip["count"] == chip["bits"] == 19:  # the AD5535B acts on its last bit, not on SYNC
         output = chip["output"]
-        for lane in range(len(shifted)):
+        for lane in range(chip["lanes"]):
             output[lane, shifted[lane] >> 14] = shifted[lane] & 0x3FFF
         chip["open"], chip["word_at"] = 0, now_ns
         chip["words"] += 1
@@ -143,7 +146,7 @@ def _take_ad5372_words(chip: Any, now_ns: float) -> None:
     require(chip, now_ns, chip["word_at"], chip["update"], Violation.FRAME_GAP.value)
     chip["word_at"] = now_ns
     chip["words"] += 1
-    for lane, word in enumerate(chip["shifted"]):
+    for lane, word in enumerate(chip["shifted"][: chip["lanes"]]):
         mode, address, value = word >> 22, word >> 16 & 63, word & 0xFFFF
         if mode == 3 and 8 <= address < 8 + _CHANNELS:
             chip["written"][lane, address - 8] = value
@@ -169,6 +172,6 @@ def _on_ldac(chip: Any, now_ns: float, ldac_n: int) -> None:
 def _update_ad5372_outputs(chip: Any) -> None:
     """The first offset DAC serves channels 0 to 7, the second all the others."""
     output, loaded, offset = chip["output"], chip["loaded"], chip["offset"]
-    for lane in range(len(output)):
+    for lane in range(chip["lanes"]):
         for channel in range(_CHANNELS):
             output[lane, channel] = loaded[lane, channel] - 4 * offset[lane, int(channel >= 8)]

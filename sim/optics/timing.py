@@ -8,6 +8,8 @@ import numba
 from ...defs.errors import DeviceError
 
 LONG_AGO_NS = -1e12
+MOST_LANES = 34
+"""Banks of every size share one record layout, since Numba's cache can mistake one for another."""
 
 
 class Violation(enum.IntEnum):

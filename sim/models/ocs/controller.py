@@ -64,7 +64,7 @@ class ServoModel:
 
     @property
     def high_voltage(self) -> bool:
-        return bool(self._switch["power"] >= Power.SETTLE)
+        return int(self._switch["power"]) >= Power.SETTLE
 
     @property
     def irq(self) -> bool:
@@ -136,13 +136,12 @@ class ServoModel:
         if circuit["output"] == NO_PORT:
             return 0
         state = PortState.TUNED if circuit["locked"] else PortState.TUNING
-        power = int(circuit["power"])
         return self.registers["port_status"].pack(
             state=PortState.FAILED if circuit["mode"] == Mode.FAILED else state,
             dark=int(circuit["dark"]),
             output=int(circuit["output"]),
-            power=power,
-            loss=int(circuit["launch"]) - power & _HALF_MASK,
+            power=int(circuit["power"]),
+            loss=int(circuit["loss"]) & _HALF_MASK,
         )
 
     def _halves(self) -> list[tuple[Any, Any, int]]:

@@ -89,6 +89,7 @@ def _run(state: State) -> None:
             continue
         if not started[port] and sample(switch, circuit, state.taps[circuit["output"]]):
             finish_probe(state, port)
+        circuit["loss"] = circuit["launch"] - int(circuit["power"])
         switch["tuning"] |= not circuit["locked"] and circuit["mode"] != Mode.FAILED
     for port in range(ports):
         for axis in range(AXES_PER_PORT):

@@ -53,7 +53,7 @@ def reset_state(settings: OcsSettings, number: type) -> State:
     circuits = _records(
         ports,
         "output staged touched mode locked dark probe spiral timer age launch "
-        "level first highest lowest spoiled",
+        "level first highest lowest spoiled loss",
         ("power", number),
         ("centre", number, AXES_PER_PORT),
         ("correction", number, AXES_PER_PORT),

@@ -5,7 +5,6 @@ from typing import Any
 import numba
 import numpy as np
 
-from ....defs.ocs.chips import ADC_CHANNELS
 from ....defs.ocs.registers import ocs_registers
 from ....defs.ocs.settings import HOST_WINDOW_CYCLES, OcsSettings
 from ....hdl.export.cores.ocs_ctrl import CORE
@@ -62,7 +61,6 @@ class Board:
         self._tick_cycles, self._busy_cycles = settings.tick_cycles, settings.busy_cycles
         self._enabled = False
         self._released_at = self.sim.cycles_evaluated
-        self._samples = np.zeros(settings.adc_lanes * ADC_CHANNELS, np.int64)
         self.run(1)
 
     @property
@@ -100,8 +98,7 @@ class Board:
 
     def tick(self, samples: Any) -> Any:
         """Offer the ADCs each output's code, run a tick, and give what the DACs then hold."""
-        self._samples[: len(samples)] = samples
-        self.adcs["input"].flat = self._samples
+        self.adcs["input"].reshape(-1)[: len(samples)] = samples
         self.run(self._tick_cycles - self.phase + self._busy_cycles)
         return self.codes
 

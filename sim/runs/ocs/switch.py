@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 @functools.cache
 def _compiled_tick() -> Callable[..., None]:
-    prepare(servo.tick)
+    # Not inlined, the cached integer and float builds could be linked to each other's helpers.
+    prepare(servo.tick, forceinline=True)
     return numba.njit(cache=True)(servo.tick)
 
 

@@ -1,0 +1,136 @@
+"""``lightpace ocs``, its measures, and the settings behind it."""
+
+import json
+
+import numpy as np
+import pytest
+
+from lightpace.defs.config import Config
+from lightpace.defs.ocs.settings import OcsSettings
+from lightpace.files.loss_table import read_loss_table
+from lightpace.sim.runs.ocs.baseline import hill_climb_ticks
+from lightpace.sim.runs.ocs.reshuffle import first_light_tick, lock_tick
+from tb.lib.command import lightpace
+
+FEW = ("--set", "ocs.ports=3", "--set", "ocs.clock=25MHz")
+
+
+def test_the_whole_switch_moves_and_locks_on_the_model(tmp_path):
+    done = lightpace("ocs", "switch", "-o", tmp_path, "--engine", "model", "--json")
+    result = done.json
+    assert (done.status, result["circuits"], result["moved"], result["locked"]) == (
+        0,
+        136,
+        136,
+        136,
+    )
+    assert result["first_light_ms"] < 8
+    assert result["lock_ms"] < 26
+    assert 170 < result["max_electrode_volts"] <= 180
+    losses = read_loss_table(tmp_path / "circuits.csv")
+    assert len({target for _, target in losses}) == 136
+    assert result["margin_db"] == pytest.approx(4 - 1 - max(losses.values()), abs=0.01)
+    assert json.loads((tmp_path / "summary.json").read_text())["lock_ms"] == result["lock_ms"]
+    assert (tmp_path / "report.html").read_text().count("<img") == 5
+
+
+def test_every_engine_gives_the_same_figures(tmp_path):
+    def figures(engine):
+        arguments = ("-o", tmp_path, "--engine", engine, "--move", 2, "--seed", 5, "--json")
+        result = lightpace("ocs", "switch", *FEW, *arguments).json
+        assert result.pop("engine") == engine
+        return result
+
+    both = figures("both")
+    assert both.pop("mismatches") == 0
+    assert both["unmoved_change_db"] < 0.05
+    assert both == figures("model")
+    assert figures("float")["lock_ms"] == pytest.approx(both["lock_ms"], abs=0.5)
+
+
+def test_a_calibrated_table_steers_and_another_dies_table_does_not(tmp_path):
+    table = tmp_path / "table.csv"
+    assert lightpace("ocs", "calibrate", "-o", table, *FEW, "--seed", 7).status == 0
+    run = ("ocs", "switch", "-o", tmp_path / "out", *FEW, "--engine", "model", "--table", table)
+    assert lightpace(*run, "--seed", 7, "--save-table").status == 0
+    assert (tmp_path / "out/table.csv").read_text() != table.read_text()
+    failed = lightpace(*run, "--seed", 8, "--set", "servo.timeout=30ms", "--json")
+    assert (failed.status, failed.json["lock_ms"], failed.json["margin_db"]) == (1, None, None)
+
+
+def test_a_link_without_margin_fails(tmp_path):
+    link = tmp_path / "link.toml"
+    link.write_text('pmd = "800G-DR8"\n[[loss]]\nname = "patches"\nloss = "2.5dB"\n')
+    done = lightpace(
+        "ocs", "switch", "-o", tmp_path, *FEW, "--engine=model", "--link", link, "--json"
+    )
+    assert (done.status, done.json["locked"]) == (1, 3)
+    assert done.json["margin_db"] == pytest.approx(0.5 - done.json["worst_loss_db"], abs=0.001)
+
+
+def test_holding_needs_tracking(tmp_path):
+    run = ("ocs", "hold", "-o", tmp_path, *FEW, "--duration", "1.5s", "--json")
+    held, lost = lightpace(*run), lightpace(*run, "--set", "servo.tracking=false")
+    assert (held.status, lost.status) == (0, 1)
+    assert held.json["excess_mean_db"] < 0.02
+    assert held.json["excess_mean_db"] < held.json["excess_p99_db"] < 0.04
+    # 150 urad on both mirrors, in x and in y, costs 2 * 16 * 0.15**2 dB.
+    assert lost.json["excess_p99_db"] == pytest.approx(0.72, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("switch", "--set", "ocs.ports=1"), "ocs.ports = 1: must be from 2 to 136"),
+        (("switch", "--set", "ocs.ports=137"), "from 2 to 136"),
+        (("switch", "--set", "ocs.clock=40MHz"), "the servo need"),
+        (("switch", "--set", "ocs.dac_gap=2us"), "the DACs"),
+        (("switch", "--set", "ocs.voltage_limit=200V"), "below ocs.full_scale"),
+        (
+            (
+                "switch",
+                "--engine=model",
+                "--set=servo.move_time=1ms",
+                "--set=optics.resonance_x=200",
+            ),
+            "too short",
+        ),
+        (("switch", "--move", "1"), "--move 1"),
+        (("switch", "--table", "absent.csv"), "absent.csv"),
+        (("hold", "--duration", "0s"), "--duration"),
+        (("calibrate", "absent.csv"), "absent.csv"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_no_output(tmp_path, arguments, message):
+    done = lightpace("ocs", *arguments, "-o", tmp_path / "out")
+    assert (done.status, list(tmp_path.iterdir())) == (2, [])
+    assert message in done.stderr
+
+
+def test_calibrate_does_not_overwrite_its_sweeps(tmp_path):
+    (sweeps := tmp_path / "sweeps.csv").write_text("precious")
+    assert lightpace("ocs", "calibrate", sweeps, "-o", sweeps).status == 2
+    assert sweeps.read_text() == "precious"
+
+
+def test_first_light_and_lock_count_from_when_circuits_stay():
+    excess_db = np.zeros((600, 20))
+    excess_db[:10], excess_db[30, :2], excess_db[60, 2] = 50, 3.1, 3.1
+    assert first_light_tick(excess_db) == 31
+    excess_db[261, 5] = 0.11  # the last moment of the 10 ms from tick 61
+    assert lock_tick(excess_db) == 262
+    excess_db[420, 5] = 0.11
+    assert lock_tick(excess_db) is None
+
+
+def test_hill_climbing_gets_there_but_slowly():
+    config = Config({"ocs": {"ports": 24}, "plant": {"table_error": 400e-6}})
+    ticks = hill_climb_ticks(config, seed=1)
+    assert 45e-3 < np.median(ticks) / 20e3 < 150e-3
+
+
+def test_the_default_limits_are_never_rounded_up():
+    for dac in ("ad5535b", "ad5372"):
+        settings = OcsSettings(dac=dac)
+        assert 179.98 < settings.limit_code * settings.volts_per_code <= 180
+        assert 4.98 < settings.slew_codes * settings.volts_per_code <= 5
