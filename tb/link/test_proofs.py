@@ -1,0 +1,120 @@
+"""A lossless class cannot overflow, and the pause gate keeps to the rules of a stream."""
+
+import pytest
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.hdl import Assert, Assume, Cover
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In
+
+from lightpace.defs.link import wire
+from lightpace.defs.link.headroom import OWN_DELAY_CYCLES
+from lightpace.hdl.lib.logic import delayed, registered
+from lightpace.hdl.lib.streams import axis_layout, fired
+from lightpace.hdl.link.accounts import Accounts
+from lightpace.hdl.link.bits import field
+from lightpace.hdl.link.gate import PauseGate
+from lightpace.hdl.link.pfc_sender import PfcSender
+from tb.lib.formal import ProofError, check, cover, prove
+
+CLASS, OTHER_CLASS = 3, 4
+SIZE, FRAME_CELLS = 20, 3
+WAIT_CYCLES, PEER_CYCLES, CLASSIFIER_CYCLES = 2, 2, 2
+HEADROOM = OWN_DELAY_CYCLES + WAIT_CYCLES + PEER_CYCLES + FRAME_CELLS
+DEPTH = HEADROOM + 1
+
+
+class Lossless(wiring.Component):
+    """One input's accounts and pause frames, against any peer that obeys in time.
+
+    Cells arrive in any pattern up to one a cycle, and leave in any pattern or never. A second
+    class and the refresh timer put other frames in the pause's way.
+    """
+
+    def __init__(self, headroom):
+        self.xoff = SIZE - headroom
+        widths = {"valid": 1, "last": 1, "ours": 1, "frees": 1, "other": 1, "ready": 1}
+        super().__init__(
+            {name: In(bits) for name, bits in (widths | {"xon": 5, "refresh": 2}).items()}
+        )
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.accounts = accounts = Accounts([SIZE] * wire.CLASSES, FRAME_CELLS, 1 << CLASS)
+        m.submodules.pauses = pauses = PfcSender(512)
+        level, cells = accounts.levels[CLASS], Signal(range(FRAME_CELLS))
+        m.d.comb += [
+            accounts.valid.eq(self.valid),
+            accounts.first.eq(cells == 0),
+            accounts.classes.eq(self.ours << CLASS),
+            accounts.freed.eq((self.frees & level.any()) << CLASS),
+            accounts.xoff.eq(self.xoff),
+            accounts.xon.eq(self.xon),
+            pauses.wanted.eq(accounts.pause | self.other << OTHER_CLASS),
+            pauses.quanta.eq(wire.MAX_QUANTA),
+            pauses.refresh.eq(self.refresh),
+            pauses.o.ready.eq(self.ready),
+        ]
+        with m.If(self.valid):
+            m.d.sync += cells.eq(Mux(self.last | (cells == FRAME_CELLS - 1), 0, cells + 1))
+
+        # A run of pause frames waits behind one data frame at most.
+        waited = Signal(range(WAIT_CYCLES + 1))
+        m.d.sync += waited.eq(Mux(pauses.o.valid, waited + ~self.ready, 0))
+        m.d.comb += Assume(self.ready | (waited < WAIT_CYCLES))
+        # The peer knows only what it reads in the frames.
+        heard, frame = Signal(), pauses.o.payload.tdata
+        with m.If(fired(pauses.o) & field(frame, wire.ENABLE_AT)[CLASS]):
+            m.d.sync += heard.eq(field(frame, wire.TIMES_AT + 2 * CLASS, 2).any())
+        stopped = delayed(m, heard, PEER_CYCLES + CLASSIFIER_CYCLES, "stopped")
+        m.d.comb += Assume(~(stopped & self.valid & self.ours & (cells == 0)))
+
+        to_come = Mux(accounts.keeping[CLASS] & cells.any(), FRAME_CELLS - cells, 0)
+        m.d.comb += [
+            Assert(~accounts.dropped.any()),
+            Assert(level + accounts.just_stored[CLASS] + to_come <= SIZE),
+            # These make the induction go through.
+            Assert(cells < FRAME_CELLS),
+            Assert(pauses.beat == 1),
+            Assert((heard == pauses.told[CLASS]) | pauses.o.valid & pauses.named[CLASS]),
+            Assert(pauses.named[CLASS] | ~pauses.told[CLASS]),
+            Cover(level >= self.xoff + 12),
+            Cover(registered(m, stopped, "was_stopped") & ~stopped),
+        ]
+        return m
+
+
+def test_a_lossless_class_cannot_overflow(tmp_path):
+    prove(Lossless(HEADROOM), tmp_path, depth=DEPTH)
+    cover(Lossless(HEADROOM), tmp_path, depth=SIZE)
+
+
+def test_it_can_with_less_headroom(tmp_path):
+    with pytest.raises(ProofError, match="fails"):
+        check(Lossless(HEADROOM - 6), tmp_path, depth=SIZE + 2)
+
+
+class Gate(wiring.Component):
+    def __init__(self):
+        super().__init__({name: In(1) for name in ("valid", "last", "ready", "paused")})
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.gate = gate = PauseGate(axis_layout(8))
+        m.d.comb += [gate.i.valid.eq(self.valid), gate.i.payload.tlast.eq(self.last)]
+        m.d.comb += [gate.o.ready.eq(self.ready), gate.paused.eq(self.paused)]
+        m.d.comb += Assume(self.valid | ~registered(m, self.valid & ~gate.i.ready, "was_waiting"))
+        begun = Signal()
+        with m.If(gate.o.valid):
+            m.d.sync += begun.eq(~Cat(self.ready, self.last).all())
+        m.d.comb += [
+            Assert(fired(gate.i) == fired(gate.o)),
+            Assert(gate.o.valid == self.valid & (begun | ~self.paused)),
+            Assert(gate.o.valid | ~registered(m, gate.o.valid & ~self.ready, "was_stalled")),
+            Cover(fired(gate.o) & self.paused),
+        ]
+        return m
+
+
+def test_the_gate_holds_new_frames_and_never_withdraws_one(tmp_path):
+    check(Gate(), tmp_path, depth=8)
+    cover(Gate(), tmp_path, depth=4)
