@@ -1,0 +1,109 @@
+"""Stores frames as chains of cells."""
+
+from typing import Any, ClassVar
+
+from amaranth import Cat, Module, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ....defs.pacer_axis.settings import CELL_BEATS
+from ...lib.logic import delayed, named, registered
+from ...lib.streams import fired
+from .layouts import OFFSET_BITS, Layouts
+
+
+class Writer(wiring.Component):
+    """Stores every frame, to be judged once its length is known. Of one that is too long it
+    stores the start.
+
+    Latency: ``LATENCY`` cycles from a frame's last beat to its ``arrival``.
+    """
+
+    LATENCY: ClassVar[int] = 3
+
+    i: stream.Interface
+    free: stream.Interface
+    has_room: Signal
+    is_crowded: Signal
+    beat_write: Any
+    link_write: Any
+    arrival: Any
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts = layouts
+        super().__init__(
+            {
+                "i": In(stream.Signature(layouts.beat)),
+                "free": In(stream.Signature(layouts.cell)),
+                "has_room": In(1),
+                "is_crowded": In(1),
+                "beat_write": Out(layouts.beat_write),
+                "link_write": Out(layouts.link_write),
+                "arrival": Out(layouts.arrival),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        layouts, settings = self.layouts, self.layouts.settings
+        beat: Any = self.i.payload
+        is_first, needs_cell, is_past_limit = Signal(init=1), Signal(init=1), Signal()
+        number = Signal(settings.beat_bits)
+        m.d.comb += self.i.ready.eq(self.has_room & (self.free.valid | ~needs_cell))
+        m.d.comb += self.free.ready.eq(self.has_room & self.i.valid & needs_cell)
+        taken = named(m, fired(self.i), "taken")
+
+        is_at_limit = is_past_limit | (number == settings.frame_cells * CELL_BEATS - 1)
+        with m.If(taken & beat.tlast):
+            m.d.sync += [number.eq(0), is_first.eq(1), needs_cell.eq(1), is_past_limit.eq(0)]
+        with m.Elif(taken):
+            m.d.sync += [number.eq(number + 1), is_first.eq(0), is_past_limit.eq(is_at_limit)]
+            m.d.sync += needs_cell.eq(number[:OFFSET_BITS].all() & ~is_at_limit)
+
+        # These follow the input until it is taken, which keeps the handshake off their enables.
+        frame = Signal(layouts.frame, reset_less=True)
+        cell = Signal(layouts.cell, reset_less=True)
+        with m.If(is_first):
+            m.d.sync += frame.chain.head.eq(self.free.payload)
+            m.d.sync += [frame.tid.eq(beat.tid), frame.tuser.eq(beat.tuser)]
+        with m.If(~is_past_limit):
+            m.d.sync += frame.chain.last_beat.eq(number)
+        m.d.sync += frame.is_long.eq(is_past_limit)
+        with m.If(fired(self.free)):
+            m.d.sync += cell.eq(self.free.payload)
+
+        stored = Cat(beat[name] for name, _ in layouts.stored)
+        m.d.comb += [
+            self.beat_write.valid.eq(registered(m, taken & ~is_past_limit, "writes")),
+            self.beat_write.offset.eq(frame.chain.last_beat),
+            self.beat_write.cell.eq(cell),
+            self.beat_write.beat.eq(registered(m, stored, "beat", reset=False)),
+            self.link_write.valid.eq(registered(m, fired(self.free) & ~is_first, "links")),
+            self.link_write.cell.eq(registered(m, cell, "previous_cell", reset=False)),
+            self.link_write.next.eq(cell),
+        ]
+
+        measured = delayed(m, frame, 2, "measured", reset=False)
+        whole_beats = registered(m, frame.chain.last_beat, "whole_beats", reset=False)
+        length = (whole_beats << layouts.lane_bits) + _kept_bytes(m, beat.tkeep)
+        length = registered(m, length[: len(frame.length)], "length", reset=False)
+        arrived = self.arrival.frame
+        m.d.comb += [
+            self.arrival.valid.eq(delayed(m, taken & beat.tlast, self.LATENCY, "ends")),
+            arrived.eq(measured),
+            arrived.length.eq(length),
+            arrived.is_long.eq(measured.is_long | (length > settings.max_frame)),
+            arrived.is_crowded.eq(self.is_crowded),
+        ]
+        return m
+
+
+def _kept_bytes(m: Module, keep: Value) -> Signal:
+    """The length of a beat whose ``tkeep`` is packed low, two cycles later."""
+    top_lane = registered(m, keep & ~(keep >> 1), "top_lane", reset=False)
+    counts = range(1, len(keep) + 1)
+    bits = (
+        Cat(top_lane[count - 1] for count in counts if count >> bit & 1).any()
+        for bit in range(len(keep).bit_length())
+    )
+    return registered(m, Cat(bits), "kept_bytes", reset=False)
