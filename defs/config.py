@@ -36,7 +36,10 @@ class Config:
             known_tables()[name].from_mapping(values)
 
     def __getitem__(self, kind: type[_S]) -> _S:
-        return kind.from_mapping(self.given.get(kind.TABLE, {}))
+        """A table whose class extends another's also takes that table's values, under its own."""
+        tables = [vars(base)["TABLE"] for base in reversed(kind.__mro__) if "TABLE" in vars(base)]
+        given = (item for table in tables for item in self.given.get(table, {}).items())
+        return kind.from_mapping(dict(given))
 
     def updated(self, tables: Mapping[str, Mapping[str, Any]]) -> "Config":
         """A copy in which ``tables`` win."""
