@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Mux, Signal
+from amaranth import Const, Mux, Signal
 
 from .buffers import Outlet
 from .lanes import Bus, choose, fit, lowest, rotate_words
@@ -18,14 +18,14 @@ def cut(
     outlet: Outlet,
     *,
     valid: Any,
-    start: Any,
+    start: Any = None,
     stop: Any,
     words: Any,
     lanes: Any,
     side: Any,
     odd_half: bool = False,
 ) -> None:
-    """Put the beats of stage ``s`` in ``outlet``, without bytes ``start`` to ``stop``.
+    """Put the beats of stage ``s`` in ``outlet``, without bytes ``start`` (or 0) to ``stop``.
 
     Those are ``words`` words, and two bytes more if ``odd_half``; the frame must hold them all.
     ``lanes`` and ``side`` are of the stage two later, and ``side`` ends with the outlet's extra.
@@ -41,7 +41,8 @@ def cut(
         lane, beat = offset[: bus.byte_bits], offset[bus.byte_bits :]
         return Mux(s.index < beat, bus.bytes, Mux(s.index == beat, lane, 0))
 
-    s.keep(head=within_beat(start), tail=within_beat(stop), back=fit(-words, bus.word_bits))
+    head = Const(0, bits) if start is None else within_beat(start)
+    s.keep(head=head, tail=within_beat(stop), back=fit(-words, bus.word_bits))
     valid = s.delay(valid, "valid")
     s += 1
     s.keep(kept=fit(s.count + s.head - s.tail, bits))

@@ -49,7 +49,8 @@ class Intake:
         beat: Any = port.payload
         m.d.comb += port.ready.eq(self.replay.room)
         taken = named(m, fired(port), "taken")
-        self.replay.put_beats(taken, beat.tdata, Cat(beat.tuser, beat.tid, beat.tdest))
+        side = Cat(beat[key] for key in ("tuser", "tid", "tdest") if key in bus.layout.members)
+        self.replay.put_beats(taken, beat.tdata, side)
 
         slots = bus.beats(HEADER_BYTES)
         awaited = Signal(slots, init=1)  # one-hot, and all zero past the headers

@@ -44,15 +44,12 @@ class Bus:
         return self.byte_bits - 2
 
     @property
-    def side_bits(self) -> int:
-        """``tuser``, ``tid`` and ``tdest``, which travel together."""
-        return self.user_bits + self.id_bits + self.dest_bits
-
-    @property
     def layout(self) -> data.StructLayout:
-        return axis_layout(
+        whole = axis_layout(
             8 * self.bytes, user_bits=self.user_bits, id_bits=self.id_bits, dest_bits=self.dest_bits
         )
+        # An empty field would leave a `wire [-1:0]` in the Verilog.
+        return data.StructLayout({key: bits for key, bits in whole.members.items() if bits})
 
     def beats(self, size_bytes: int) -> int:
         return -(-size_bytes // self.bytes)
@@ -107,7 +104,8 @@ def choose(m: Module, mask: Any, chosen: Any, otherwise: Any, name: str = "merge
 def rotate_words(stage: Stage, value: Any, words: Any, name: str) -> Signal:
     """``value`` rotated toward later lanes, two stages on."""
     half = (len(words) + 1) // 2
-    steps = [(0, words[:half]), (half, stage.delay(words[half:], f"{name}_far"))]
+    far = stage.delay(words[half:], f"{name}_far") if len(words) > half else ()
+    steps = [(0, words[:half]), (half, far)]
     for cycle, (first_bit, amount) in enumerate(steps):
         for bit in range(len(amount)):
             rotated = Mux(amount[bit], value.rotate_left(32 << first_bit + bit), value)

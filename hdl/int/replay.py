@@ -39,11 +39,13 @@ class Replay:
         self._finished = Signal(name=f"{name}_finished")
         m.d.sync += self._finished.eq(self._finish)
 
-    def put_beats(self, valid: Any, lanes: Any, side: Any) -> None:
+    def put_beats(self, valid: Any, lanes: Any, side: Any = ()) -> None:
+        """``side`` is whatever travels with each beat, such as ``tuser``."""
         m, name = self._m, self._name
-        beat = record(m, f"{name}_beat", data=lanes, side=side)
+        beat = named(m, Cat(lanes, side), f"{name}_beat")
         oldest = ring(m, self.depth, beat, valid, self._advance, f"{name}_beats")
-        self.stages[1].has(data=oldest.data, side=oldest.side)
+        self.stages[1].has(data=oldest[: len(lanes)])
+        self.stages.define("side", 1, oldest[len(lanes) :])
         # Counting the beats that leave a cycle late keeps `advance` away from a carry chain.
         level, left = Signal(range(self.depth + 1), name=f"{name}_level"), Signal(name="left")
         m.d.sync += [left.eq(self._advance), level.eq(level + valid - left)]

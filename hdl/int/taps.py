@@ -49,7 +49,7 @@ def _tap(
     copies = named(m, begins | continues & s.valid, f"{name}_copies")
     with m.If(copies):
         m.d.sync += continues.eq(~is_last)
-    replay.put_beats(copies, lanes, Const(0, 0))
+    replay.put_beats(copies, lanes)
     length = Mux(is_last, final[: bus.byte_bits] + 1, bus.bytes)
     mark = s.delay(copies, "valid"), s.delay(is_last, "is_last"), s.delay(length, "length")
     replay.put_marks(*mark)
@@ -75,7 +75,6 @@ def send_records(s: Stage, bus: Bus, registers: RegisterFile, port: stream.Inter
         bus,
         outlet,
         valid=s.valid,
-        start=Const(0),
         stop=byte_offset(s.plan.shim),
         words=s.plan.shim,
         odd_half=True,
@@ -124,7 +123,8 @@ def send_reports(s: Stage, bus: Bus, registers: RegisterFile, port: stream.Inter
 
 def _prefix(replay: Replay, bus: Bus, registers: RegisterFile, outlet: Outlet) -> None:
     whole_beats, rest = divmod(_PREFIX_BYTES, bus.bytes)
-    played = replay.play(outlet.room, replay.index < whole_beats, Const(bus.bytes - rest))
+    repeat = replay.index < whole_beats if whole_beats else Const(0)
+    played = replay.play(outlet.room, repeat, Const(bus.bytes - rest))
     s = played[3]
     m, split = s.m, 8 * (bus.bytes - rest)
     wrapped = Signal(8 * rest, reset_less=True)
