@@ -8,11 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import typer
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
-from rich.text import Text
 
 EXIT_CHECK_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -29,17 +27,26 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _cell(value: Any) -> Text:
+def _cell(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return Text("\n").join(_cell(item) for item in value)
+        return ", ".join(map(_cell, value))
     if isinstance(value, Mapping):
-        return Text(", ").join(Text(f"{key} ") + _cell(item) for key, item in value.items())
+        return ", ".join(f"{_cell(key)} {_cell(item)}" for key, item in value.items())
     text = f"{value:.6g}" if isinstance(value, float) else "-" if value is None else str(value)
-    return Text("".join(c if c.isprintable() else " " for c in text))  # never markup or escapes
+    # A name from a user's file must not steer the terminal.
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
-def _print(table: Table) -> None:
-    Console(width=None if sys.stdout.isatty() else 200, highlight=False).print(table)
+def _print_aligned(rows: Sequence[Sequence[str]], *, has_heading: bool) -> None:
+    """Cells are never folded or cut, so that numbers survive a narrow terminal and a pipe."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    if has_heading:
+        rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    for row in rows:
+        cells = (
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        )
+        print("  ".join(cells).rstrip())
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -47,27 +54,25 @@ def print_json(result: Mapping[str, Any]) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for column in columns:
-        table.add_column(Text(column), overflow="fold")
-    for row in rows:
-        table.add_row(*map(_cell, row))
-    _print(table)
+    print()
+    _print_aligned([[_cell(cell) for cell in row] for row in (columns, *rows)], has_heading=True)
+    print()
 
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     """As JSON, or as a table for each list of records and then a line for each other value."""
     if as_json:
         return print_json(result)
-    summary = Table.grid(padding=(0, 2))
-    summary.add_column()
-    summary.add_column(overflow="fold")
+    lines: list[tuple[str, str]] = []
     for key, value in _plain(result).items():
-        if value and isinstance(value, list) and isinstance(value[0], Mapping):
+        items = value if value and isinstance(value, list) else [value]
+        if items is value and isinstance(value[0], Mapping):
             print_table(list(value[0]), ([record.get(c) for c in value[0]] for record in value))
         else:
-            summary.add_row(Text(key, style="bold"), _cell(value))
-    _print(summary)
+            lines += [
+                ("" if index else _cell(key), _cell(item)) for index, item in enumerate(items)
+            ]
+    _print_aligned(lines, has_heading=False)
 
 
 def warn(message: str) -> None:

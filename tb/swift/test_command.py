@@ -93,3 +93,10 @@ def test_a_mismatch_fails_and_the_output_is_the_rtls(run, monkeypatch):
     assert (done.status, done.json["mismatches"]) == (1, 1)
     assert done.json["first_mismatch"].startswith("line 3, flow 1: cwnd is")
     assert run.windows() == [4, 4.25]
+
+
+def test_output_from_decimal_commas_reads_back(run, tmp_path):
+    run(f"{HEADER.replace(',', ';')}\n16;100,125;3;1;9\n", "--engine", "model")
+    first = run.written()
+    assert run((tmp_path / "out.csv").read_text(), "--engine", "model").status == 0
+    assert run.written() == first and first[0]["delay_ns"] == "100.125"

@@ -138,13 +138,16 @@ def update_table(
     updater, count = Updater(settings, engine), 0
     with open_table(source, COLUMNS) as table, atomic_file(output) as file:
         kept = [i for i, name in enumerate(table.header) if name.lower() != RESULT_COLUMN]
+        ours = {table.position(column.name) for column in COLUMNS}
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         writer = TableWriter(text, [*(table.header[i] for i in kept), RESULT_COLUMN])
         for rows in _chunks(iter(table)):
             acks = [read_ack(row, settings) for row in rows]
             windows = updater.windows(acks, [row.line for row in rows])
             for row, window in zip(rows, windows, strict=True):
-                writer.write([*(row.cells[i] for i in kept), window])
+                # Our own columns get decimal points, so that the output reads back.
+                cells = (table.plain(row.cells[i]) if i in ours else row.cells[i] for i in kept)
+                writer.write([*cells, window])
             count += len(rows)
         text.detach()
     if updater.saturated_delays:
