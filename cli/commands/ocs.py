@@ -1,11 +1,11 @@
 """``lightpace ocs``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ...defs.units import parse_time
+from ...defs.units import ANGLE, parse_time
 from ...files.config import load_config
 from ...sim.runs.engine import Engine
 from ...sim.runs.ocs.commands import run_calibrate, run_hold, run_switch
@@ -19,13 +19,13 @@ from ..options import (
     SetOption,
     command_app,
 )
-from ..output import exit_if, print_result, progress_bar
+from ..output import exit_if, print_result, progress_bar, warn
 
 app = command_app("Steer, hold and calibrate the optical circuit switch.")
 
 TableOption = Annotated[
     Path | None,
-    typer.Option("--table", metavar="CSV", help="Calibration; by default the plant's own, aged."),
+    typer.Option("--table", metavar="CSV", help="A calibration of the die of this --seed."),
 ]
 LinkOption = Annotated[
     Path | None,
@@ -33,6 +33,13 @@ LinkOption = Annotated[
         "--link", metavar="FILE.toml", help="As for `budget`; by default FR4 and two patches."
     ),
 ]
+
+
+def _finish(summary: dict[str, Any], table: Path | None, as_json: bool) -> None:
+    print_result(summary, as_json)
+    if table and summary["locked"] < summary["circuits"]:
+        warn(f"each --seed is another die: was {table} calibrated with --seed {summary['seed']}?")
+    exit_if(not summary["passed"])
 
 
 @app.command()
@@ -61,8 +68,7 @@ def switch(
             link_file=link,
             save_table=save_table,
         )
-    print_result(summary, as_json)
-    exit_if(not summary["passed"])
+    _finish(summary, table, as_json)
 
 
 @app.command()
@@ -90,8 +96,7 @@ def hold(
             link_file=link,
             progress=progress,
         )
-    print_result(summary, as_json)
-    exit_if(not summary["passed"])
+    _finish(summary, table, as_json)
 
 
 @app.command()
@@ -101,6 +106,9 @@ def calibrate(
         Path | None, typer.Argument(metavar="[SWEEPS.csv]", help="Else scan the simulated plant.")
     ] = None,
     save_sweeps: Annotated[Path | None, typer.Option(metavar="CSV", help="Keep the scan.")] = None,
+    tolerance: Annotated[
+        str, typer.Option(metavar="ANGLE", help="Refuse a peak this far from the fitted mirrors.")
+    ] = "1mrad",
     seed: SeedOption = 1,
     config_file: ConfigOption = None,
     overrides: SetOption = None,
@@ -109,5 +117,12 @@ def calibrate(
     """Fit the calibration table to sweeps across the peaks of some circuits."""
     config = load_config(config_file, overrides)
     with progress_bar("Calibrating"):
-        summary = run_calibrate(config, sweeps, output, seed=seed, save_sweeps=save_sweeps)
+        summary = run_calibrate(
+            config,
+            sweeps,
+            output,
+            seed=seed,
+            save_sweeps=save_sweeps,
+            tolerance_rad=ANGLE.parse(tolerance),
+        )
     print_result(summary, as_json)

@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 
 from ...defs.errors import InputError
+from ...defs.ocs.geometry import port_cells
 from ...defs.ocs.settings import OcsSettings, OpticsSettings
 from .mirror import DriveLaw, nominal_angles
 
 MIN_SWEEP_POINTS = 8
+TOLERANCE_RAD = 1e-3
+"""A sweep filed under a neighbouring port misses the fitted mirrors by several times this."""
 _USABLE_DB = 15.0
 """Further below a sweep's best reading, the detector's floor bends the bowl."""
 _MISFIT_DB = 0.5
@@ -125,31 +128,55 @@ class Calibration:
 
 
 def calibrate(
-    ocs: OcsSettings, optics: OpticsSettings, sweeps: dict[tuple[int, int], Any]
+    ocs: OcsSettings,
+    optics: OpticsSettings,
+    sweeps: dict[tuple[int, int], Any],
+    tolerance_rad: float = TOLERANCE_RAD,
 ) -> Calibration:
     """``sweeps[input, output]`` has a row for each reading: four drives in volts, then dBm."""
     found = {pair: fit_peak(optics, rows[:, :4], rows[:, 4]) for pair, rows in sweeps.items()}
     peaks = {pair: peak for pair, peak in found.items() if peak is not None}
     inputs, outputs = np.array(list(peaks), int).reshape(-1, 2).T
-    for side, ports in (("input", inputs), ("output", outputs)):
-        counts = np.bincount(ports, minlength=ocs.ports)
-        if counts.min() < min(3, ocs.ports):
-            raise InputError(
-                f"{side} {counts.argmin() + 1} has {counts.min()} sweeps that show a peak, and "
-                f"needs {min(3, ocs.ports)}: sweep all four axes across the peak, to ports that "
-                "differ in row and in column"
-            )
+    _require_coverage("input", inputs, outputs, ocs.ports)
+    _require_coverage("output", outputs, inputs, ocs.ports)
     peak_volts = np.array(list(peaks.values()))
     fit = fit_mirrors(ocs, optics, inputs, outputs, peak_volts)
     table = fit.volts(*np.indices((ocs.ports, ocs.ports)))
     slope = fit.law.volts_per_rad(fit.angles(inputs, outputs), 0)
-    misfit_rad = float(np.sqrt(np.mean(((table[inputs, outputs] - peak_volts) / slope) ** 2)))
+    misses_rad = np.abs(table[inputs, outputs] - peak_volts) / slope
+    if not misses_rad.max() <= tolerance_rad:
+        worst = misses_rad.max(axis=1).argmax()
+        raise InputError(
+            f"the peak of input {inputs[worst] + 1} to output {outputs[worst] + 1} lies "
+            f"{misses_rad.max() * 1e3:.2g} mrad from where the other sweeps put it: check the port "
+            "numbers of both mirrors' sweeps and [optics], or raise --tolerance"
+        )
     table[inputs, outputs] = peak_volts
     limit = ocs.max_drive_volts
     return Calibration(
         table_volts=np.clip(table, -limit, limit),
         measured=list(peaks),
         unusable=[pair for pair in found if pair not in peaks],
-        misfit_rad=misfit_rad,
+        misfit_rad=float(np.sqrt(np.mean(misses_rad**2))),
         out_of_reach=int((np.abs(table) > limit).any(axis=-1).sum()),
     )
+
+
+def _require_coverage(side: str, own: Any, partners: Any, ports: int) -> None:
+    """Three circuits a port, which must tilt its mirror about both axes."""
+    cells, needed = np.array(port_cells(ports)), min(3, ports)
+    for port in range(ports):
+        reached = cells[partners[own == port]]
+        if len(reached) < needed:
+            raise InputError(
+                f"{side} {port + 1} has {len(reached)} sweeps that show a peak, and needs "
+                f"{needed}: sweep all four axes across the peak of more of its circuits"
+            )
+        for line, span, possible in zip(
+            ("column", "row"), np.ptp(reached, axis=0), np.ptp(cells, axis=0), strict=True
+        ):
+            if possible and not span:
+                raise InputError(
+                    f"the sweeps of {side} {port + 1} all go to one {line} of the array: "
+                    f"add one to another {line}"
+                )

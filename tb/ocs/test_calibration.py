@@ -107,3 +107,15 @@ def test_sweeps_without_a_peak_are_named_and_too_few_are_refused():
     sweeps[1, 3] = sweeps[1, 3][:3]
     with pytest.raises(InputError, match="input 2 has 2 sweeps that show a peak"):
         calibrate(ocs, OPTICS, sweeps)
+
+
+def test_a_misfiled_sweep_and_sweeps_along_one_row_are_refused():
+    ocs = OcsSettings(ports=16)
+    plant = Plant(ocs, OPTICS, PlantSettings(), seed=1)
+    sweeps = scan(ocs, OPTICS, plant.measure_dbm)
+    with pytest.raises(InputError, match=r"input 1 to output 15 lies [\d.]+ mrad"):
+        calibrate(ocs, OPTICS, {**sweeps, (0, 14): sweeps[0, 15]})
+    in_one_row = {(0, target): sweeps[0, target] for target in range(4)}
+    others = {pair: rows for pair, rows in sweeps.items() if pair[0] != 0}
+    with pytest.raises(InputError, match="input 1 all go to one row"):
+        calibrate(ocs, OPTICS, others | in_one_row)

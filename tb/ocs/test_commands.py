@@ -56,6 +56,7 @@ def test_a_calibrated_table_steers_and_another_dies_table_does_not(tmp_path):
     assert (tmp_path / "out/table.csv").read_text() != table.read_text()
     failed = lightpace(*run, "--seed", 8, "--set", "servo.timeout=30ms", "--json")
     assert (failed.status, failed.json["lock_ms"], failed.json["margin_db"]) == (1, None, None)
+    assert "calibrated with --seed 8" in failed.stderr
 
 
 def test_a_link_without_margin_fails(tmp_path):
@@ -72,6 +73,7 @@ def test_holding_needs_tracking(tmp_path):
     run = ("ocs", "hold", "-o", tmp_path, *FEW, "--duration", "1.5s", "--json")
     held, lost = lightpace(*run), lightpace(*run, "--set", "servo.tracking=false")
     assert (held.status, lost.status) == (0, 1)
+    assert (held.json["locked"], lost.json["locked"]) == (3, 0)
     assert held.json["excess_mean_db"] < 0.02
     assert held.json["excess_mean_db"] < held.json["excess_p99_db"] < 0.04
     # 150 urad on both mirrors, in x and in y, costs 2 * 16 * 0.15**2 dB.

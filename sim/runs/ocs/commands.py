@@ -14,20 +14,19 @@ from ....defs.budget.presets import transceiver
 from ....defs.budget.settings import BudgetSettings
 from ....defs.config import Config
 from ....defs.errors import InputError
-from ....defs.ocs.formats import PortState
 from ....defs.ocs.settings import OcsSettings, OpticsSettings, PlantSettings
 from ....files import calibration
 from ....files.atomic import atomic_folder, write_text
 from ....files.budget import read_description
 from ....files.tables import TableWriter
-from ....host.ocs.calibration import calibrate
+from ....host.ocs.calibration import TOLERANCE_RAD, calibrate
 from ....host.ocs.driver import PortStatus
 from ....host.ocs.scan import scan
 from ...models.budget import evaluate, with_switch_loss
 from ...optics.plant import Plant
 from ..engine import Engine
 from .hold import hold
-from .reshuffle import LOCK_DB, connect_all, reshuffle
+from .reshuffle import LOCK_DB, connect_all, count_locked, reshuffle
 from .switch import SimulatedSwitch
 
 FORMAT_VERSION = 1
@@ -104,7 +103,7 @@ def run_hold(
         switch = _started(config, engine, seed, table_file)
         result = hold(switch, connect_all(switch, np.random.default_rng(seed)), seconds, progress)
         statuses = switch.driver.statuses()
-        locked = sum(status.state is PortState.TUNED and not status.dark for status in statuses)
+        locked = count_locked(statuses, result.final_db)
         summary = {
             "circuits": len(statuses),
             "locked": locked,
@@ -136,6 +135,7 @@ def run_calibrate(
     *,
     seed: int = 1,
     save_sweeps: Path | None = None,
+    tolerance_rad: float = TOLERANCE_RAD,
 ) -> dict[str, Any]:
     """Fit a table to a file of sweeps, or else to a scan of the simulated plant."""
     ocs, optics = config[OcsSettings], config[OpticsSettings]
@@ -148,7 +148,7 @@ def run_calibrate(
     else:
         plant = Plant(ocs, optics, config[PlantSettings], seed)
         sweeps = scan(ocs, optics, plant.measure_dbm)
-    fitted = calibrate(ocs, optics, sweeps)
+    fitted = calibrate(ocs, optics, sweeps, tolerance_rad)
     summary = {
         "circuits": ocs.ports**2,
         "measured": len(fitted.measured),

@@ -22,6 +22,8 @@ class Hold:
     mean_db: float
     p99_db: float
     max_db: float
+    final_db: Any
+    """By circuit, averaged over the last block."""
     seconds: Any
     mean_trace_db: Any
     max_trace_db: Any
@@ -45,6 +47,7 @@ def hold(
     histogram = np.zeros(_DECADES * _BINS_PER_DECADE, np.int64)
     ends, means, maxima, errors, drives = [], [], [], [], []
     first = (np.array([0, 0, outputs[0], outputs[0]]), np.arange(4))
+    excess_db = np.zeros((1, len(inputs)))
     for done in range(0, ticks, block_ticks):
         count = min(block_ticks, ticks - done)
         for row in range(count):
@@ -65,6 +68,7 @@ def hold(
         mean_db=float(np.average(means, weights=np.diff(ends, prepend=0))),
         p99_db=float(_LEAST_DB * 10 ** ((p99_bin + 1) / _BINS_PER_DECADE)),
         max_db=float(max(maxima)),
+        final_db=excess_db.mean(axis=0),
         seconds=np.array(ends) * TICK_SECONDS,
         mean_trace_db=np.array(means),
         max_trace_db=np.array(maxima),

@@ -35,9 +35,7 @@ class Reshuffle:
 
     @property
     def locked(self) -> int:
-        """Circuits that the controller calls TUNED and that are in truth within 0.1 dB."""
-        aligned = self.excess_db[-LOCK_STAY_TICKS:].mean(axis=0) <= LOCK_DB
-        return int(np.sum(aligned & [status.state is PortState.TUNED for status in self.statuses]))
+        return count_locked(self.statuses, self.excess_db[-LOCK_STAY_TICKS:].mean(axis=0))
 
     @property
     def first_light_ms(self) -> float | None:
@@ -52,6 +50,12 @@ class Reshuffle:
         """The widest swing in loss of any circuit that stayed."""
         stayed = self.excess_db[:, ~self.moved]
         return float(np.ptp(stayed, axis=0).max()) if stayed.size else None
+
+
+def count_locked(statuses: list[PortStatus], excess_db: Any) -> int:
+    """Circuits that the controller calls TUNED and lit, and that are in truth within 0.1 dB."""
+    believed = [status.state is PortState.TUNED and not status.dark for status in statuses]
+    return int(np.sum((excess_db <= LOCK_DB) & believed))
 
 
 def milliseconds(tick: int | None) -> float | None:
