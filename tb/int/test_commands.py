@@ -154,3 +154,10 @@ def test_a_failed_run_leaves_earlier_output(tmp_path, hops):
     assert [path.read_text() for path in outputs] == ["earlier"] * 2
     done = lightpace("int", "sink", hops / "1.pcap", "-o", outputs[0], "--reports", outputs[0])
     assert done.status == 2 and "would overwrite" in done.stderr
+
+
+def test_decode_shows_a_packet_that_has_no_record(tmp_path):
+    capture, marked = write_capture(tmp_path / "in.pcap", every_shape()[:1]), tmp_path / "out.pcap"
+    lightpace("int", "source", capture, "-o", marked, "--set", "int.hops=0", "--engine", "model")
+    result = lightpace("int", "decode", marked, "--json").json
+    assert result["hop_records"] == 0 and [row["hops_left"] for row in result["records"]] == [0]

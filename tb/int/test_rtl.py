@@ -1,5 +1,6 @@
 """The generated Verilog in batches. ``bench int`` does the same at length, at more widths."""
 
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -25,6 +26,18 @@ def test_random_frames_reach_every_outcome_and_equal_the_model(role, width):
     problems, counters = random_run(role, IntSettings(width=width), 12_000, seed=1, batch=300)
     assert not problems
     assert all(counters[name] for name in [*OUTCOMES[role], "short"])
+
+
+def test_the_largest_frames_are_edited_and_restored():
+    original = frames = [sized_frame(length, Random(length)) for length in (9216, 16384, 65400)]
+    for role in ("source", "transit", "sink"):
+        pair = Pair(role, replace(DEFAULT, mtu=0xFFFF), 1)
+        assert not pair.compare(frames, (0.7, 0.7))
+        assert all(
+            len(before) != len(after) for before, after in zip(frames, pair.left, strict=True)
+        )
+        frames = pair.left
+    assert frames == original
 
 
 def test_every_length_under_stalls():

@@ -37,7 +37,7 @@ class Decoder:
         for number, (time_ns, frame, _) in enumerate(read_packets(self._path), 1):
             rows = self._rows(frame)
             self.counts["packets"] = number
-            self.counts["hop_records"] += len(rows)
+            self.counts["hop_records"] += sum("hop" in row for row in rows)
             yield from ({"packet": number, "time_ns": time_ns} | row for row in rows)
 
     def write_csv(self, file: IO[str]) -> None:
@@ -60,7 +60,8 @@ class Decoder:
             "flags": "".join(name for name, mask in _FLAGS.items() if header.flags & mask),
         }
         records += [report.own] if report else []
-        return [shared | {"hop": hop} | record for hop, record in enumerate(records, 1)]
+        rows = [shared | {"hop": hop} | record for hop, record in enumerate(records, 1)]
+        return rows or [shared]  # the flags may say why there is no record
 
 
 def _original_flow(packet: Packet, header: Header) -> dict[str, Any]:
