@@ -17,9 +17,12 @@ from ...host.discovery import MAX_PAGES, PAGE_BYTES, Found, discover
 from ...host.driver import Driver
 from ...host.int import IntDriver
 from ...host.pacer import PacerDriver
+from ...host.pacer_axis import PacerAxisDriver
 from ..rtl.simulation import Simulation
 
 Result = dict[str, Any]
+
+_PACER_DRIVERS = {"pacer": PacerDriver, "pacer-axis": PacerAxisDriver}
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,10 @@ class Card:
         raise unknown_name("core here", str(name), (core.name for core in self.cores))
 
     def _pacer(self) -> PacerDriver:
-        return PacerDriver(self._one("pacer").driver.bus)
+        for core in self.cores:
+            if core.name in _PACER_DRIVERS:
+                return _PACER_DRIVERS[core.name](core.driver.bus)
+        raise InputError(f"no pacer is here, only {self._names}")
 
 
 @contextmanager
