@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...lib.logic import delayed, named, registered
+from ...lib.logic import named, registered
 from ...lib.ram import ForwardingRam, Sweep
 from ...lib.streams import Fifo
 from .layouts import Layouts, cells_of
@@ -92,14 +92,13 @@ class Admission(wiring.Component):
         early = frames[_VERDICT_STAGE - 1]
         drops = registered(m, self.drops, "drops")
         is_refused = registered(m, early.is_long | early.is_crowded & self.drops, "is_refused")
-        cells = registered(m, cells_of(early.chain), "cells", reset=False)
         is_blocked = registered(m, queue.level >= 4, "is_blocked")
         is_judged = named(m, valid[-1] & ~is_retried & ~is_blocked, "is_judged")
         is_over = ((limit[n] - joined[n])[len(joined[n]) - 1] for n in ("frames", "cells"))
         at_cap = named(m, next(is_over) | next(is_over), "at_cap")
         joins = named(m, is_judged & ~is_refused & ~at_cap, "joins")
         stalls = named(m, is_judged & ~is_refused & at_cap & ~drops, "stalls")
-        _add(m, table, sweep, valid[-1], frames[_VERDICT_STAGE].tid, cells, joins)
+        _add(m, table, sweep, valid[-2], early, joins)
 
         judged, has_stalled = frames[-1], Signal()
         was_refused = registered(m, is_refused, "was_refused")
@@ -157,10 +156,9 @@ class Admission(wiring.Component):
         m.submodules.left = table = ForwardingRam(self._totals, sweep.depth)
         m.submodules.left_copy = copy = ForwardingRam(self._totals, sweep.depth)
         departure = registered(m, self.departure, "departure")
-        m.d.comb += table.read_address.eq(departure.flow)
-        later = delayed(m, departure, table.LATENCY, "departure")
-        cells = delayed(m, cells_of(departure.chain), table.LATENCY, "cells_left", reset=False)
-        _add(m, table, sweep, later.valid, later.flow, cells, 1)
+        m.d.comb += table.read_address.eq(departure.tid)
+        early = registered(m, departure, "departure_later")
+        _add(m, table, sweep, early.valid, early, 1)
         for name in ("write_enable", "write_address", "write_data"):
             m.d.sync += getattr(copy, name).eq(getattr(table, name))
         m.d.comb += copy.read_address.eq(flow)
@@ -168,12 +166,16 @@ class Admission(wiring.Component):
 
 
 def _add(
-    m: Module, table: ForwardingRam, sweep: Sweep, valid: Any, flow: Any, cells: Any, counts: Any
+    m: Module, table: ForwardingRam, sweep: Sweep, valid: Any, frame: Any, counts: Any
 ) -> None:
-    """Writes back the totals that ``table`` shows, with one more frame if it ``counts``."""
+    """Writes back the totals that ``table`` shows, with one more frame if it ``counts``.
+
+    ``valid`` and ``frame`` come a cycle before the totals.
+    """
     old, new = table.read_data, table.write_data
-    m.d.comb += table.write_enable.eq(valid | sweep.active)
-    m.d.comb += table.write_address.eq(Mux(sweep.active, sweep.address, flow))
-    with m.If(~sweep.active):
+    m.d.sync += table.write_enable.eq(valid | sweep.active)
+    m.d.sync += table.write_address.eq(Mux(sweep.active, sweep.address, frame.tid))
+    cells = registered(m, cells_of(frame.chain), "cells", reset=False)
+    with m.If(~registered(m, sweep.active, "clears")):
         m.d.comb += new.frames.eq(Mux(counts, old.frames + 1, old.frames))
         m.d.comb += new.cells.eq(Mux(counts, old.cells + cells, old.cells))

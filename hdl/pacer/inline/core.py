@@ -39,7 +39,8 @@ class PacerAxis(wiring.Component):
     Latency: ``LATENCY`` cycles from the last beat in to the first beat out, for a frame that may
     leave at once. After reset frames wait one cycle for each flow, while the tables are cleared.
 
-    Throughput: one beat in and one out in every cycle, whatever the frame sizes.
+    Throughput: one beat in and one out in every cycle. A long run of frames of a single beat is
+    bounded by the descriptor pacer instead, at three in four cycles or better.
     """
 
     LATENCY: ClassVar[int] = Writer.LATENCY + Admission.LATENCY + Pacer.LATENCY + Reader.LATENCY
@@ -95,7 +96,7 @@ class PacerAxis(wiring.Component):
             writer.is_crowded.eq(cells.spare < 0),
             admission.arrival.eq(writer.arrival),
             admission.departure.valid.eq(fired(pacer.m_departure)),
-            admission.departure.flow.eq(departure.flow),
+            admission.departure.tid.eq(departure.flow),
             admission.departure.chain.eq(departure.tag),
             reader.beat_write.eq(writer.beat_write),
             reader.link_write.eq(writer.link_write),

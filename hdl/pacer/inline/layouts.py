@@ -54,5 +54,5 @@ class Layouts:
             }
         )
         self.arrival = StructLayout({"valid": 1, "frame": self.frame})
-        self.departure = StructLayout({"valid": 1, "flow": settings.flow_bits, "chain": self.chain})
+        self.departure = StructLayout({"valid": 1, "tid": settings.flow_bits, "chain": self.chain})
         self.notice = StructLayout({"valid": 1, "id": id_bits, "user": settings.user_bits})

@@ -2,19 +2,22 @@
 
 from typing import Any, ClassVar
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ....defs.pacer_axis.settings import CELL_BEATS
 from ...lib.logic import delayed, registered
 from ...lib.ram import Ram
-from ...lib.streams import Fifo, SkidBuffer
+from ...lib.streams import Fifo, SkidBuffer, fired
 from .layouts import Layouts
 from .walker import Walker
 
 _OUTLET_DEPTH = 16
 _READ_CYCLES = 3
+_AHEAD_FRAMES = 64
+_AHEAD_BEATS = 128
+"""The pacer may run this far ahead, to cover the cycles that it spends on slots with no frame."""
 
 
 class Reader(wiring.Component):
@@ -23,7 +26,7 @@ class Reader(wiring.Component):
     Latency: ``LATENCY`` cycles from a descriptor to its frame's first beat.
     """
 
-    LATENCY: ClassVar[int] = _READ_CYCLES + 3
+    LATENCY: ClassVar[int] = _READ_CYCLES + 4
 
     beat_write: Any
     link_write: Any
@@ -52,7 +55,7 @@ class Reader(wiring.Component):
         m.submodules.walker = walker = Walker(layouts)
         m.submodules.beats = beats = Ram(layouts.stored, len(layouts.cell) * CELL_BEATS)
         m.submodules.outlet = outlet = Fifo(layouts.beat, _OUTLET_DEPTH)
-        wiring.connect(m, wiring.flipped(self.i), due.i)
+        wiring.connect(m, self._queue(m, walker.go & walker.is_active), due.i)
         wiring.connect(m, outlet.o, wiring.flipped(self.o))
 
         descriptor: Any = due.o.payload
@@ -81,7 +84,8 @@ class Reader(wiring.Component):
         stored = registered(m, beats.read_data, "stored", reset=False)
         filled = Cat(last_bytes[:-1], last_bytes[-1] | ~walker.is_last)
         filled = delayed(m, filled, _READ_CYCLES - 1, "filled", reset=False)
-        keep = Cat(filled > lane for lane in range(layouts.settings.bus_bytes))
+        lanes = layouts.settings.bus_bytes
+        keep = ~(Const(-1, lanes) << filled[:-1])[:lanes] | filled[-1].replicate(lanes)
         beat: Any = outlet.i.payload
         m.d.comb += [
             outlet.i.valid.eq(delayed(m, walker.go & walker.is_active, _READ_CYCLES, "reads")),
@@ -90,3 +94,16 @@ class Reader(wiring.Component):
             beat.tlast.eq(delayed(m, walker.is_last, _READ_CYCLES, "is_last", reset=False)),
         ]
         return m
+
+    def _queue(self, m: Module, reads: Any) -> stream.Interface:
+        """Bounded in beats too, as a frame that waits here has lost its place in time."""
+        m.submodules.ahead = queue = Fifo(self.i.payload.shape(), _AHEAD_FRAMES)
+        descriptor: Any = self.i.payload
+        last_beat = self.layouts.chain(descriptor.tag).last_beat
+        beats = Signal(range(_AHEAD_BEATS + (4 << len(last_beat))))
+        added = registered(m, Mux(fired(self.i), last_beat + 1, 0), "added")
+        m.d.sync += beats.eq(beats + added - registered(m, reads, "was_read"))
+        has_room = (beats < _AHEAD_BEATS) & (queue.level < _AHEAD_FRAMES - 2)
+        m.d.sync += self.i.ready.eq(has_room)
+        m.d.comb += [queue.i.valid.eq(fired(self.i)), queue.i.payload.eq(self.i.payload)]
+        return queue.o
