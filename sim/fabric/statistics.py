@@ -74,7 +74,9 @@ def summarise(seen: Observation) -> dict[str, Any]:
     span_ps = seen.final.time_ps - seen.warm.time_ps
     finished = int((seen.flows["finished_at"] != NONE).sum())
     drops = final.buffer_drops + final.link_drops
-    times_us, slow = completion_times_ps(seen) / PS_PER_US, slowdowns(seen)
+    # An endless flow is background: it was never meant to finish.
+    can_end = (seen.flows["bytes"] > 0) | (seen.flows["bytes"] == 0).all()
+    times_us, slow = completion_times_ps(seen)[can_end] / PS_PER_US, slowdowns(seen)[can_end]
     rtt_bins = seen.final.rtt_bins - seen.warm.rtt_bins
 
     def since_warm(count: str) -> float:

@@ -104,3 +104,17 @@ def test_a_dask_cluster_gives_the_same_results(tmp_path):
         tasks = [key for key, *_ in cluster.scheduler.transition_log if "perform" in str(key)]
     assert len(set(tasks)) == 2
     assert results(remote) == results(local)
+
+
+def test_a_sweep_compares_as_its_runs_and_refuses_an_unread_table(tmp_path):
+    sweep = ("sweep", *LOSSY, *NO_REPORT, "-j", 1, "-o", tmp_path)
+    assert "does not read" in lightpace(*sweep, "--vary", "pacer.flows=16,32").stderr
+    lightpace(*sweep, "--vary", "run.seed=1..2")
+    assert list(lightpace("compare", tmp_path, "--json").json["differences"]) == ["run.seed"]
+
+
+def test_endless_flows_leave_the_completion_times_of_the_others(tmp_path):
+    matrix = "Nodes 3\nConnections 2\n0->2 start 0 size 0\n1->2 start 0 size 9000\n"
+    flows = written(tmp_path, matrix, "mixed.cm")
+    options = ("--flows", flows, "--duration", "1ms", *NO_REPORT, "-o", tmp_path / "out", "--json")
+    assert 0 < lightpace("run", *options).json["fct_p99_us"] < 1000

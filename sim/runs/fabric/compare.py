@@ -7,12 +7,13 @@ from typing import Any
 
 from ....defs.config import known_tables
 from ....files.atomic import write_folder
-from ....files.fabric_runs import read_manifest, read_series, read_summary
+from ....files.fabric_runs import SUMMARY, read_manifest, read_series, read_summary
 from ....files.tables import TableWriter
 
 
 def compare(folders: Sequence[Path], output: Path | None = None) -> dict[str, Any]:
     """The summaries, and the settings in which the runs differ. ``output`` gets them as files."""
+    folders = [run for folder in folders for run in _runs_in(folder)]
     rows = [{"run": str(folder), **read_summary(folder)} for folder in folders]
     settings = [_shown_settings(read_manifest(folder)) for folder in folders]
     keys = dict.fromkeys(key for each in settings for key in each)
@@ -24,6 +25,12 @@ def compare(folders: Sequence[Path], output: Path | None = None) -> dict[str, An
         page = comparison_page(rows, differences, [read_series(folder) for folder in folders])
         write_folder(output, {"compare.html": page.html(), "compare.csv": summaries_csv(rows)})
     return {"runs": rows, "differences": differences}
+
+
+def _runs_in(folder: Path) -> list[Path]:
+    """A sweep's folder stands for its runs."""
+    inner = sorted(summary.parent for summary in folder.glob(f"*/{SUMMARY}"))
+    return inner if inner and not (folder / SUMMARY).exists() else [folder]
 
 
 def summaries_csv(rows: Sequence[Mapping[str, Any]]) -> str:
