@@ -13,8 +13,7 @@ MAX_TRACKED_PACKETS = 1 << 19
 STAMP_BITS = 24
 """The low bits of a time that the tables keep, as in Falcon's rate engine: 2.2 s."""
 WAIT_BITS = 21
-MAX_WAIT_TICKS = (1 << WAIT_BITS) - 1
-"""No timer runs longer than this, 275 ms."""
+"""No timer runs longer than this many bits of ticks, 275 ms."""
 MAX_CC_SHIFT = 6
 
 

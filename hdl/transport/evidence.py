@@ -5,7 +5,7 @@ Each function adds its results to the operation's timeline, in time for ``JUDGED
 
 from typing import Any
 
-from amaranth import Cat, Const, Mux
+from amaranth import Const, Mux
 
 from ...defs.transport.settings import STAMP_BITS, WAIT_BITS
 from ..lib.registers import RegisterFile
@@ -96,7 +96,7 @@ def weigh_timers(t: Timeline, layouts: Layouts, registers: RegisterFile) -> None
     t.put(2, hold_is_over=~is_before(t.at(2, "now"), state.active_at))
 
     state, place = t.at(3, "state"), t.at(3, "place")
-    t.put(3, timeout=saturated(t.at(3, "rto") << t.at(3, "doublings"), WAIT_BITS))
+    t.put(3, timeout=t.at(3, "rto") << t.at(3, "doublings"))
     t.put(3, late_before=ago(3, t.at(3, "patience")), expired_by=ago(3, t.at(3, "grant").rto))
     t.put(3, is_in_window=(place < state.outstanding) & (place < t.at(3, "window")))
     t.put(3, is_watched=state.open & ~state.holding & ~state.retry)
@@ -110,6 +110,7 @@ def weigh_timers(t: Timeline, layouts: Layouts, registers: RegisterFile) -> None
     t.put(4, reset=True, examines=is_looking & t.at(4, "is_watched") & t.at(4, "is_in_window"))
     t.put(4, is_written_off=~is_before(state.lost_by, sent_at))
     t.put(4, is_hole=~is_before(state.newest, sent_at) & is_before(sent_at, t.at(4, "late_before")))
-    age = (t.at(4, "now") - sent_at)[:STAMP_BITS]
-    t.put(4, has_expired=Cat(age, 0) >= t.at(4, "timeout"))
+    age, timeout = (t.at(4, "now") - sent_at)[:STAMP_BITS], t.at(4, "timeout")
+    is_older = (timeout[WAIT_BITS:] == 0) & (age[:WAIT_BITS] >= timeout[:WAIT_BITS])
+    t.put(4, has_expired=is_older | age[WAIT_BITS:].any())
     t.put(4, is_probe_due=t.at(4, "is_quiet") & t.at(4, "may_probe"))

@@ -83,7 +83,8 @@ class Placer(Elaboratable):
             wanted.ready.eq(~is_busy & frames.valid & frames.payload),
             beats.ready.eq(is_busy & sifted.i.ready),
             sifted.i.valid.eq(is_busy & passes & beats.valid),
-            sifted.i.payload.eq(beats.payload.data),
+            # Block RAM shows unknown data until its first read.
+            sifted.i.payload.eq(Mux(beats.valid, beats.payload.data, 0)),
             payloads.valid.eq(sifted.o.valid),
             payloads.payload.data.eq(sifted.o.payload),
             sifted.o.ready.eq(payloads.ready),

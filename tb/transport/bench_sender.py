@@ -54,10 +54,10 @@ async def frames(bench, count):
     await bench.until(lambda: len(bench.frames) >= count)
 
 
-async def sending(dut, packets, *, cwnd=32, **tuning):
+async def sending(dut, packets, *, cwnd=32, speed=FAST, **tuning):
     """Connection 0 with one message, of which as much has left as the window lets."""
     bench = await Surroundings.start(dut, **{"probe": 0} | tuning)
-    bench.cwnd, bench.cycles_per_edge = cwnd, FAST
+    bench.cwnd, bench.cycles_per_edge = cwnd, speed
     await bench.open(0, mtu=256)
     send(bench, 0, 256 * packets)
     await frames(bench, min(packets, int(cwnd)))
@@ -101,7 +101,7 @@ async def frames_equal_the_models_at_every_length_and_alignment(dut, connection,
 
 @cocotb.test(timeout_time=2, timeout_unit="ms")
 async def acks_become_events_and_the_window_gates(dut):
-    bench = await sending(dut, 20, cwnd=3.25)
+    bench = await sending(dut, 20, cwnd=3.25, speed=1)
     await bench.settle()
     assert numbers(bench) == [0, 1, 2, 3]
     bench.cwnd = 2
@@ -113,7 +113,7 @@ async def acks_become_events_and_the_window_gates(dut):
     wanted = {name: time << shift & TIME_MASK for name, time in times.items()}
     wanted |= echoed | {"kind": EventKind.ACK, "flow": 0, "acked": 2, "marked": 2, "cwnd": 0}
     assert wanted.items() <= event.items()
-    assert 0 < (event["t4"] - event["t1"]) % 2**32 >> shift < 200
+    assert 0 < (event["t4"] - event["t1"]) % 2**32 >> shift < 20
 
     sent = len(bench.frames)
     acknowledge(bench, 0, sent)
@@ -141,8 +141,8 @@ async def below_one_packet_the_next_waits_for_the_response(dut):
 
 @cocotb.test(timeout_time=2, timeout_unit="ms")
 async def holes_are_resent_once_the_reordering_window_has_passed(dut):
-    bench = await sending(dut, 8)
-    bench.srtt = 400
+    bench = await sending(dut, 8, speed=1)
+    bench.srtt, bench.cycles_per_edge = 400, FAST
     acknowledge(bench, 0, 1, 0b1110110)
     await frames(bench, 10)
     await bench.settle()
