@@ -70,7 +70,8 @@ def test_no_output_is_unknown_after_reset(name, tmp_path):
         always @(posedge clk) if (!rst) begin {checks} end
         initial begin #16 rst = 0; #{4 * CYCLES_AFTER_RESET} $display("done"); $finish; end
         endmodule""")
-    run("iverilog", "-g2005", "-o", "bench", "core.v", "bench.v", cwd=tmp_path)
+    run("iverilog", "-g2005", "-o", "bench", "core.v", cwd=tmp_path)
+    run("iverilog", "-g2012", "-o", "bench", "core.v", "bench.v", cwd=tmp_path)  # as cocotb does
     printed = run("vvp", "bench", cwd=tmp_path)
     assert set(re.findall("X on .*|done", printed)) == {"done"}
 
