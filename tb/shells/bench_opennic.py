@@ -82,11 +82,12 @@ async def start(dut, bus_period_ns=2 * CLOCK_PERIOD_NS):
     for name in ("awvalid", "wvalid", "arvalid", "bready", "rready"):
         dut[f"s_axil_{name}"].value = 0
     dut.s_axis_qdma_h2c_tvalid.value = dut.s_axis_adap_rx_250mhz_tvalid.value = 0
-    dut.bus_rstn.value = dut.mod_rstn.value = 1
+    dut.bus_rstn.value, dut.mod_rstn.value = 0, 1
     Clock(dut.axis_aclk, CLOCK_PERIOD_NS, unit="ns").start(start_high=False)
     Clock(dut.axil_aclk, bus_period_ns, unit="ns").start(start_high=False)
     await ClockCycles(dut.axil_aclk, 2)
     await reset_module(dut)
+    dut.bus_rstn.value = 1
     return CocotbBus(dut, clock=dut.axil_aclk)
 
 

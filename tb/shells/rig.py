@@ -12,7 +12,7 @@ from lightpace.sim.models.int.source import Source
 from lightpace.sim.runs.int.traffic import build_frame
 from tb.lib.axil import on_host
 
-TIMEOUT = {"timeout_time": 200, "timeout_unit": "us"}
+TIMEOUT = {"timeout_time": 40, "timeout_unit": "us"}
 PAGE_BYTES = 0x1000
 ARP = bytes.fromhex("ffffffffffff020000000001 0806 0001080006040001") + bytes(38)
 # Node and ports: the fields that do not depend on when a frame passed.
