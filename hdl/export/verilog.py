@@ -29,6 +29,11 @@ _SIMULATION_FILL = """\
 `endif
 `endif
 """
+# The same for a RAM's read register, which a queue may show before its first read.
+_READ_REGISTER = re.compile(r"(?m)^  reg (?:\[\d+:0\] )?(_\d+_);$")
+_SIMULATION_START = (
+    r"\g<0> `ifndef SYNTHESIS `ifndef LIGHTPACE_RANDOM_RAM initial \1 = 0; `endif `endif"
+)
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,7 @@ def _convert(component: wiring.Component, name: str, platform: Any) -> str:
     text = re.sub(
         r"(?m)^  reg (\\\$auto\$verilog_backend\S+ ) = 0;", r"  reg \1; initial \1 = 0;", text
     )
+    text = _READ_REGISTER.sub(_SIMULATION_START, text)
     return _ZERO_FILL.sub(_simulation_fill, text)
 
 
