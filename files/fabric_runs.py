@@ -16,6 +16,7 @@ from .text import read_text
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
 SERIES = "series.csv"
+SWEEP_TABLE = "sweep.csv"
 REPORT = "report.html"
 
 

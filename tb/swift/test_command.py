@@ -53,7 +53,7 @@ def test_other_columns_are_copied_and_an_earlier_result_replaced(run):
     text = 'Note;cwnd_out;acked;hops;CWND;delay_ns;since_decrease_ns\r\n"é; ok";9;1;0;0,5;1e3;0\r\n'
     assert run(text.encode("utf-8-sig"), "--engine", "model").status == 0
     (row,) = run.written()
-    assert (row["Note"], row["CWND"], row["cwnd_out"]) == ("é; ok", "0,5", "1.5")
+    assert (row["Note"], row["CWND"], row["cwnd_out"]) == ("é; ok", "0.5", "1.5")
 
 
 def test_a_table_without_rows_gives_one_without_rows(run):

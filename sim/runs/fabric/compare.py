@@ -7,7 +7,7 @@ from typing import Any
 
 from ....defs.config import known_tables
 from ....files.atomic import write_folder
-from ....files.fabric_runs import SUMMARY, read_manifest, read_series, read_summary
+from ....files.fabric_runs import SUMMARY, SWEEP_TABLE, read_manifest, read_series, read_summary
 from ....files.tables import TableWriter
 
 
@@ -30,7 +30,7 @@ def compare(folders: Sequence[Path], output: Path | None = None) -> dict[str, An
 def _runs_in(folder: Path) -> list[Path]:
     """A sweep's folder stands for its runs."""
     inner = sorted(summary.parent for summary in folder.glob(f"*/{SUMMARY}"))
-    return inner if inner and not (folder / SUMMARY).exists() else [folder]
+    return inner if inner and (folder / SWEEP_TABLE).exists() else [folder]
 
 
 def summaries_csv(rows: Sequence[Mapping[str, Any]]) -> str:

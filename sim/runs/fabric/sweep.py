@@ -17,7 +17,7 @@ from ....defs.errors import InputError
 from ....defs.fabric.limits import check_count
 from ....defs.fabric.settings import RunSettings
 from ....files.atomic import atomic_folder, write_folder
-from ....files.fabric_runs import MANIFEST, REPORT, SUMMARY, manifest_of, read_summary
+from ....files.fabric_runs import MANIFEST, REPORT, SUMMARY, SWEEP_TABLE, manifest_of, read_summary
 from ...fabric.observation import OnProgress
 from .compare import summaries_csv
 from .jobs import Job, locally, on_cluster, unpack
@@ -94,7 +94,7 @@ def sweep(
         for point in points
         for name in [point.job.name]
     ]
-    texts = {"sweep.csv": summaries_csv(rows)}
+    texts = {SWEEP_TABLE: summaries_csv(rows)}
     if config[RunSettings].report:
         from ...report.fabric_comparison import sweep_page  # Matplotlib takes a while to import
 
