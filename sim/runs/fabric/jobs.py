@@ -92,7 +92,7 @@ def on_cluster(jobs: Iterable[Job], address: str, warn: Callable[[str], None]) -
     try:
         import distributed
     except ImportError:
-        raise ToolError("--scheduler needs Dask: pip install 'lightpace[cluster]'") from None
+        raise ToolError("--scheduler needs Dask: install Lightpace's `cluster` extra") from None
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
