@@ -17,7 +17,7 @@ HEADER = (
 )
 # Besides each core at its defaults: (core, settings, whether to place and route it).
 OTHER_SIZES = [("pacer", {"pacer": {"flows": 65536}}, False)]
-TOO_LARGE_FOR_ECP5 = {"transport"}
+TOO_LARGE_FOR_ECP5 = {"egress", "transport"}
 
 
 def rows_wanted():
