@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from amaranth import Const, Module, Signal, Value
+from amaranth.lib import data
 
 
 def any_of(values: Iterable[Any]) -> Value:
@@ -16,6 +17,16 @@ def any_of(values: Iterable[Any]) -> Value:
         pairs = [a | b for a, b in zip(level[::2], level[1::2], strict=False)]
         level = pairs + level[2 * len(pairs) :]
     return level[0]
+
+
+def is_before(a: Any, b: Any) -> Value:
+    """``a < b`` for times or sequence numbers that wrap at the width of the narrower."""
+    bits = min(len(a), len(b))
+    return (a[:bits] - b[:bits])[bits - 1]
+
+
+def struct(**fields: Any) -> data.StructLayout:
+    return data.StructLayout(fields)
 
 
 def named(m: Module, value: Any, name: str) -> Any:

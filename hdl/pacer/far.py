@@ -6,9 +6,9 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.logic import registered
+from ..lib.logic import is_before, registered
 from ..lib.streams import Fifo
-from .layouts import ALARM, SHORT_TIME_BITS, Layouts, is_before
+from .layouts import ALARM, SHORT_TIME_BITS, Layouts
 
 
 class FarQueue(wiring.Component):

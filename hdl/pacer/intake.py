@@ -7,9 +7,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
-from ..lib.logic import named, registered
+from ..lib.logic import is_before, named, registered
 from ..lib.streams import Fifo, fired
-from .layouts import Layouts, is_before
+from .layouts import Layouts
 from .pool import FreeNodes
 from .tables import read_fresh
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from amaranth import Value, signed
+from amaranth import signed
 from amaranth.lib import data, enum
 
 from ...defs.ethernet import wire_bytes
 from ...defs.pacer.commands import VALUE_BITS
 from ...defs.pacer.cost import FINE_FRACTION_BITS
 from ...defs.pacer.settings import LENGTH_BITS, TIME_BITS, PacerSettings
+from ..lib.logic import struct
 
 WAIT_BITS = 32
 """No gap, credit or hold reaches 2**32 cycles."""
@@ -27,15 +28,6 @@ class Mode(enum.Enum, shape=2):
     GAP = 2
 
 
-def is_before(a: Any, b: Any) -> Value:
-    """``a < b`` for times of one width that may have wrapped."""
-    return (a - b)[len(a) - 1]
-
-
-def _struct(**fields: Any) -> data.StructLayout:
-    return data.StructLayout(fields)
-
-
 class Layouts:
     """Links that cannot stall carry their own ``valid``.
 
@@ -50,34 +42,32 @@ class Layouts:
         flow, node = settings.flow_bits, range(self.nodes)
         count = self.count_bits = settings.flow_cap.bit_length() + 1
 
-        self.descriptor = _struct(flow=flow, length=LENGTH_BITS, tag=settings.tag_bits)
-        self.node = _struct(
+        self.descriptor = struct(flow=flow, length=LENGTH_BITS, tag=settings.tag_bits)
+        self.node = struct(
             next=node,
             wire_bytes=LENGTH_BITS + 1,
             added_bytes=range(wire_bytes(0) + 1),  # to the frame's own length
             tag=settings.tag_bits,
         )
-        self.node_write = _struct(valid=1, address=node, entry=self.node)
-        self.freed = _struct(valid=1, node=node)
-        self.pause = _struct(valid=1, flow=flow, paused=1)
-        self.flow_event = _struct(valid=1, flow=flow)
+        self.node_write = struct(valid=1, address=node, entry=self.node)
+        self.freed = struct(valid=1, node=node)
+        self.pause = struct(valid=1, flow=flow, paused=1)
+        self.flow_event = struct(valid=1, flow=flow)
 
         # Each table has one writer. A flow holds a ticket while ``rung`` differs from ``retired``.
-        self.arrivals = _struct(count=count, paused=1, rung=1)
-        self.departures = _struct(count=count, retired=1)
-        self.progress = _struct(
-            head=node, count=count, start=TIME_BITS, fraction=FINE_FRACTION_BITS
-        )
-        self.hold = _struct(is_set=1, start=TIME_BITS)
-        self.pace = _struct(value=VALUE_BITS, mode=Mode)
+        self.arrivals = struct(count=count, paused=1, rung=1)
+        self.departures = struct(count=count, retired=1)
+        self.progress = struct(head=node, count=count, start=TIME_BITS, fraction=FINE_FRACTION_BITS)
+        self.hold = struct(is_set=1, start=TIME_BITS)
+        self.pace = struct(value=VALUE_BITS, mode=Mode)
 
-        self.ticket = _struct(flow=flow, extra=EXTRA_BITS)
-        self.timed_ticket = _struct(flow=flow, extra=EXTRA_BITS, start=SHORT_TIME_BITS)
-        self.parked = _struct(flow=flow, start=SHORT_TIME_BITS)
-        self.returned = _struct(is_near=1, is_mid=1, is_far=1, ticket=self.timed_ticket)
+        self.ticket = struct(flow=flow, extra=EXTRA_BITS)
+        self.timed_ticket = struct(flow=flow, extra=EXTRA_BITS, start=SHORT_TIME_BITS)
+        self.parked = struct(flow=flow, start=SHORT_TIME_BITS)
+        self.returned = struct(is_near=1, is_mid=1, is_far=1, ticket=self.timed_ticket)
 
-        self.slot = _struct(valid=1, flow=flow, first=1, last=1)
-        self.timing = _struct(
+        self.slot = struct(valid=1, flow=flow, first=1, last=1)
+        self.timing = struct(
             first=1,
             last=1,
             is_barrier=1,  # the flow is empty, paused or held: nothing can leave
@@ -88,7 +78,7 @@ class Layouts:
             capped=LATENESS,  # that lateness, if the flow was later than its credit
             line_debt=WAIT_BITS + FINE_FRACTION_BITS,
         )
-        self.cargo = _struct(
+        self.cargo = struct(
             descriptor=self.descriptor,
             node=node,
             next=node,
@@ -96,8 +86,8 @@ class Layouts:
             fraction=FINE_FRACTION_BITS,
             is_brief=1,  # the gap is too short for a ticket's round trip
         )
-        self.outcome = _struct(departed=1, closed=1, lateness=LATENESS, cargo=self.cargo)
+        self.outcome = struct(departed=1, closed=1, lateness=LATENESS, cargo=self.cargo)
 
     def write(self, entry: Any) -> data.StructLayout:
         """A write to a table of flows."""
-        return _struct(valid=1, flow=self.settings.flow_bits, entry=entry)
+        return struct(valid=1, flow=self.settings.flow_bits, entry=entry)

@@ -7,8 +7,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...defs.pacer.settings import TIME_BITS
-from ..lib.logic import named, registered
-from .layouts import ALARM, SHORT_TIME_BITS, is_before
+from ..lib.logic import is_before, named, registered
+from .layouts import ALARM, SHORT_TIME_BITS
 
 _QUIET_CYCLES = 12
 """Longer than any stretch of pipeline that does not report itself busy."""

@@ -6,8 +6,8 @@ from amaranth import Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.logic import any_of, named
-from .layouts import Layouts, is_before
+from ..lib.logic import any_of, is_before, named
+from .layouts import Layouts
 
 DEPTH = 12
 TIME_BITS = 8

@@ -6,11 +6,11 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.logic import any_of, named, registered
+from ..lib.logic import any_of, is_before, named, registered
 from ..lib.ram import ForwardingRam, Ram
 from ..lib.streams import Fifo, fired
 from ..lib.timeline import Timeline
-from .layouts import ALARM, SHORT_TIME_BITS, Layouts, is_before
+from .layouts import ALARM, SHORT_TIME_BITS, Layouts
 
 BUCKET_BITS = 5
 _BANKS = 2

@@ -11,12 +11,6 @@ from ..lib.logic import named, registered
 _GROUP_BITS = 16
 
 
-def is_before(a: Any, b: Any) -> Value:
-    """``a < b`` for times or PSNs that wrap at the width of the narrower."""
-    bits = min(len(a), len(b))
-    return (a[:bits] - b[:bits])[bits - 1]
-
-
 def saturated(value: Any, bits: int) -> Value:
     return Mux(value[bits:].any(), (1 << bits) - 1, value[:bits])
 

@@ -8,9 +8,10 @@ from typing import Any
 from amaranth import Const, Mux
 
 from ...defs.transport.settings import STAMP_BITS, WAIT_BITS
+from ..lib.logic import is_before
 from ..lib.registers import RegisterFile
 from ..lib.timeline import Timeline
-from .bits import is_before, saturated
+from .bits import saturated
 from .layouts import MIN_MTU_BITS, PACKET_INDEX_BITS, Layouts
 
 LONG_AGO_TICKS = 2 << WAIT_BITS

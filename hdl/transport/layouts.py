@@ -1,8 +1,5 @@
 """The transport's ports and tables, and what its stages hand to each other."""
 
-from typing import Any
-
-from amaranth.lib import data
 from amaranth.utils import exact_log2
 
 from ...defs.pacer.settings import LENGTH_BITS as PACED_LENGTH_BITS
@@ -10,6 +7,7 @@ from ...defs.swift.events import Event, Response
 from ...defs.swift.records import widths_of
 from ...defs.transport.settings import MIN_MTU, STAMP_BITS, WAIT_BITS, TransportSettings
 from ...defs.transport.work import LENGTH_BITS
+from ..lib.logic import struct
 from ..lib.streams import axis_layout
 
 LABEL_BITS = 20
@@ -21,10 +19,6 @@ EVENT_COUNT_BITS = 8
 """Counts a connection's events and responses, to tell whether any is outstanding."""
 AXI_PAGE_BYTES = 4096
 AXI_BURST_BEATS = 256
-
-
-def struct(**fields: Any) -> data.StructLayout:
-    return data.StructLayout(fields)
 
 
 class Layouts:

@@ -6,9 +6,9 @@ from amaranth import Cat, Const, Elaboratable, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.logic import named
+from ..lib.logic import named, struct
 from ..lib.streams import Fifo
-from .layouts import Layouts, struct
+from .layouts import Layouts
 
 _INCREMENTING = 0b01
 _NORMAL_NON_CACHEABLE = 0b0010

@@ -7,12 +7,12 @@ from amaranth.utils import ceil_log2
 
 from ...defs.transport.wire import payload_offset
 from ...defs.transport.work import Status
-from ..lib.logic import delayed, named, registered
+from ..lib.logic import delayed, named, registered, struct
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, SkidBuffer, fired
 from .bits import assign
 from .dispatch import has_room
-from .layouts import Layouts, struct
+from .layouts import Layouts
 from .memory import Bursts
 from .realigner import PLAN_CYCLES, Realigner, plan_move
 

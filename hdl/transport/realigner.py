@@ -5,10 +5,10 @@ from typing import Any
 from amaranth import Elaboratable, Module, Mux, Signal
 from amaranth.lib import data, stream
 
-from ..lib.logic import named, registered
+from ..lib.logic import named, registered, struct
 from ..lib.streams import Fifo, SkidBuffer
 from .bits import assign, copied, lanes_from, merged
-from .layouts import Layouts, struct
+from .layouts import Layouts
 
 PLAN_CYCLES = 2
 

@@ -7,12 +7,12 @@ from amaranth import Cat, Const, Elaboratable, Module, Mux, Signal
 from ...defs.transport.registers import Op
 from ...defs.transport.settings import STAMP_BITS
 from ...defs.transport.work import Status
-from ..lib.logic import named, registered
+from ..lib.logic import is_before, named, registered
 from ..lib.ram import Ram
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo
 from ..lib.timeline import Timeline
-from .bits import assign, copied, is_before, lowest_set
+from .bits import assign, copied, lowest_set
 from .dispatch import FINISHED, JUDGED, LOADED, STORED, Dispatcher
 from .layouts import Layouts
 

@@ -7,12 +7,12 @@ from amaranth import Module, Mux, Signal
 from ...defs.swift.events import EventKind
 from ...defs.transport.registers import Op
 from ...defs.transport.work import Status
-from ..lib.logic import named
+from ..lib.logic import named, struct
 from ..lib.registers import RegisterFile
 from ..lib.timeline import Timeline
 from .bits import assign
 from .dispatch import JUDGED
-from .layouts import Layouts, struct
+from .layouts import Layouts
 
 SMALL_WINDOW = 2
 """Up to here every packet asks for an ACK."""
