@@ -87,10 +87,11 @@ class OcsCtrl(wiring.Component):
 
         bank = supply.count[0]
         drives = (inverse.valid, inverse.axis, inverse.drive)
-        taps = (adc.valid, adc.output, adc.sample)
+        taps = (adc.valid, adc.output, Cat(adc.sample, adc.fault))
+        tap = Cat(sequencer.tap, sequencer.tap_rejected)
         m.d.comb += [
             output.drive.eq(_tick_delay(m, "drives", 4 * ports, bank, drives, output.axis)),
-            sequencer.tap.eq(_tick_delay(m, "taps", ports, bank, taps, sequencer.tap_output)),
+            tap.eq(_tick_delay(m, "taps", ports, bank, taps, sequencer.tap_output)),
             output.enable.eq(registers["control", "enable"]),
             self.hv_enable.eq(output.hv_enable),
             self.tick.eq(supply.start),

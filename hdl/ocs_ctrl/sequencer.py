@@ -35,8 +35,8 @@ _STEPS = (
 class Sequencer(wiring.Component):
     """From ``start`` to ``done``, takes the circuits in order, each for ``len(_STEPS)`` cycles.
 
-    Unless ``running`` it erases them. ``tap`` is that of ``tap_output``, a cycle later. ``tuning``
-    is the register file. The ``locked``, ``failed`` and ``darkened`` outputs are pulses.
+    Unless ``running`` it erases them. ``tap`` and ``tap_rejected`` are those of ``tap_output``, a
+    cycle later. ``tuning`` is the register file. ``locked``, ``failed`` and ``darkened`` pulse.
     """
 
     start: Signal
@@ -46,6 +46,7 @@ class Sequencer(wiring.Component):
     batch: Any
     tap_output: Signal
     tap: Signal
+    tap_rejected: Signal
     table: Any
     probes: Any
     launch: Any
@@ -68,7 +69,7 @@ class Sequencer(wiring.Component):
         flags = ("done", "status_valid", "any_tuning", "locked", "failed", "darkened")
         super().__init__(
             {
-                **{name: In(1) for name in ("start", "running", "waking")},
+                **{name: In(1) for name in ("start", "running", "waking", "tap_rejected")},
                 **{name: Out(1) for name in flags},
                 "batch": Out(BATCH),
                 "tap_output": Out(PORT_BITS),
@@ -154,7 +155,9 @@ class Sequencer(wiring.Component):
             m.d.sync += self._due.eq(0)
             with m.If(listening):
                 gap = self.tap * WINDOW_TICKS - circuit.power
-                m.d.sync += circuit.power.eq(circuit.power + gap.shift_right(POWER_FILTER_SHIFT))
+                filtered = circuit.power + gap.shift_right(POWER_FILTER_SHIFT)
+                with m.If(~self.tap_rejected):
+                    m.d.sync += circuit.power.eq(filtered)
                 m.d.sync += circuit.timer.eq(circuit.timer - 1)
                 m.d.sync += self._due.eq((circuit.timer <= 1) & (circuit.mode != Mode.FAILED))
                 with m.If(circuit.timer <= WINDOW_TICKS):

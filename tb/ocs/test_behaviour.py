@@ -165,6 +165,26 @@ def test_samples_with_a_wrong_echo_are_counted_and_steer_nothing(switch):
     assert switch.driver.take_events() == Event.ADC_FAULT
 
 
+@pytest.mark.parametrize("fault", ["echo", "full scale"])
+def test_a_run_of_rejected_samples_is_not_darkness_and_a_cut_shows_after_it(switch, fault):
+    driver, launch_dbm = switch.driver, switch.plant.launch_dbm
+    before = driver.status(1)
+    if fault == "echo":
+        switch.garble_adc(0)
+    else:
+        launch_dbm[0] += 40
+    for seconds in (150e-6, 6e-3):
+        switch.advance(seconds)
+        assert driver.status(1).loss_db == pytest.approx(before.loss_db, abs=0.1)
+    assert driver.take_events() == Event.ADC_FAULT
+
+    switch.cut_fibre(1)
+    switch.garble_adc(0, faulty=False)
+    switch.advance(1e-3)
+    assert Event.LOSS_OF_LIGHT in driver.take_events()
+    assert driver.read("light_losses") == 1
+
+
 def test_a_restarted_host_finds_its_circuits_and_forgets_half_a_batch(switch):
     switch.driver.stage({1: None})
 

@@ -19,7 +19,7 @@ from ....defs.ocs.formats import (
 )
 from .arithmetic import bounded, floored, rounded
 from .drive import aim
-from .state import State
+from .state import REJECTED, State
 
 
 def connect(state: State, port: int) -> None:
@@ -41,8 +41,10 @@ def park(state: State, port: int, side: int) -> None:
 
 def sample(switch: Any, circuit: Any, tap: int) -> bool:
     """Take one tick's sample; true when it completes the level of the present probe."""
-    filtered = circuit["power"]
-    circuit["power"] += floored(tap * WINDOW_TICKS - filtered, POWER_FILTER_SHIFT)
+    if tap == REJECTED:  # says nothing of the light, so the reported power stays
+        tap = 0
+    else:
+        circuit["power"] += floored(tap * WINDOW_TICKS - circuit["power"], POWER_FILTER_SHIFT)
     dark = circuit["power"] < switch["dark_level"]
     if dark and circuit["locked"] and not circuit["dark"]:
         switch["light_losses"] += 1

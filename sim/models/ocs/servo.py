@@ -7,7 +7,7 @@ import numpy as np
 from ....defs.ocs.formats import AXES_PER_PORT, TAP_MAX, Event, Mode, Power
 from .circuit import connect, finish_probe, park, sample
 from .drive import follow_path, update_electrodes
-from .state import COMMIT, NO_BATCH, NO_PORT, State
+from .state import COMMIT, NO_BATCH, NO_PORT, REJECTED, State
 
 BAD_ECHO = -1
 """Stands for a sample that came with the wrong channel address."""
@@ -26,7 +26,7 @@ def tick(state: State, samples: Any) -> None:
         _run(state)
     for output in range(len(samples)):
         faulty = samples[output] == BAD_ECHO or samples[output] == TAP_MAX
-        state.taps[output] = 0 if faulty else samples[output]
+        state.taps[output] = REJECTED if faulty else samples[output]
         if faulty and switch["power"] == Power.RUN:
             switch["adc_faults"] += 1
             switch["events"] |= Event.ADC_FAULT.value

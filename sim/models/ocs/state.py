@@ -9,6 +9,7 @@ from ....defs.ocs.registers import COUNTER_NAMES, TUNING_NAMES
 from ....defs.ocs.settings import OcsSettings
 
 NO_PORT = -1
+REJECTED = -1
 NO_BATCH, COMMIT, DISCARD = range(3)
 
 
@@ -22,7 +23,7 @@ class State(NamedTuple):
     codes: Any
     """What each electrode's DAC was sent last."""
     taps: Any
-    """Each output's sample from the tick before; 0 if it was thrown away."""
+    """Each output's sample from the tick before; ``REJECTED`` if it was thrown away."""
     table: Any
     """By [input, output, axis]."""
     probes: Any
