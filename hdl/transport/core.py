@@ -49,7 +49,8 @@ class Transport(wiring.Component):
     on ``m_received``; the n-th message of a connection lands in the peer's n-th buffer. Payloads
     cross ``m_axi``, and frames ``m_axis`` and ``s_axis``, where bit 0 of ``tuser`` marks a bad one.
     ``m_event`` and ``s_response`` go to congestion control; ``m_descriptor``, ``s_departure`` and
-    ``s_refused`` to a pacer. ``now`` counts cycles.
+    ``s_refused`` to a pacer. ``now`` counts cycles. A ``pausable`` core has an input ``paused``:
+    while it is high no frame of data starts, but answers do.
 
     Latency: it depends on memory and the pacer. After reset, clearing takes a cycle a connection.
     Throughput: a beat a cycle; over many connections, a one-packet message in about three cycles.
@@ -69,9 +70,10 @@ class Transport(wiring.Component):
     s_refused: stream.Interface
     s_axil: AxiLite
     now: Signal
+    paused: Signal
 
-    def __init__(self, settings: TransportSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: TransportSettings, *, pausable: bool = False) -> None:
+        self.settings, self.pausable = settings, pausable
         self.layouts = layouts = Layouts(settings)
         members = user_members(layouts) | {
             "m_event": Out(stream.Signature(layouts.event)),
@@ -80,6 +82,8 @@ class Transport(wiring.Component):
             "s_departure": In(stream.Signature(layouts.departure)),
             "s_refused": In(stream.Signature(layouts.refusal)),
         }
+        if pausable:
+            members["paused"] = In(1)
         super().__init__(members | {"s_axil": In(axil_signature()), "now": In(TIME_BITS)})
 
     def elaborate(self, platform: Any) -> Module:
@@ -131,6 +135,8 @@ class Transport(wiring.Component):
                 for n in ("transfer", "completes", "completion")
             ),
         ]
+        if self.pausable:
+            m.d.comb += framer.paused.eq(self.paused)
         self._take_commands(m, registers, (sender, receiver), framer)
         return m
 

@@ -44,7 +44,7 @@ class Framer(Elaboratable):
             lambda answer: headers.answer_bytes(layouts, answer),
             is_data=False,
         )
-        self.room = Signal()
+        self.room, self.paused = Signal(), Signal()
         self._outlet = SkidBuffer(layouts.frames_out)
         self.frames = self._outlet.o
 
@@ -100,7 +100,7 @@ class Framer(Elaboratable):
         m.d.comb += [answers.done.eq(ends & is_answer), data.done.eq(ends & ~is_answer)]
         with m.If(~is_busy):
             starts = {answers: answers.is_coming}
-            starts[data] = data.is_coming & payloads.valid & ~answers.is_coming
+            starts[data] = data.is_coming & payloads.valid & ~answers.is_coming & ~self.paused
             m.d.sync += [is_busy.eq(starts[answers] | starts[data]), is_answer.eq(starts[answers])]
             m.d.sync += t3.eq(self.ticks)
             for (source, v6), place in places.items():
