@@ -1,0 +1,1 @@
+"""What the topology planner is asked, and what it answers."""

@@ -1,0 +1,20 @@
+"""What the planner's tests share."""
+
+import numpy as np
+from hypothesis import settings
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=40)
+
+
+def links_of(plan):
+    """Link counts worked out from the ports alone, after checking that the switches can do it."""
+    cabling = plan.cabling
+    arcs = np.zeros((cabling.nodes, cabling.nodes), int)
+    assert len(plan.maps) == cabling.switches
+    for routes in plan.maps:
+        assert len(set(routes.values())) == len(routes)
+        for source, target in routes.items():
+            assert min(source, target) >= 1
+            assert cabling.circulators or routes[target] == source
+            arcs[(source - 1) // cabling.width, (target - 1) // cabling.width] += 1
+    return arcs + arcs.T if cabling.circulators else arcs
