@@ -24,4 +24,4 @@ def run(
         del summary["warnings"]
         summary["output"] = str(output)
     print_result(summary, as_json)
-    exit_if(bool(summary.get("mismatches")))
+    exit_if(bool(summary.get("mismatches") or summary.get("failures")))

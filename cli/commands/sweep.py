@@ -62,4 +62,4 @@ def sweep(
         print_table(columns, ([row.get(key) for key in columns] for row in result["runs"]))
     if result["failed"]:
         raise InputError(f"{result['failed']} of {len(result['runs'])} runs failed, as told above")
-    exit_if(any(row.get("mismatches") for row in result["runs"]))
+    exit_if(any(row.get("mismatches") or row.get("failures") for row in result["runs"]))

@@ -2,20 +2,32 @@
 
 from dataclasses import dataclass
 
+from ..config import Config
+from ..link.wire import CLASSES
+from ..multipath.settings import MODES
 from ..settings import Settings, setting
 from ..units import RATE, SIZE, TIME
 from .limits import MAX_FLOW_BYTES, MAX_FLOWS, MAX_HOSTS, MAX_SECONDS
 
 TOPOLOGIES = ("star", "leaf-spine", "fat-tree")
 COLLECTIVES = ("ring", "reduce-scatter", "all-to-all", "permutation")
-RULES = ("swift", "dctcp", "none")
+RULES = ("swift", "hpcc", "dctcp", "none")
 START_UNITS = ("ps", "ns", "us", "ms", "s")
+SPRAY_REORDER_WINDOW = 2.0
+
+
+def _class(default: int, doc: str) -> int:
+    return setting(default, doc, low=0, high=CLASSES - 1)
+
+
+def _delay(doc: str) -> float:
+    return setting(0.0, doc, unit=TIME, low=0, high=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(Settings, table="run"):
     name: str = setting("", "title of the report")
-    cc: str = setting("swift", "congestion control: swift, dctcp, none or a Python file")
+    cc: str = setting("swift", "congestion control: swift, hpcc, dctcp, none or a Python file")
     engine: str = setting(
         "model", "what computes the windows", choices=("model", "rtl", "both", "float")
     )
@@ -50,11 +62,24 @@ class FabricSettings(Settings, table="fabric"):
         0, "of a leaf-spine; 0 is about the root of the hosts", low=0, high=1024
     )
     oversubscription: float = setting(1.0, "a leaf's host links per uplink", low=1, high=1024)
-    balance: str = setting("ecmp", "choice among equal paths", choices=("ecmp",))
+    balance: str = setting("ecmp", "choice among equal paths", choices=MODES)
+    routing: str = setting(
+        "hash", "switches hash a packet's label, or read its path", choices=("hash", "path")
+    )
+    priorities: bool = setting(False, "eight classes at each port, served by egress.weights")
+    pfc: bool = setting(False, "pause the classes of egress.lossless; turns priorities on")
+    ack_priority: int = _class(CLASSES - 1, "class of ACKs")
+    pause_delay: float = _delay("time that a port takes to obey a pause")
+    cut_through: bool = setting(False, "a switch sends a packet on before all of it is in")
+    switch_delay: float = _delay("time that a packet takes through each switch")
+    host_delay: float = _delay("time that a packet takes through a NIC, out or in")
     loss: float = setting(0.0, "chance that a link loses a packet", low=0, high=1)
     buffer: int = setting(32_000_000, "shared by a switch's ports", unit=SIZE, low=1, high=2**40)
     buffer_alpha: float = setting(
         8.0, "a queue may hold this multiple of the free buffer", low=1 / 1024, high=1e6
+    )
+    ecn: str = setting(
+        "threshold", "mark by the next three, or as [egress] says", choices=("threshold", "egress")
     )
     ecn_threshold: int = setting(
         128_000, "queue above which ECN marks", unit=SIZE, low=0, high=2**40
@@ -65,9 +90,10 @@ class FabricSettings(Settings, table="fabric"):
     ecn_chance: float = setting(1.0, "chance of a mark at the top of the ramp", low=0, high=1)
     mtu: int = setting(4096, "payload of a full packet", unit=SIZE, low=64, high=65_536)
     header: int = setting(110, "wire bytes around a payload", unit=SIZE, low=1, high=1024)
-    receiver_delay: float = setting(
-        0.0, "time that a receiver holds each packet", unit=TIME, low=0, high=1
+    ack_bytes: int = setting(
+        0, "wire bytes of a plain ACK; 0 is the header and 4", unit=SIZE, low=0, high=1024
     )
+    receiver_delay: float = _delay("time that a receiver holds each packet")
     receiver_rate: float = setting(
         0.0, "rate at which a receiver drains; 0 is no limit", unit=RATE, low=0, high=12.8e12
     )
@@ -77,6 +103,10 @@ class FabricSettings(Settings, table="fabric"):
             raise self.refusal("buffer", "must hold two packets, and let a queue hold one")
         if 0 < self.receiver_rate < 1e6:
             raise self.refusal("receiver_rate", "must be 0 or at least 1 Mb/s")
+
+    @property
+    def has_classes(self) -> bool:
+        return self.priorities or self.pfc
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +128,11 @@ class WorkloadSettings(Settings, table="workload"):
     count: int = setting(
         0, "flows drawn from the CDF; 0 fills run.duration, or is 2000", low=0, high=MAX_FLOWS
     )
+    priority: int = _class(3, "class of a built-in workload's flows, where there are classes")
+    urgent_size: int = setting(
+        0, "flows up to this size take urgent_priority", unit=SIZE, low=0, high=MAX_FLOW_BYTES
+    )
+    urgent_priority: int = _class(6, "class of the flows up to urgent_size")
     cdf_unit: str = setting("", "what the CDF's sizes count: bytes, packets or a size")
     start_unit: str = setting("", "unit of a matrix's start times", choices=("", *START_UNITS))
 
@@ -119,3 +154,11 @@ class RecoverySettings(Settings, table="recovery"):
     )
     backoff: int = setting(6, "times that repeated timeouts double the wait", low=0, high=10)
     retry_limit: int = setting(63, "timeouts in a row before a flow fails", low=0, high=65_535)
+
+
+def recovery_of(config: Config) -> RecoverySettings:
+    """Sprayed packets overtake each other, so RACK waits longer, unless the user says how long."""
+    given = config.given.get("recovery", {})
+    if config[FabricSettings].balance == "spray":
+        given = {"reorder_window": SPRAY_REORDER_WINDOW} | given
+    return RecoverySettings.from_mapping(given)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...defs.errors import InputError
-from ...defs.fabric.limits import PS_PER_SECOND, check_count
+from ...defs.fabric.limits import PS_PER_SECOND, check_count, picoseconds
 from ...defs.fabric.settings import FabricSettings
 from ...files.topologies.topology import Topology
 from .engine.chance import CERTAIN
 from .engine.paths import ATTACHED, FAR
-from .engine.state import RATE_FRACTION, Node, Port
+from .engine.state import NONE, RATE_FRACTION, Node, Port
 from .tables import new_table
 
 MAX_ROUTES = 1 << 26
@@ -29,9 +29,17 @@ class Network:
     routes: Any
     choices: Any
     distances: NDArray[np.int16]
+    link_ports: NDArray[np.int64]  # for each link of the topology, its ports at a and b, or NONE
 
     def host_rows(self, numbers: NDArray[Any]) -> NDArray[np.intp]:
         return self.switches + np.searchsorted(self.numbers[self.switches :], numbers)
+
+    def row_of(self, number: int) -> int:
+        """Of any node, by its number in the topology."""
+        rows = np.flatnonzero(self.numbers == number)
+        if not len(rows):
+            raise InputError(f"node {number} is neither a switch nor a host of the workload")
+        return int(rows[0])
 
 
 def build_network(topology: Topology, hosts: NDArray[Any], settings: FabricSettings) -> Network:
@@ -44,7 +52,7 @@ def build_network(topology: Topology, hosts: NDArray[Any], settings: FabricSetti
         )
     switches = len(topology.switches)
     numbers = np.concatenate([topology.switches, hosts])
-    ports = _ports(topology, numbers, settings.loss)
+    ports, link_ports = _ports(topology, numbers, settings)
     nodes = new_table(Node, len(numbers))
     nodes["ports"] = np.bincount(ports["node"], minlength=len(nodes))
     nodes["first_port"] = np.cumsum(nodes["ports"]) - nodes["ports"]
@@ -59,27 +67,38 @@ def build_network(topology: Topology, hosts: NDArray[Any], settings: FabricSetti
     neighbours = [peer[peer < switches] for peer in peers[:switches]]
     distances = _distances(neighbours, list(groups))
     routes, choices = _routes(neighbours, nodes["first_port"], distances)
-    return Network(numbers, switches, nodes, ports, routes, choices, distances)
+    return Network(numbers, switches, nodes, ports, routes, choices, distances, link_ports)
 
 
-def _ports(topology: Topology, numbers: NDArray[np.int64], added_loss: float) -> Any:
+def ps_per_byte(rate_bps: Any) -> Any:
+    return np.rint((8 * PS_PER_SECOND << RATE_FRACTION) / rate_bps)
+
+
+def _ports(
+    topology: Topology, numbers: NDArray[np.int64], settings: FabricSettings
+) -> tuple[Any, NDArray[np.int64]]:
     """Two for each link, sorted by node and then by peer, so that those to switches come first."""
-    links = topology.links
-    links = links[np.isin(links["a"], numbers) & np.isin(links["b"], numbers)]
+    is_used = np.isin(topology.links["a"], numbers) & np.isin(topology.links["b"], numbers)
+    links, switches = topology.links[is_used], len(topology.switches)
     by_number = np.argsort(numbers)
     a, b = (by_number[np.searchsorted(numbers, links[end], sorter=by_number)] for end in "ab")
-    node_delay = np.zeros(len(numbers), np.int64)
-    node_delay[: len(topology.switches)] = topology.switch_delay_ps
+    host_delay = picoseconds(settings.host_delay)
+    node_delay = np.full(len(numbers), host_delay, np.int64)
+    node_delay[:switches] = topology.switch_delay_ps + picoseconds(settings.switch_delay)
 
     ports = new_table(Port, 2 * len(links))
     both = np.tile(links, 2)
     ports["node"], ports["peer"] = np.concatenate([a, b]), np.concatenate([b, a])
-    ports["ps_per_byte"] = np.rint((8 * PS_PER_SECOND << RATE_FRACTION) / both["rate_bps"])
+    ports["ps_per_byte"] = ps_per_byte(both["rate_bps"])
     ports["delay"] = both["delay_ps"] + node_delay[ports["peer"]]
-    ports["loss"] = np.rint(CERTAIN * (1 - (1 - both["loss"]) * (1 - added_loss)))
+    ports["delay"][ports["node"] >= switches] += host_delay
+    ports["loss"] = np.rint(CERTAIN * (1 - (1 - both["loss"]) * (1 - settings.loss)))
     order = np.lexsort((ports["peer"], ports["node"]))
-    ports["back"] = np.roll(np.argsort(order), len(links))
-    return ports[order]
+    places = np.argsort(order)
+    ports["back"] = np.roll(places, len(links))
+    link_ports = np.full((len(is_used), 2), NONE, np.int64)
+    link_ports[is_used] = places.reshape(2, -1).T
+    return ports[order], link_ports
 
 
 def _distances(neighbours: list[NDArray[Any]], groups: list[frozenset[int]]) -> NDArray[np.int16]:

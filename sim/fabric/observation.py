@@ -46,6 +46,7 @@ class Tally:
     progress: Progress
     delivered_bytes: NDArray[np.int64]
     rtt_bins: NDArray[np.int64]
+    queue_bins: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,8 @@ def _least_time_ps(sim: Simulation) -> int:
 def _tally(sim: Simulation, time_ps: int) -> Tally:
     progress: Any = sim.world.progress
     delivered_bytes = sim.world.flows["delivered_bytes"]
-    return Tally(time_ps, progress.copy()[0], delivered_bytes.copy(), sim.world.rtt_bins.copy())
+    bins = sim.world.rtt_bins.copy(), sim.world.queue_bins.copy()
+    return Tally(time_ps, progress.copy()[0], delivered_bytes.copy(), *bins)
 
 
 def _sample(sim: Simulation, time_ps: int, watched: NDArray[np.intp]) -> tuple[Any, ...]:

@@ -4,25 +4,29 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import cfunc
 
+from ...defs.config import Config
 from ...defs.errors import DeviceError, InputError, LightpaceError
+from ...defs.fabric.settings import RunSettings
+from ...defs.hpcc.settings import HpccSettings
 from ...defs.swift.events import MAX_GAP, ONE_PACKET, TIME_MASK, Event, Response
 from ...defs.swift.records import check_fits
 from ...defs.swift.rule import Rule
 from ...defs.swift.settings import SwiftSettings
 from ...files.rules import load_rule, rule_error
 from ..models.baselines import dctcp, none
+from ..models.hpcc import integer as hpcc
 from ..models.swift import floating, integer
 from .jit import prepare
 from .native import FLOAT_RULE_SIGNATURE, RULE_SIGNATURE, Words, fits, load, store
 
-BUILT_IN = {"swift": integer, "dctcp": dctcp, "none": none}
+BUILT_IN = {"swift": integer, "hpcc": hpcc, "dctcp": dctcp, "none": none}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,7 @@ class NativeRule:
     state_words: int
     explain: Callable[[int, Words, Event], LightpaceError]  # a failure, from connection and state
     time_mask: int = TIME_MASK
+    telemetry_bits: int = 0
 
 
 def find_rule(name: str) -> Rule:
@@ -39,6 +44,18 @@ def find_rule(name: str) -> Rule:
     if name in BUILT_IN:
         return Rule.from_module(BUILT_IN[name], name)
     return load_rule(Path(name))
+
+
+def rule_of(config: Config) -> Rule:
+    """The rule that ``run.cc`` names, with the settings of its own table."""
+    name = config[RunSettings].cc
+    rule = find_rule(name)
+    return replace(rule, params=config[HpccSettings].params) if name == "hpcc" else rule
+
+
+def native_rule(config: Config) -> NativeRule:
+    """The model of that rule, ready for a ``Simulation``."""
+    return model_rule(rule_of(config), config[SwiftSettings])
 
 
 def model_rule(rule: Rule, settings: SwiftSettings) -> NativeRule:
@@ -64,6 +81,7 @@ def model_rule(rule: Rule, settings: SwiftSettings) -> NativeRule:
         context=np.array(params, np.int64),
         state_words=len(rule.State._fields),
         explain=explain,
+        telemetry_bits=rule.telemetry_bits,
     )
 
 

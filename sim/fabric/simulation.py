@@ -4,15 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numba import njit, typeof, types
+from numpy.typing import ArrayLike
 
 from ...defs.config import Config
 from ...defs.errors import InputError
 from ...defs.swift.events import Event
 from ...files.workloads.workload import Workload
+from .controls import Controls
 from .engine import loop
-from .engine.chance import CERTAIN
 from .engine.control import CONNECTION, EVENT, RESPONSE
 from .engine.state import CROWDED, FINISHED, NO_ROUTE, PAUSED, RULE_FAILED, Progress, World
 from .jit import prepare
@@ -36,9 +36,10 @@ def _compiled_advance(world_type: Any) -> Advance:
     return dispatcher.compile((world_type, types.int64, types.int64))
 
 
-class Simulation:
+class Simulation(Controls):
     """``audit`` is given every window update, in batches of rows as ``control`` lays them out.
 
+    A flow that waits for a trigger starts its ``delays_ps`` after that fires.
     With ``compiled`` off the engine runs as plain Python: a thousand times slower, for debugging.
     """
 
@@ -51,12 +52,13 @@ class Simulation:
         *,
         audit: Callable[[Words], None] | None = None,
         compiled: bool = True,
+        delays_ps: ArrayLike = 0,
     ) -> None:
-        self.config, self.network, self.workload = config, network, workload
-        self._rule, self._audit = rule, audit
-        self.world = new_world(config, network, workload, rule, keep_updates=audit is not None)
+        world = new_world(config, network, workload, rule, audit is not None, delays_ps)
+        super().__init__(config, network, world)
+        self.workload, self._rule, self._audit = workload, rule, audit
         self._advance = _compiled_advance(typeof(self.world)) if compiled else loop.advance
-        self.start_ps = int(self.progress.now)
+        self.start_ps = self.now_ps
 
     @property
     def progress(self) -> Progress:
@@ -73,15 +75,10 @@ class Simulation:
             if status == CROWDED:
                 self.world = with_room(self.world)
             elif status in (PAUSED, FINISHED):
+                self.now_ps = max(
+                    self.now_ps, until_ps if status == PAUSED else int(self.progress.now)
+                )
                 return status == PAUSED
-
-    def set_loss(self, a: int, b: int, chance: float) -> None:
-        """Change the loss, both ways, of the links between two nodes. At 1 they are dark."""
-        ports, numbers = self.world.ports, self.network.numbers
-        links = np.flatnonzero((numbers[ports["node"]] == a) & (numbers[ports["peer"]] == b))
-        if not len(links):
-            raise InputError(f"no link joins node {a} to node {b}")
-        ports["loss"][links] = ports["loss"][ports["back"][links]] = round(chance * CERTAIN)
 
     def _raise_if_stuck(self, status: int) -> None:
         if status == NO_ROUTE:

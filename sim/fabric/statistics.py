@@ -78,6 +78,7 @@ def summarise(seen: Observation) -> dict[str, Any]:
     can_end = (seen.flows["bytes"] > 0) | (seen.flows["bytes"] == 0).all()
     times_us, slow = completion_times_ps(seen)[can_end] / PS_PER_US, slowdowns(seen)[can_end]
     rtt_bins = seen.final.rtt_bins - seen.warm.rtt_bins
+    queue_p99 = _binned_percentile(seen.final.queue_bins - seen.warm.queue_bins, 99)
 
     def since_warm(count: str) -> float:
         return getattr(final, count) - getattr(warm, count)
@@ -95,8 +96,8 @@ def summarise(seen: Observation) -> dict[str, Any]:
             since_warm("buffer_drops") + since_warm("link_drops"), since_warm("data_packets")
         ),
         "rtt_mean_us": _ratio(since_warm("rtt_sum"), since_warm("rtt_count")) / PS_PER_US,
-        "rtt_p50_us": _binned_percentile_ps(rtt_bins, 50) / PS_PER_US,
-        "rtt_p99_us": _binned_percentile_ps(rtt_bins, 99) / PS_PER_US,
+        "rtt_p50_us": _binned_percentile(rtt_bins, 50) / PS_PER_US,
+        "rtt_p99_us": _binned_percentile(rtt_bins, 99) / PS_PER_US,
         "jain": jain(flow_rates_gbps(seen)),
         "fct_p50_us": percentile(times_us, 50),
         "fct_p99_us": percentile(times_us, 99),
@@ -104,6 +105,7 @@ def summarise(seen: Observation) -> dict[str, Any]:
         "slowdown_p50": percentile(slow, 50),
         "slowdown_p99": percentile(slow, 99),
         "queue_peak_bytes": seen.samples["queue_peak_bytes"].max(),
+        "queue_p99_bytes": 0 if queue_p99 < 2 else np.round(queue_p99),
         "delivered_bytes": final.payload_bytes,
         "data_packets": final.data_packets,
         "drops": drops,
@@ -114,6 +116,8 @@ def summarise(seen: Observation) -> dict[str, Any]:
         "timeouts": final.timeouts,
         "probes": final.probes,
         "ecn_marks": final.marks,
+        "pauses": final.pauses,
+        "path_changes": final.path_changes,
         "window_updates": final.updates,
     }
     return {key: np.asarray(v).item() if math.isfinite(v) else None for key, v in summary.items()}
@@ -123,7 +127,7 @@ def _ratio(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
 
 
-def _binned_percentile_ps(bins: NDArray[np.int64], percent: float) -> float:
+def _binned_percentile(bins: NDArray[np.int64], percent: float) -> float:
     if not bins.any():
         return math.nan
     place = np.searchsorted(np.cumsum(bins), bins.sum() * percent / 100)

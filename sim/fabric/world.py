@@ -3,14 +3,17 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...defs.config import Config
 from ...defs.errors import InputError
-from ...defs.fabric.limits import MAX_PACKETS, MAX_WINDOW_PLACES, PS_PER_SECOND, picoseconds
-from ...defs.fabric.settings import FabricSettings, RecoverySettings, RunSettings, WorkloadSettings
-from ...defs.swift.events import ONE_PACKET
-from ...defs.swift.settings import SwiftSettings
+from ...defs.fabric.limits import MAX_PACKETS, MAX_WINDOW_PLACES, PS_PER_SECOND
+from ...defs.fabric.settings import recovery_of
+from ...defs.link.settings import EgressSettings
+from ...defs.link.wire import CLASSES
+from ...defs.multipath.settings import MultipathSettings
 from ...files.workloads.workload import NO_TRIGGER, Workload
+from ..models import multipath
 from ..models.recovery.policy import policy_of, words_for
 from ..models.recovery.receiver import Receiver
 from ..models.recovery.sender import Sender, Sent
@@ -20,11 +23,14 @@ from .engine.loop import entries_needed
 from .engine.state import (
     NONE,
     RTT_BINS,
+    Account,
     Agenda,
     Connection,
     Cursor,
     Entry,
     Flow,
+    Lane,
+    Meter,
     Packet,
     Progress,
     Setup,
@@ -34,6 +40,7 @@ from .engine.state import (
 )
 from .network import Network
 from .rules import NativeRule
+from .setup import balancer_params, lossless_rooms, maglev_table, new_setup
 from .tables import grown, new_table
 
 FIRST_ROWS = 256
@@ -41,19 +48,34 @@ KEPT_UPDATES = 1 << 14
 
 
 def new_world(
-    config: Config, network: Network, workload: Workload, rule: NativeRule, keep_updates: bool
+    config: Config,
+    network: Network,
+    workload: Workload,
+    rule: NativeRule,
+    keep_updates: bool,
+    delays_ps: ArrayLike = 0,
 ) -> World:
-    policy = policy_of(config[RecoverySettings], PS_PER_SECOND)
-    flows = _flows(network, workload)
-    triggers, waiting = _triggers(workload)
+    policy = policy_of(recovery_of(config), PS_PER_SECOND)
+    setup = new_setup(config, network, rule, keep_updates)
+    flows = _flows(network, workload, setup[0].has_classes, delays_ps)
+    triggers, waiting = _triggers(workload, flows["delay"])
+    lanes = len(network.ports), CLASSES if setup[0].has_classes else 1
+    meters = new_table(Meter, len(network.ports))
+    if setup[0].lossless:
+        meters["room"] = lossless_rooms(config, network.ports, np.arange(len(meters)))
     no_bitmaps = np.zeros((0, words_for(policy.window)), np.uint32)
     world = World(
-        setup=_setup(config, network, rule, keep_updates),
+        setup=setup,
         progress=new_table(Progress, 1),
         policy=policy,
         agenda=new_agenda(),
         nodes=network.nodes.copy(),
         ports=network.ports.copy(),
+        meters=meters,
+        lanes=new_table(Lane, *lanes),
+        accounts=new_table(Account, *lanes),
+        credits=np.zeros(lanes, np.int64),
+        weights=np.array(config[EgressSettings].class_weights, np.int64),
         routes=network.routes,
         choices=network.choices,
         distances=network.distances,
@@ -67,10 +89,14 @@ def new_world(
         rings=new_table(Sent, 1, policy.window),
         receivers=new_table(Receiver, 1),
         bitmaps=no_bitmaps,
+        balancer=balancer_params(config),
+        path_tables=_path_tables(config, setup[0]),
+        path_states=np.zeros((0, len(multipath.State._fields)), np.int64),
         rule_states=np.zeros((0, rule.state_words), np.int64),
         rule_context=rule.context,
         updates=np.zeros((KEPT_UPDATES, UPDATE_WORDS), np.int64),
         rtt_bins=np.zeros(RTT_BINS, np.int64),
+        queue_bins=np.zeros(RTT_BINS, np.int64),
     )
     world = with_room(world)
     progress, timed = world.progress[0], triggers[-1]
@@ -111,6 +137,7 @@ def with_room(world: World) -> World:
             rings=_lengthened(world.rings, rows),
             receivers=grown(world.receivers, new_table(Receiver, rows)),
             bitmaps=_lengthened(world.bitmaps, rows),
+            path_states=_lengthened(world.path_states, rows),
             rule_states=_lengthened(world.rule_states, rows),
         )
         progress.free_connection = first
@@ -141,45 +168,36 @@ def _with_free_rows(table: Any, larger: Any, first: int, end: int) -> Any:
     return larger
 
 
-def _setup(config: Config, network: Network, rule: NativeRule, keep_updates: bool) -> Any:
-    run, fabric, swift = config[RunSettings], config[FabricSettings], config[SwiftSettings]
-    table = new_table(Setup, 1)
-    setup: Setup = table[0]
-    setup.switches, setup.seed = network.switches, run.seed
-    setup.mtu, setup.header = fabric.mtu, fabric.header
-    setup.buffer_alpha = fabric.buffer_alpha
-    setup.ecn_threshold, setup.ecn_ramp = fabric.ecn_threshold, fabric.ecn_ramp
-    setup.ecn_chance = fabric.ecn_chance
-    setup.receiver_delay = picoseconds(fabric.receiver_delay)
-    if fabric.receiver_rate:
-        setup.receiver_ps_per_byte = 8 * PS_PER_SECOND / fabric.receiver_rate
-    if run.first_window != "rule":
-        sharers = config[WorkloadSettings].incast if run.first_window == "share" else 1
-        setup.first_share = 1 / max(sharers, 1)
-        setup.largest_first_window = round(swift.max_cwnd * ONE_PACKET)
-    setup.ps_per_tick = swift.tick * PS_PER_SECOND
-    setup.ticks_per_ps = 1 / setup.ps_per_tick
-    setup.ps_per_cycle = PS_PER_SECOND / swift.clock
-    setup.time_mask, setup.rule = rule.time_mask, rule.function.address
-    setup.keep_updates = keep_updates
-    return table
+def _path_tables(config: Config, setup: Setup) -> Any:
+    """One that all hosts share, until a controller gives them their own."""
+    settings = config[MultipathSettings]
+    tables = [maglev_table(settings.path_weights, settings.slots)] if setup.chooses_paths else []
+    return np.array(tables, np.int8).reshape(-1, settings.slots)
 
 
-def _flows(network: Network, workload: Workload) -> Any:
+def _flows(network: Network, workload: Workload, has_classes: bool, delays_ps: ArrayLike) -> Any:
     given, flows = workload.flows, new_table(Flow, len(workload.flows))
     flows["src"], flows["dst"] = network.host_rows(given["src"]), network.host_rows(given["dst"])
     flows["not_before"] = given["start_ps"]
+    flows["delay"] = np.where(given["waits_for"] == NO_TRIGGER, 0, delays_ps)
     for column in ("bytes", "when_sent", "when_received"):
         flows[column] = given[column]
+    if has_classes:
+        for flow in given[(given["priority"] < 0) | (given["priority"] >= CLASSES)][:1]:
+            raise InputError(
+                f"flow {flow['id']} has priority {flow['priority']}: with fabric.priorities or "
+                f"fabric.pfc that is its class, from 0 to {CLASSES - 1}"
+            )
+        flows["priority"] = given["priority"]
     return flows
 
 
-def _triggers(workload: Workload) -> tuple[Any, Any]:
+def _triggers(workload: Workload, delays_ps: Any) -> tuple[Any, Any]:
     """The workload's triggers and one more, already fired, for the flows that wait for none."""
     given = workload.triggers
     waits_for = workload.flows["waits_for"]
     holder = np.where(waits_for == NO_TRIGGER, len(given), waits_for)
-    waiting = np.lexsort((workload.flows["start_ps"], holder))
+    waiting = np.lexsort((workload.flows["start_ps"] + delays_ps, holder))
     held = np.bincount(holder, minlength=len(given) + 1)
     triggers = new_table(Trigger, len(given) + 1)
     triggers["end"] = np.cumsum(held)

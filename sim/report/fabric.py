@@ -82,7 +82,7 @@ def _changes(tables: Tables) -> list[tuple[str, str]]:
         (f"{table}.{key}", known_tables()[table].rules()[key].show(values[key]))
         for table, values in tables.items()
         for key, default in known_tables()[table]().as_dict().items()
-        if values[key] != default
+        if values.get(key, default) != default
     ]
 
 

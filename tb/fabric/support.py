@@ -2,18 +2,20 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from lightpace.defs.config import Config
-from lightpace.defs.fabric.settings import RunSettings
-from lightpace.defs.swift.settings import SwiftSettings
-from lightpace.sim.fabric.rules import find_rule, model_rule
+from lightpace.sim.fabric.rules import native_rule
 from lightpace.sim.fabric.simulation import Simulation
 from lightpace.sim.fabric.statistics import summarise
+from lightpace.sim.models.recovery.policy import NEVER
 from lightpace.sim.runs.fabric.engines import simulate
 from lightpace.sim.runs.fabric.plan import make_plan
 from lightpace.sim.runs.fabric.scenario import load_scenario
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 TIMINGS = ("wall_seconds", "cpu_seconds", "setup_seconds")
+PACKET, ACK, US = 4096 + 110, 114, 10**6
 
 
 def scenario(settings, file=None) -> Config:
@@ -30,9 +32,8 @@ def summary(settings, file=None):
 
 
 def simulation(settings, **options) -> Simulation:
-    plan = make_plan(config := scenario(settings))
-    rule = model_rule(find_rule(config[RunSettings].cc), config[SwiftSettings])
-    return Simulation(config, plan.network, plan.workload, rule, **options)
+    plan = make_plan(scenario(settings))
+    return Simulation(plan.config, plan.network, plan.workload, native_rule(plan.config), **options)
 
 
 def without_timings(result):
@@ -42,3 +43,17 @@ def without_timings(result):
 def written(folder, text, name="input.txt"):
     (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return folder / name
+
+
+def flow_file(folder, *flows):
+    """The setting for flows of (src, dst, bytes, start), and then their priority if it is not 3."""
+    lines = [f"{src} {dst} {(*more, 3)[0]} 100 {size} {at}" for src, dst, size, at, *more in flows]
+    return "workload.flows=" + str(written(folder, "\n".join([str(len(lines)), *lines]), "f.txt"))
+
+
+def updates_of(settings):
+    """Every event that the rule got, and its response, as ``engine.control`` lays them out."""
+    batches = []
+    sim = simulation(settings, audit=lambda updates: batches.append(updates.copy()))
+    sim.advance(NEVER)
+    return np.concatenate(batches)

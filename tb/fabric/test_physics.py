@@ -13,14 +13,17 @@ from lightpace.sim.fabric.engine.state import NONE
 from lightpace.sim.fabric.statistics import completion_times_ps, flow_rates_gbps, summarise
 from lightpace.sim.fabric.world import new_agenda, with_entries
 from lightpace.sim.models.recovery.policy import NEVER
-from tb.fabric.support import EXAMPLES, observed, simulation, summary, written
-
-PACKET, ACK, US = 4096 + 110, 114, 10**6
-
-
-def flow_file(folder, *flows):
-    lines = [f"{src} {dst} 3 100 {size} {start}" for src, dst, size, start in flows]
-    return "workload.flows=" + str(written(folder, "\n".join([str(len(lines)), *lines]), "f.txt"))
+from tb.fabric.support import (
+    ACK,
+    EXAMPLES,
+    PACKET,
+    US,
+    flow_file,
+    observed,
+    simulation,
+    summary,
+    written,
+)
 
 
 def test_the_agenda_gives_events_by_time_and_then_in_the_order_of_their_coming():
@@ -202,16 +205,25 @@ def test_ecn_marks_in_proportion_on_its_ramp():
     assert result["ecn_marks"] / result["data_packets"] == pytest.approx(expected, rel=0.06)
 
 
-@pytest.mark.parametrize("recovery", ["recovery.ack_every=3", "recovery.mode=go-back-n"])
-def test_the_compiled_engine_equals_the_interpreted(recovery):
+@pytest.mark.parametrize(
+    "variant",
+    [
+        "recovery.ack_every=3",
+        "recovery.mode=go-back-n",
+        "run.cc=hpcc fabric.pfc=true fabric.ecn=egress fabric.cut_through=true "
+        "egress.headroom=126000 fabric.balance=spray fabric.routing=path",
+    ],
+)
+def test_the_compiled_engine_equals_the_interpreted(variant):
     settings = (
         "workload.collective=ring workload.hosts=4 workload.size=200kB fabric.topology=leaf-spine "
-        f"fabric.loss=0.02 fabric.receiver_delay=1us {recovery}"
+        f"fabric.loss=0.02 fabric.receiver_delay=1us {variant}"
     )
     compiled, plain = simulation(settings), simulation(settings, compiled=False)
     compiled.advance(NEVER), plain.advance(NEVER)
     assert plain.progress.retransmits > 10
     assert compiled.progress.tolist() == plain.progress.tolist()
+    assert compiled.world.meters.tolist() == plain.world.meters.tolist()
     assert compiled.world.flows.tolist() == plain.world.flows.tolist()
 
 

@@ -1,6 +1,5 @@
 """Rules in the loop: models, users' files and the generated Verilog."""
 
-import numpy as np
 import pytest
 
 from lightpace.defs.swift.events import ONE_PACKET, Event, EventKind
@@ -9,8 +8,7 @@ from lightpace.sim.fabric import jit
 from lightpace.sim.fabric.engine.control import CONNECTION, EVENT, RESPONSE
 from lightpace.sim.fabric.rules import find_rule
 from lightpace.sim.models.baselines import dctcp
-from lightpace.sim.models.recovery.policy import NEVER
-from tb.fabric.support import EXAMPLES, simulation, written
+from tb.fabric.support import EXAMPLES, updates_of, written
 from tb.lib.command import lightpace
 
 AIMD = EXAMPLES / "aimd_rule.py"
@@ -32,15 +30,10 @@ def update(params, state, event):
 """
 
 
-@pytest.mark.parametrize("name", ["swift", "dctcp", "none"])
+@pytest.mark.parametrize("name", ["swift", "hpcc", "dctcp", "none"])
 def test_a_compiled_rule_equals_the_interpreted(name):
-    batches = []
-    sim = simulation(
-        f"workload.incast=30 workload.size=300kB fabric.loss=0.05 run.cc={name}",
-        audit=lambda updates: batches.append(updates.copy()),
-    )
-    sim.advance(NEVER)
-    updates, rule = np.concatenate(batches), find_rule(name)
+    settings = f"workload.incast=30 workload.size=300kB fabric.loss=0.05 run.cc={name}"
+    updates, rule = updates_of(f"{settings} hpcc.base_rtt=5us"), find_rule(name)
     assert set(updates[:, EVENT]) == set(EventKind)
     params, states = rule.params(SwiftSettings()), {}
     for words in updates.tolist():

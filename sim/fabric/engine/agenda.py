@@ -15,6 +15,7 @@ DELIVERY = 2  # a packet reaches the transport of a slow receiver
 TIMER = 3  # of a connection's sender
 ANSWER_DUE = 4  # of a connection's receiver
 RELEASE = 5  # a trigger starts its next flow
+PAUSE = 6  # a PFC frame takes effect; `pauses` packs its subject
 
 _DIGIT_BITS = 12
 _DIGIT_MASK = (1 << _DIGIT_BITS) - 1
@@ -76,6 +77,7 @@ def _anticipate(world: World, entry: Entry) -> None:
         prefetch(world.packets[entry.subject])
     elif entry.kind == PORT_FREE:
         prefetch(world.ports[entry.subject])
+        prefetch(world.lanes[entry.subject])
     elif entry.kind == TIMER:
         prefetch(world.connections[entry.subject])
         prefetch(world.senders[entry.subject])

@@ -16,12 +16,12 @@ TIME, FLOW, CONNECTION, EVENT = range(4)
 RESPONSE = EVENT + len(Event._fields)
 UPDATE_WORDS = RESPONSE + len(Response._fields)
 
-KIND, T1, T2, T3, T4, HOPS, ACKED, MARKED, FIRST_WINDOW = (
+KIND, T1, T2, T3, T4, HOPS, ACKED, MARKED, FIRST_WINDOW, TELEMETRY = (
     EVENT + Event._fields.index(name)
-    for name in ("kind", "t1", "t2", "t3", "t4", "hops", "acked", "marked", "cwnd")
+    for name in ("kind", "t1", "t2", "t3", "t4", "hops", "acked", "marked", "cwnd", "telemetry")
 )
-WINDOW, GAP, RTO, SRTT = (
-    RESPONSE + Response._fields.index(name) for name in ("cwnd", "gap", "rto", "srtt")
+WINDOW, GAP, RTO, SRTT, CONGESTED = (
+    RESPONSE + Response._fields.index(name) for name in ("cwnd", "gap", "rto", "srtt", "congested")
 )
 
 
@@ -35,6 +35,7 @@ def describe_answer(world: World, answer: Packet, acked: int) -> None:
     words[ACKED] = min(acked, MAX_ACKED)
     words[MARKED] = min(answer.marks, words[ACKED])
     words[FIRST_WINDOW] = 0
+    words[TELEMETRY] = answer.telemetry & setup.telemetry_mask
 
 
 def describe_plain(world: World, first_window: int) -> None:
@@ -45,12 +46,12 @@ def describe_plain(world: World, first_window: int) -> None:
     words[FIRST_WINDOW] = first_window
 
 
-def update(world: World, row: int, kind: int) -> None:
-    """Put the event just described to the rule."""
+def update(world: World, row: int, kind: int) -> int:
+    """Put the event just described to the rule. Returns 1 if that sees congestion in it."""
     setup, progress = world.setup[0], world.progress[0]
     connection, sender = world.connections[row], world.senders[row]
     if progress.status == RULE_FAILED:
-        return
+        return 0
     words = world.updates[progress.updates_kept]
     words[TIME], words[FLOW], words[CONNECTION] = progress.now, connection.flow, row
     words[KIND], words[T4] = kind, _timestamp(setup, progress.now)
@@ -58,7 +59,7 @@ def update(world: World, row: int, kind: int) -> None:
     if not call_rule(setup.rule, row, arrays):
         progress.status = RULE_FAILED
         progress.updates_kept += 1  # for Python to explain
-        return
+        return 0
     progress.updates += 1
     progress.updates_kept += setup.keep_updates
 
@@ -69,6 +70,7 @@ def update(world: World, row: int, kind: int) -> None:
     sender.rto = int(max(words[RTO], 1) * setup.ps_per_tick)
     if sender.newest >= 0:
         sender.srtt = int(max(words[SRTT], 1) * setup.ps_per_tick)
+    return words[CONGESTED]
 
 
 def _timestamp(setup: Setup, time_ps: int) -> int:

@@ -24,6 +24,8 @@ def fire(triggers: Table[Trigger], agenda: Agenda, number: int, now: int) -> Non
         trigger.released = min(trigger.released + 1, trigger.end)
     elif trigger.needs == 0:
         trigger.released = trigger.end
+    if trigger.one_by_one or trigger.needs == 0:
+        trigger.fired_at = now
     if idle and trigger.next < trigger.released:
         schedule(agenda, now, RELEASE, number)
 
@@ -32,13 +34,17 @@ def release(world: World, number: int) -> int:
     """Start a trigger's next flow if its time has come. Returns its connection, or ``NONE``."""
     trigger, now = world.triggers[number], world.progress[0].now
     row = NONE
-    if world.flows[world.waiting[trigger.next]].not_before <= now:
+    if _due(world, trigger) <= now:
         row = _open(world, world.waiting[trigger.next])
         trigger.next += 1
     if trigger.next < trigger.released:
-        due = max(world.flows[world.waiting[trigger.next]].not_before, now)
-        schedule(world.agenda, due, RELEASE, number)
+        schedule(world.agenda, max(_due(world, trigger), now), RELEASE, number)
     return row
+
+
+def _due(world: World, trigger: Trigger) -> int:
+    flow = world.flows[world.waiting[trigger.next]]
+    return max(flow.not_before, trigger.fired_at + flow.delay)
 
 
 def payload_bytes(flow: Flow, psn: int, mtu: int) -> int:
@@ -78,22 +84,26 @@ def _open(world: World, number: int) -> int:
         world.bitmaps[row, word] = 0
     for word in range(world.rule_states.shape[1]):
         world.rule_states[row, word] = 0
+    for word in range(world.path_states.shape[1]):
+        world.path_states[row, word] = 0
     connection = world.connections[row]
-    connection.flow, connection.label = number, label
+    connection.flow, connection.label, connection.priority = number, label, flow.priority
     connection.port, connection.answer_port = port, back
     packets = (flow.bytes + setup.mtu - 1) // setup.mtu
     world.senders[row].end = NEVER if flow.bytes == ENDLESS else packets
 
     first_bytes = payload_bytes(flow, 0, setup.mtu) + setup.header
     there, slowest = survey(world, port, flow.dst, label, first_bytes)
-    home = survey(world, back, flow.src, label, setup.header + BACK_EXTRA_BYTES)[0]
+    home = survey(world, back, flow.src, label, setup.ack_bytes)[0]
     round_trip, bottleneck = there + setup.receiver_delay + home, world.ports[slowest]
     other_bytes = max(flow.bytes + packets * setup.header - first_bytes, 0)
     other_ps = other_bytes * (bottleneck.ps_per_byte / (1 << RATE_FRACTION))
     flow.started_at, flow.ideal = progress.now, round_trip + int(min(other_ps, NEVER))
     pipe = round_trip / max(serialisation(bottleneck, setup.mtu + setup.header), 1)
     progress.longest_path = max(progress.longest_path, there + home)
-    progress.longest_pipe = max(progress.longest_pipe, min(int(pipe), world.senders[row].end))
+    window = min(int(pipe), world.senders[row].end)
+    if window > progress.widest_window:
+        progress.widest_window, progress.longest_pipe = window, int(pipe)
     first_window = max(pipe * setup.first_share, 1) * ONE_PACKET
     describe_plain(world, int(min(first_window, setup.largest_first_window)))
     return row

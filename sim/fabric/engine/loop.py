@@ -2,10 +2,11 @@
 
 from ....defs.swift.events import EventKind
 from ...models.recovery.policy import SILENCE
-from .agenda import ANSWER_DUE, ARRIVAL, PORT_FREE, RELEASE, TIMER, schedule, take_first
+from .agenda import ANSWER_DUE, ARRIVAL, PAUSE, PORT_FREE, RELEASE, TIMER, schedule, take_first
 from .control import update
 from .flows import release
-from .queues import dequeue, forward, transmit
+from .pauses import obey
+from .queues import dequeue, forward, next_class, transmit
 from .receiving import due_answer, hold, send_answer, take_data
 from .sending import review, ring_timer, take_answer, take_turn
 from .state import CROWDED, DATA, FINISHED, NONE, PAUSED, RUNNING, World
@@ -58,6 +59,8 @@ def _handle(world: World, kind: int, subject: int) -> int:
         return subject
     if kind == ARRIVAL and world.packets[subject].node < world.setup[0].switches:
         return forward(world, subject)
+    if kind == PAUSE:
+        return obey(world, subject)
 
     if kind == RELEASE:
         row = release(world, subject)
@@ -89,12 +92,24 @@ def _serve(world: World, number: int) -> None:
     """Send a port's next packet if its link is free, and come back when it next is."""
     port = world.ports[number]
     if port.busy_until <= world.progress[0].now:
-        packet = NONE if port.head == NONE else dequeue(world, port)
-        while packet == NONE and port.first_ready != NONE:
-            row, packet = take_turn(world, port)
-            review(world, row)
+        packet = NONE
+        while packet == NONE and port.asking & ~port.paused:
+            packet = _take_packet(world, number, next_class(world, number))
         if packet != NONE:
-            transmit(world, port, packet)
-    if not port.waking and (port.head != NONE or port.first_ready != NONE):
+            transmit(world, number, packet)
+    if not port.waking and port.asking & ~port.paused:
         port.waking = True
         schedule(world.agenda, port.busy_until, PORT_FREE, number)
+
+
+def _take_packet(world: World, number: int, priority: int) -> int:
+    """What is queued goes before a host's own data. ``NONE`` if a connection passes its turn."""
+    lane = world.lanes[number][priority]
+    if lane.head != NONE:
+        packet = dequeue(world, number, priority)
+    else:
+        row, packet = take_turn(world, lane)
+        review(world, row)
+    if lane.head == NONE and lane.first_ready == NONE:
+        world.ports[number].asking &= ~(1 << priority)
+    return packet

@@ -1,19 +1,41 @@
-"""Path choice: ECMP over shortest paths, by a hash of the packet's label at each node."""
+"""Routing: a switch picks among its shortest paths by a packet's label, or by its path's number."""
 
 from .chance import mix, pick
-from .state import NONE, RATE_FRACTION, Port, World
+from .state import NONE, RATE_FRACTION, Port, Setup, World
 
 ATTACHED = -1  # in the routes: the host hangs on this switch
 FAR = 1 << 14  # in the distances: no way there
+CUT_THROUGH_BYTES = 64  # a switch has seen enough of a packet to send it on
+
+
+def steer(
+    world: World, switch: int, dst: int, label: int, path: int, stride: int
+) -> tuple[int, int]:
+    """The port through which a switch sends toward the host ``dst``, or ``NONE``; the next stride.
+
+    Each switch with a choice reads one more digit of the path, and hashes the label for what those
+    leave open. A count below 0 is a controller's route, which reads the whole path.
+    """
+    route = world.routes[switch][world.nodes[dst].group]
+    if route == ATTACHED:
+        return _last_port(world, switch, dst, label), stride
+    count, paths = world.choices[route], world.setup[0].paths
+    if count <= 0:
+        return world.choices[route + 1 + path % -count] if count else NONE, stride
+    if stride >= paths:
+        return world.choices[route + 1 + pick(mix(label, switch), count)], stride
+    digit, digits = path // stride % count, (paths - path % stride + stride - 1) // stride
+    spare = pick(mix(label, switch), (count - digit + digits - 1) // digits)
+    return world.choices[route + 1 + digit + digits * spare], stride * count
 
 
 def switch_port(world: World, switch: int, dst: int, label: int) -> int:
-    """The port through which a switch sends toward the host ``dst``, or ``NONE``."""
+    """The port for a packet that is routed by its label alone."""
+    return steer(world, switch, dst, label, 0, world.setup[0].paths)[0]
+
+
+def _last_port(world: World, switch: int, dst: int, label: int) -> int:
     host = world.nodes[dst]
-    route = world.routes[switch][host.group]
-    if route != ATTACHED:
-        count = world.choices[route]
-        return world.choices[route + 1 + pick(mix(label, switch), count)] if count else NONE
     if host.ports == 1:
         return world.ports[host.first_port].back
     turn = mix(label, switch)
@@ -45,14 +67,31 @@ def serialisation(port: Port, size: int) -> int:
     return size * port.ps_per_byte >> RATE_FRACTION
 
 
+def crossing(setup: Setup, port: Port, size: int, start: int, whole_at: int) -> tuple[int, int]:
+    """A packet starts to leave: when the peer may act on it, and when the link is free again.
+
+    A packet that cuts through cannot end before all of it is in, at ``whole_at``.
+    """
+    end = max(start + serialisation(port, size), whole_at)
+    if setup.cut_through and port.peer < setup.switches:
+        return start + serialisation(port, min(size, CUT_THROUGH_BYTES)) + port.delay, end
+    return end + port.delay, end
+
+
 def survey(world: World, port: int, dst: int, label: int, size: int) -> tuple[int, int]:
     """A lone packet's time from a host's port to ``dst``, and the slowest port on its way."""
-    latency, slowest = 0, port
-    while True:
+    latency, whole_at, slowest = 0, 0, port
+    for _ in range(world.setup[0].switches + 1):  # a controller's routes may go round in circles
         link = world.ports[port]
-        latency += serialisation(link, size) + link.delay
+        latency, end = crossing(world.setup[0], link, size, latency, whole_at)
+        whole_at = end + link.delay
         if link.ps_per_byte > world.ports[slowest].ps_per_byte:
             slowest = port
-        if link.peer == dst:
-            return latency, slowest
-        port = switch_port(world, link.peer, dst, label)
+        port = (
+            NONE
+            if link.peer >= world.setup[0].switches
+            else switch_port(world, link.peer, dst, label)
+        )
+        if port == NONE:
+            break
+    return latency, slowest

@@ -1,85 +1,121 @@
-"""Output queues, the buffer that a switch's queues share, ECN marks, and the links."""
+"""Output queues by class, the buffer that a switch's queues share, and the links."""
 
+import math
+
+from ....defs.ethernet import OVERHEAD_BYTES
+from ...models.link import scheduling
+from . import meters, pauses
 from .agenda import ARRIVAL, schedule
-from .chance import CERTAIN, draw
-from .paths import serialisation, switch_port
-from .state import DATA, NONE, Packet, Port, Progress, Setup, Table, World
+from .chance import draw
+from .packets import drop
+from .paths import crossing, steer
+from .state import DATA, NONE, RTT_BINS_PER_OCTAVE, Packet, World
 
 
-def allocate(progress: Progress, packets: Table[Packet]) -> int:
-    number = progress.free_packet
-    progress.free_packet = packets[number].next
-    return number
-
-
-def discard(progress: Progress, packets: Table[Packet], number: int) -> None:
-    packets[number].next = progress.free_packet
-    progress.free_packet = number
-
-
-def enqueue(port: Port, packets: Table[Packet], number: int) -> None:
-    packets[number].next = NONE
-    if port.head == NONE:
-        port.head = number
+def enqueue(world: World, out: int, number: int) -> None:
+    packet, port = world.packets[number], world.ports[out]
+    lane = world.lanes[out][packet.priority]
+    packet.next = NONE
+    if lane.head == NONE:
+        lane.head = number
     else:
-        packets[port.tail].next = number
-    port.tail = number
-    port.queued_bytes += packets[number].wire_bytes
+        world.packets[lane.tail].next = number
+    lane.tail = number
+    lane.depth += packet.wire_bytes
+    port.queued_bytes += packet.wire_bytes
+    port.asking |= 1 << packet.priority
 
 
 def forward(world: World, number: int) -> int:
     """Queue a packet that has reached a switch, if there is room. Returns the port, or ``NONE``."""
-    packet, progress = world.packets[number], world.progress[0]
-    switch = world.nodes[packet.node]
-    out = switch_port(world, packet.node, packet.dst, packet.label)
-    if out != NONE and packet.wire_bytes <= switch.free_buffer:
-        port = world.ports[out]
-        # Dynamic thresholds: the emptier the buffer, the more of it one queue may take.
-        if (
-            port.queued_bytes + packet.wire_bytes
-            <= world.setup[0].buffer_alpha * switch.free_buffer
-        ):
-            switch.free_buffer -= packet.wire_bytes
-            packet.hops += packet.kind == DATA
-            enqueue(port, world.packets, number)
-            return out
-    progress.buffer_drops += packet.kind == DATA
-    progress.ack_drops += packet.kind != DATA
-    discard(progress, world.packets, number)
-    return NONE
+    packet, setup = world.packets[number], world.setup[0]
+    out, packet.stride = steer(
+        world, packet.node, packet.dst, packet.label, packet.path, packet.stride
+    )
+    if out == NONE or packet.hops > setup.switches:  # it has gone round in a circle
+        drop(world, number, False)
+        return NONE
+    depth = world.lanes[out][packet.priority].depth
+    if not _admit(world, packet, depth):
+        world.meters[out].buffer_drops += 1
+        drop(world, number, False)
+        return NONE
+    if packet.kind == DATA:
+        packet.hops += 1
+        world.queue_bins[int(math.log2(depth) * RTT_BINS_PER_OCTAVE) if depth else 0] += 1
+    if setup.meter_window:
+        meters.catch_up(world, out)
+    enqueue(world, out, number)
+    return out
 
 
-def dequeue(world: World, port: Port) -> int:
-    """The packet that a port sends next. A switch marks it by the queue that it leaves behind."""
-    number, setup, progress = port.head, world.setup[0], world.progress[0]
+def _admit(world: World, packet: Packet, depth: int) -> bool:
+    setup, switch = world.setup[0], world.nodes[packet.node]
+    if setup.lossless >> packet.priority & 1:
+        return pauses.admit(world, packet)
+    # Dynamic thresholds: the emptier the buffer, the more of it one queue may take.
+    size = packet.wire_bytes
+    if size > switch.free_buffer or depth + size > setup.buffer_alpha * switch.free_buffer:
+        return False
+    switch.free_buffer -= size
+    return True
+
+
+def next_class(world: World, out: int) -> int:
+    """The class that sends next, of a port that has one asking and not paused."""
+    if not world.setup[0].has_classes:
+        return 0
+    ready = world.ports[out].asking & ~world.ports[out].paused
+    return scheduling.next_class(ready, world.weights, world.meters[out].turn, world.credits[out])
+
+
+def dequeue(world: World, out: int, priority: int) -> int:
+    """A class's first packet. A switch marks it, and writes its telemetry."""
+    setup, progress = world.setup[0], world.progress[0]
+    port, lane = world.ports[out], world.lanes[out][priority]
+    if setup.meter_window and port.node < setup.switches:
+        meters.catch_up(world, out)
+    number = lane.head
     packet = world.packets[number]
-    port.head = packet.next
+    lane.head = packet.next
+    lane.depth -= packet.wire_bytes
     port.queued_bytes -= packet.wire_bytes
     if port.node >= setup.switches:
         packet.t3 = progress.now  # only answers queue at a host
         return number
-    world.nodes[port.node].free_buffer += packet.wire_bytes
+    if setup.lossless >> priority & 1:
+        pauses.release(world, packet)
+    else:
+        world.nodes[port.node].free_buffer += packet.wire_bytes
     progress.queue_peak = max(progress.queue_peak, port.queued_bytes)
-    if packet.kind == DATA and packet.marks == 0 and _marks(setup, progress, port.queued_bytes):
-        packet.marks = 1
-        progress.marks += 1
+    if packet.kind == DATA:
+        meters.stamp(world, out, packet, lane.depth)
     return number
 
 
-def _marks(setup: Setup, progress: Progress, queued_bytes: int) -> bool:
-    excess = queued_bytes - setup.ecn_threshold
-    if 0 < excess < setup.ecn_ramp:
-        return draw(setup, progress) < CERTAIN * setup.ecn_chance * excess / setup.ecn_ramp
-    return excess > 0
-
-
-def transmit(world: World, port: Port, number: int) -> None:
-    packet, progress = world.packets[number], world.progress[0]
-    port.busy_until = progress.now + serialisation(port, packet.wire_bytes)
-    if port.loss and draw(world.setup[0], progress) < port.loss:
-        progress.link_drops += packet.kind == DATA
-        progress.ack_drops += packet.kind != DATA
-        discard(progress, world.packets, number)
+def transmit(world: World, out: int, number: int) -> None:
+    setup, progress = world.setup[0], world.progress[0]
+    port, packet = world.ports[out], world.packets[number]
+    size = packet.wire_bytes
+    arrival, port.busy_until = crossing(setup, port, size, progress.now, packet.whole_at)
+    port.sent_bytes += size
+    port.sent_packets += 1
+    if setup.meter_window and port.node < setup.switches:
+        world.meters[out].busy += port.busy_until - progress.now
+    if setup.has_classes:
+        meter, credits = world.meters[out], world.credits[out]
+        meter.turn, credits[packet.priority] = scheduling.charge(
+            packet.priority,
+            size - OVERHEAD_BYTES,
+            world.weights,
+            meter.turn,
+            credits,
+            setup.turn_bytes,
+        )
+    if port.back == NONE or (port.loss and draw(setup, progress) < port.loss):
+        world.meters[out].link_drops += 1
+        drop(world, number, True)
     else:
-        packet.node = port.peer
-        schedule(world.agenda, port.busy_until + port.delay, ARRIVAL, number)
+        packet.node, packet.inlet = port.peer, port.back
+        packet.whole_at = port.busy_until + port.delay
+        schedule(world.agenda, arrival, ARRIVAL, number)

@@ -4,7 +4,8 @@ from ...models.recovery import receiver as recovery
 from ...models.recovery.policy import ACK, NEVER, SILENCE, words_for
 from .agenda import ANSWER_DUE, DELIVERY, schedule
 from .flows import BACK_EXTRA_BYTES, EACK_EXTRA_BYTES, fire
-from .queues import allocate, discard, enqueue
+from .packets import allocate, discard
+from .queues import enqueue
 from .state import NONE, World
 
 
@@ -37,6 +38,8 @@ def take_data(world: World, number: int) -> tuple[int, int]:
         world.policy, receiver, world.bitmaps[row], packet.psn, packet.ack_request, progress.now
     )
     connection.t1, connection.t2, connection.hops = packet.t1, packet.t2, packet.hops
+    connection.answer_label, connection.answer_path = packet.label, packet.path
+    connection.telemetry = packet.telemetry
     if kept:
         flow, payload = world.flows[packet.flow], packet.wire_bytes - world.setup[0].header
         connection.marks += packet.marks
@@ -58,21 +61,24 @@ def due_answer(world: World, row: int) -> int:
 
 
 def send_answer(world: World, row: int, kind: int) -> int:
-    """Queue an answer, ahead of the host's own data. Returns the port."""
-    connection, receiver = world.connections[row], world.receivers[row]
+    """Queue an answer, with the label of the data that it answers. Returns the port."""
+    setup, connection, receiver = world.setup[0], world.connections[row], world.receivers[row]
     number = allocate(world.progress[0], world.packets)
     packet = world.packets[number]
     packet.kind, packet.flow, packet.connection = kind, connection.flow, row
-    packet.dst, packet.label = world.flows[connection.flow].src, connection.label
-    packet.wire_bytes = world.setup[0].header + (
-        EACK_EXTRA_BYTES if receiver.span else BACK_EXTRA_BYTES
+    packet.dst, packet.label = world.flows[connection.flow].src, connection.answer_label
+    packet.path, packet.stride = connection.answer_path, setup.first_stride
+    packet.priority, packet.whole_at = setup.ack_priority, 0
+    packet.wire_bytes = setup.ack_bytes + (
+        EACK_EXTRA_BYTES - BACK_EXTRA_BYTES if receiver.span else 0
     )
     packet.psn, packet.span = receiver.base_psn, receiver.span
     for word in range(words_for(receiver.span)):
         world.packet_bitmaps[number, word] = world.bitmaps[row, word]
     packet.t1, packet.t2 = connection.t1, connection.t2
     packet.hops, packet.marks = connection.hops, connection.marks
+    packet.telemetry = connection.telemetry
     connection.marks = 0
     recovery.answered(receiver)
-    enqueue(world.ports[connection.answer_port], world.packets, number)
+    enqueue(world, connection.answer_port, number)
     return connection.answer_port

@@ -7,10 +7,11 @@ from ...models.recovery import sender as recovery
 from ...models.recovery.policy import NEVER
 from ..native import prefetch
 from .agenda import TIMER, schedule
+from .balancing import choose_path, give_feedback
 from .control import describe_answer, describe_plain, update
 from .flows import close, payload_bytes
-from .queues import allocate, discard
-from .state import DATA, NONE, RTT_BINS_PER_OCTAVE, Port, World
+from .packets import allocate, discard
+from .state import DATA, NONE, RTT_BINS_PER_OCTAVE, Lane, World
 
 
 def review(world: World, row: int) -> None:
@@ -27,24 +28,25 @@ def review(world: World, row: int) -> None:
         if connection.sent_at + connection.gap > progress.now:
             due = min(due, connection.sent_at + connection.gap)
         else:
-            port = world.ports[connection.port]
+            lane = world.lanes[connection.port][connection.priority]
             connection.ready, connection.next = True, NONE
-            if port.first_ready == NONE:
-                port.first_ready = row
+            if lane.first_ready == NONE:
+                lane.first_ready = row
             else:
-                world.connections[port.last_ready].next = row
-            port.last_ready = row
+                world.connections[lane.last_ready].next = row
+            lane.last_ready = row
+            world.ports[connection.port].asking |= 1 << connection.priority
     # A deadline that moves later costs nothing now: the early timer looks again.
     if due < connection.timer_at:
         connection.timer_at = max(due, progress.now)
         schedule(world.agenda, connection.timer_at, TIMER, row)
 
 
-def take_turn(world: World, port: Port) -> tuple[int, int]:
+def take_turn(world: World, lane: Lane) -> tuple[int, int]:
     """The next ready connection, and its packet unless it has since lost the right to send."""
-    row, setup, progress = port.first_ready, world.setup[0], world.progress[0]
+    row, setup, progress = lane.first_ready, world.setup[0], world.progress[0]
     connection, sender, ring = world.connections[row], world.senders[row], world.rings[row]
-    port.first_ready, connection.ready = connection.next, False
+    lane.first_ready, connection.ready = connection.next, False
     if connection.flow == NONE or connection.sent_at + connection.gap > progress.now:
         return row, NONE
     psn = recovery.next_psn(world.policy, sender, ring)
@@ -61,9 +63,13 @@ def take_turn(world: World, port: Port) -> tuple[int, int]:
     packet = world.packets[number]
     packet.ack_request = recovery.send(world.policy, sender, ring, psn, progress.now)
     packet.kind, packet.flow, packet.connection, packet.psn = DATA, connection.flow, row, psn
-    packet.dst, packet.label = flow.dst, connection.label
+    if setup.chooses_paths:
+        choose_path(world, row)
+    packet.dst, packet.label, packet.priority = flow.dst, connection.label, connection.priority
+    packet.path, packet.stride = max(connection.path, 0), setup.first_stride
     packet.wire_bytes = payload_bytes(flow, psn, setup.mtu) + setup.header
     packet.t1, packet.hops, packet.marks = progress.now, 0, 0
+    packet.whole_at = packet.telemetry = 0
     return row, number
 
 
@@ -84,7 +90,9 @@ def take_answer(world: World, number: int) -> int:
     answer = recovery.Answer(packet.kind, packet.psn, packet.span, packet.t1)
     arrived, lost = recovery.acknowledge(world.policy, sender, ring, answer, bitmap, progress.now)
     describe_answer(world, packet, arrived)
-    update(world, row, EventKind.ACK.value)
+    congested = update(world, row, EventKind.ACK.value)
+    if world.setup[0].chooses_paths:
+        give_feedback(world, row, EventKind.ACK.value, packet.path, congested, arrived)
     if lost:
         describe_plain(world, 0)
         update(world, row, EventKind.SACK_LOSS.value)
@@ -102,6 +110,7 @@ def ring_timer(world: World, row: int) -> int:
     # A paced flow is about to send, after long enough to have left the cache.
     prefetch(world.flows[connection.flow])
     prefetch(world.ports[connection.port])
+    prefetch(world.lanes[connection.port])
     prefetch(world.rings[row][world.senders[row].next & (world.policy.window - 1)])
     found = recovery.expire(world.policy, world.senders[row], world.rings[row], progress.now)
     progress.probes += found == recovery.PROBE
@@ -112,4 +121,6 @@ def ring_timer(world: World, row: int) -> int:
         describe_plain(world, 0)
         kind = EventKind.SACK_LOSS if found == recovery.HOLE else EventKind.TIMEOUT
         update(world, row, kind.value)
+        if world.setup[0].chooses_paths:
+            give_feedback(world, row, kind.value, 0, 0, 0)
     return row

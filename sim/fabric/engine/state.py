@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from ....defs.multipath.formats import Params
+from ...models.link.scheduling import FIRST_TURN
 from ...models.recovery.policy import NEVER, Policy
 from ...models.recovery.receiver import Receiver
 from ...models.recovery.sender import Sender, Sent
@@ -17,7 +19,7 @@ NONE = -1
 DATA = -1  # a packet's kind, beside the answers of the recovery model
 RATE_FRACTION = 16  # bits behind the point of `Port.ps_per_byte`
 RTT_BINS_PER_OCTAVE = 128
-RTT_BINS = 63 * RTT_BINS_PER_OCTAVE
+RTT_BINS = 63 * RTT_BINS_PER_OCTAVE  # queues are binned alike
 
 # Why the loop returned.
 RUNNING, PAUSED, FINISHED, CROWDED, NO_ROUTE, RULE_FAILED = range(6)
@@ -42,25 +44,62 @@ class Node:
     group: int = NONE  # hosts on the same switches share a column of the routes
     free_buffer: int = 0  # a switch's
     drained_at: int = 0  # when a host will have taken in all that has reached it
+    path_table: int = 0  # a host's row of `World.path_tables`
 
 
 @dataclass
 class Port:
-    """One direction of a link, with the queue in front of it."""
+    """One direction of a link, with the queues in front of it."""
 
     node: int = 0
     peer: int = 0
     ps_per_byte: int = 0
-    delay: int = 0  # of the link, and of the switch behind it
+    delay: int = 0  # of the link, the NICs at its ends and the switch behind it
     loss: int = 0  # chance, out of 2**32; all of it is a dark link
     busy_until: int = 0
     waking: bool = False  # an event will come at `busy_until`
+    asking: int = 0  # a bit for each class that has something to send
+    paused: int = 0  # a bit for each class that the peer has stopped
+    queued_bytes: int = 0  # of all classes
+    back: int = 0  # the port at the other end, if there is one
+    sent_bytes: int = 0
+    sent_packets: int = 0
+
+
+@dataclass
+class Lane:
+    """One class of a port."""
+
     head: int = NONE  # queued packets
     tail: int = NONE
-    queued_bytes: int = 0
+    depth: int = 0  # their wire bytes
     first_ready: int = NONE  # a host's connections that may send, in turn
     last_ready: int = NONE
-    back: int = 0  # the port at the other end
+
+
+@dataclass
+class Account:
+    """What only PFC and ECN by growth need of a lane."""
+
+    held: int = 0  # buffer taken by packets that came in through this port
+    last_depth: int = 0  # these two at the end of the last window
+    growth: int = 0
+
+
+@dataclass
+class Meter:
+    """What a port seldom needs."""
+
+    turn: int = FIRST_TURN  # of its weighted classes
+    room: int = 0  # for each lossless class that comes in here
+    pausing: int = 0  # a bit for each class that it has told its peer to stop
+    window_end: int = 0
+    busy: int = 0  # time spent sending from this window's start, up to `busy_until`
+    utilisation: int = 0
+    buffer_drops: int = 0  # these count ACKs too
+    link_drops: int = 0
+    ecn_marks: int = 0
+    pauses: int = 0
 
 
 @dataclass
@@ -70,6 +109,11 @@ class Packet:
     dst: int = 0
     wire_bytes: int = 0
     label: int = 0  # what switches hash
+    path: int = 0  # the label's low bits, for switches that route on them
+    stride: int = 0  # ways in which the path has branched so far
+    priority: int = 0  # its class
+    inlet: int = 0  # the port by which it comes in
+    whole_at: int = 0  # when its last bit does
     kind: int = DATA
     hops: int = 0
     marks: int = 0  # ECN: of this packet, or of those that it answers
@@ -81,6 +125,7 @@ class Packet:
     t1: int = 0
     t2: int = 0
     t3: int = 0
+    telemetry: int = 0
 
 
 @dataclass
@@ -88,7 +133,9 @@ class Flow:
     src: int = 0
     dst: int = 0
     bytes: int = 0
+    priority: int = 0
     not_before: int = 0
+    delay: int = 0  # after its trigger fires
     when_sent: int = NONE  # triggers to fire
     when_received: int = NONE
     started_at: int = NONE
@@ -108,6 +155,7 @@ class Trigger:
     end: int = 0
     needs: int = 1
     one_by_one: bool = False
+    fired_at: int = NONE  # when it last released any
 
 
 @dataclass
@@ -119,7 +167,9 @@ class Connection:
     ready: bool = False
     port: int = 0
     answer_port: int = 0
-    label: int = 0
+    priority: int = 0
+    label: int = 0  # these two of its latest packet
+    path: int = NONE
     window: int = 0  # as the rule gave it
     gap: int = 0
     sent_at: int = -NEVER
@@ -129,6 +179,9 @@ class Connection:
     t2: int = 0
     hops: int = 0
     marks: int = 0
+    telemetry: int = 0
+    answer_label: int = 0
+    answer_path: int = 0
 
 
 @dataclass
@@ -169,10 +222,32 @@ class Setup:
     seed: int = 0
     mtu: int = 0
     header: int = 0
+    ack_bytes: int = 0
+    cut_through: bool = False
     buffer_alpha: float = 0.0
     ecn_threshold: int = 0
     ecn_ramp: int = 0
     ecn_chance: float = 0.0
+    marks_as_egress: bool = False  # by the next three, and not the last three
+    ecn_classes: int = 0
+    ecn_depth: int = 0
+    ecn_growth: int = 0
+    has_classes: bool = False
+    ack_priority: int = 0
+    turn_bytes: int = 0
+    lossless: int = 0  # a bit for each class
+    cell_bytes: int = 0
+    xoff: int = 0
+    xon: int = 0
+    pause_delay: int = 0
+    meter_window: int = 0  # 0 if nothing reads the meters
+    meter_bytes_per_ps: float = 0.0
+    utilisation_scale: int = 0
+    telemetry_mask: int = 0  # the bits that the rule reads
+    chooses_paths: bool = False  # otherwise a flow has one label, and no path
+    first_stride: int = 0  # 1 if switches route on the path; otherwise all of `paths`
+    paths: int = 0
+    balancer_cycles_per_ps: float = 0.0
     receiver_delay: int = 0
     receiver_ps_per_byte: float = 0.0
     first_share: float = 0.0  # of the packets that fill its path, a flow's first window
@@ -204,6 +279,9 @@ class Progress:
     link_drops: int = 0
     ack_drops: int = 0
     marks: int = 0
+    pauses: int = 0
+    balanced: int = 0  # packets and feedback that the load balancer has handled
+    path_changes: int = 0
     wire_bytes: int = 0  # of data that reached its receiver
     payload_bytes: int = 0  # the same, without headers or duplicates
     rtt_count: int = 0
@@ -211,7 +289,8 @@ class Progress:
     rtt_peak: int = 0  # these two since Python last cleared them
     queue_peak: int = 0
     longest_path: int = 0  # the round trip of an empty fabric
-    longest_pipe: int = 0  # packets that fill a path's round trip, of flows that long
+    widest_window: int = 0  # the most packets that any flow could have under way
+    longest_pipe: int = 0  # packets that fill the round trip of that flow's path
     updates: int = 0
     updates_kept: int = 0
 
@@ -223,8 +302,13 @@ class World(NamedTuple):
     agenda: Agenda
     nodes: Table[Node]
     ports: Table[Port]
+    meters: Table[Meter]
+    lanes: Table[Table[Lane]]  # these three by port and class
+    accounts: Table[Table[Account]]
+    credits: NDArray[np.int64]
+    weights: NDArray[np.int64]  # by class
     routes: Table[Table[int]]  # by switch and group, a place in `choices`
-    choices: Table[int]  # a count and that many ports, again and again
+    choices: Table[int]  # a count and that many ports, again and again; see `paths.steer`
     distances: NDArray[np.int16]  # by switch and group
     packets: Table[Packet]
     packet_bitmaps: NDArray[np.uint32]
@@ -236,7 +320,11 @@ class World(NamedTuple):
     rings: Table[Table[Sent]]
     receivers: Table[Receiver]
     bitmaps: NDArray[np.uint32]
+    balancer: Params
+    path_tables: NDArray[np.int8]
+    path_states: NDArray[np.int64]
     rule_states: NDArray[np.int64]
     rule_context: NDArray[np.int64]
     updates: NDArray[np.int64]  # rows as `control` lays them out
     rtt_bins: NDArray[np.int64]
+    queue_bins: NDArray[np.int64]  # what data packets find in their class at a switch

@@ -8,7 +8,7 @@ from ....defs.fabric.settings import RunSettings
 from ....defs.swift.settings import SwiftSettings
 from ...fabric.native import Words
 from ...fabric.observation import Observation, OnProgress, observe
-from ...fabric.rules import NativeRule, find_rule, float_rule, model_rule
+from ...fabric.rules import NativeRule, float_rule, model_rule, rule_of
 from ...fabric.simulation import Simulation
 from ..engine import Engine
 from .plan import Plan
@@ -23,7 +23,7 @@ class Outcome:
 
 def simulate(plan: Plan, on_progress: OnProgress = lambda done, total: None) -> Outcome:
     run, swift = plan.config[RunSettings], plan.config[SwiftSettings]
-    engine, rule = Engine(run.engine), find_rule(run.cc)
+    engine, rule = Engine(run.engine), rule_of(plan.config)
 
     def closed_loop(
         native: NativeRule, audit: Callable[[Words], None] | None = None

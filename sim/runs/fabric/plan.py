@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from ....defs.config import Config
 from ....defs.errors import InputError
 from ....defs.fabric.limits import MAX_HOSTS, check_count
-from ....defs.fabric.settings import TOPOLOGIES, FabricSettings, RunSettings, WorkloadSettings
+from ....defs.fabric.settings import (
+    TOPOLOGIES,
+    FabricSettings,
+    RecoverySettings,
+    RunSettings,
+    WorkloadSettings,
+)
+from ....defs.link.settings import EgressSettings
+from ....defs.multipath.settings import MultipathSettings
 from ....files.topologies.read import read_topology
 from ....files.topologies.topology import Topology
 from ....files.workloads.cdf import read_cdf
@@ -19,7 +27,16 @@ from ....files.workloads.flows import read_flows
 from ....files.workloads.workload import ENDLESS, Workload
 from ...fabric import topologies, workloads
 from ...fabric.network import Network, build_network
+from .fitting import fit_hpcc
 from .scenario import WORKLOAD_KINDS, input_files
+
+_NEEDS = {
+    "priority": "it needs fabric.priorities, and a flow file has its own",
+    "urgent_size": "it needs fabric.priorities",
+    "weights": "it needs fabric.priorities",
+    "lossless": "it needs fabric.pfc",
+    "mode": "the simulator follows --balance",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +52,8 @@ def make_plan(config: Config) -> Plan:
     input_files(config)
     drawn = None if fabric.topology in TOPOLOGIES else read_topology(Path(fabric.topology))
     workload = _workload(config, drawn)
+    if fabric.has_classes:
+        _classify(workload, config[WorkloadSettings])
     endless = int((workload.flows["bytes"] == ENDLESS).sum())
     if endless and not config[RunSettings].duration:
         remedy = "" if config[WorkloadSettings].flows else ", or --size"
@@ -47,25 +66,48 @@ def make_plan(config: Config) -> Plan:
     topology = drawn or _built_in_topology(config, workload)
     network = build_network(topology, hosts, fabric)
     warnings = [*topology.warnings, *workload.warnings, *_idle_settings(config)]
-    return Plan(config, workload, network, warnings)
+    lossless = config[EgressSettings].lossless_mask
+    if fabric.pfc and not any(
+        lossless >> int(n) & 1 for n in np.unique(workload.flows["priority"])
+    ):
+        warnings.append("no flow's priority is among egress.lossless, so fabric.pfc protects none")
+    if fabric.balance == "spray" and config[RecoverySettings].mode == "go-back-n":
+        warnings.append("go-back-N takes each packet that spraying reorders for a loss")
+    return Plan(fit_hpcc(config, network, workload), workload, network, warnings)
+
+
+def _classify(workload: Workload, settings: WorkloadSettings) -> None:
+    flows = workload.flows
+    if not settings.flows:
+        flows["priority"] = settings.priority
+    is_urgent = (flows["bytes"] != ENDLESS) & (flows["bytes"] <= settings.urgent_size)
+    flows["priority"][is_urgent] = settings.urgent_priority
 
 
 def _idle_settings(config: Config) -> Iterator[str]:
     """A warning for each setting that was changed and that this scenario does not read."""
     fabric, workload = config[FabricSettings], config[WorkloadSettings]
+    egress, multipath = config[EgressSettings], config[MultipathSettings]
     generated, built_in = workload.incast or workload.collective, fabric.topology in TOPOLOGIES
     is_read = {
         (workload, "size"): generated,
         (workload, "spread"): generated,
         (workload, "load"): workload.cdf,
         (workload, "start_unit"): workload.flows,
+        (workload, "priority"): fabric.has_classes and not workload.flows,
+        (workload, "urgent_size"): fabric.has_classes,
+        (egress, "weights"): fabric.has_classes,
+        (egress, "lossless"): fabric.pfc,
+        (multipath, "mode"): multipath.mode == fabric.balance,
         (fabric, "link"): built_in,
         (fabric, "link_delay"): built_in,
         (fabric, "oversubscription"): built_in and fabric.topology != "star",
     }
     for (settings, key), read in is_read.items():
         if not read and getattr(settings, key) != getattr(type(settings)(), key):
-            yield f"{settings.TABLE}.{key} has no effect with this workload and topology"
+            needs = _NEEDS.get(key)
+            why = f": {needs}" if needs else " with this workload and topology"
+            yield f"{settings.TABLE}.{key} has no effect{why}"
 
 
 def _workload(config: Config, topology: Topology | None) -> Workload:

@@ -9,10 +9,12 @@ from numba.np.numpy_support import carray
 from numpy.typing import NDArray
 
 from ....defs.errors import DeviceError, InputError, LightpaceError
+from ....defs.hpcc.settings import HpccSettings
 from ....defs.swift.events import Event, Response
 from ....defs.swift.rule import Rule
 from ....defs.swift.settings import SwiftSettings
 from ....files.workloads.workload import Workload
+from ....hdl.swift import hpcc
 from ....hdl.swift.rule import SWIFT_GATEWARE
 from ...fabric.engine.control import CONNECTION, EVENT, FLOW, RESPONSE, TIME
 from ...fabric.native import RULE_SIGNATURE, Words, load, store
@@ -25,6 +27,7 @@ TABLE_SIZES = (1024, 8192, 65_536)  # few, since each takes a build of its own
 class Core(NamedTuple):
     port: RtlPort
     flows: int
+    telemetry_bits: int = 0
 
     def too_small(self) -> InputError:
         return InputError(f"more flows run at once than the {self.flows:,} in the RTL's table")
@@ -33,12 +36,16 @@ class Core(NamedTuple):
 def open_core(rule: Rule, settings: SwiftSettings, flows: int) -> Core:
     """A core just out of reset, with room for ``flows`` or else the largest table."""
     gateware = SWIFT_GATEWARE if rule.name == "swift" else rule
+    if rule.name == "hpcc":  # built with the default registers, so that one build serves all
+        gateware = hpcc.hpcc_gateware(HpccSettings())
     if gateware.pipeline is None:
         raise InputError(f"the rule {rule.name} has no pipeline(), so no RTL: use --engine model")
     if flows > settings.flows:
         size = next((size for size in TABLE_SIZES if size >= flows), TABLE_SIZES[-1])
         settings = dataclasses.replace(settings, flows=size)
-    return Core(RtlPort(settings, gateware), settings.flows)
+    port = RtlPort(SwiftSettings(flows=settings.flows), gateware)
+    port.driver.write_params(rule.params_for(settings))
+    return Core(port, settings.flows, rule.telemetry_bits)
 
 
 def rtl_rule(core: Core) -> NativeRule:
@@ -60,7 +67,11 @@ def rtl_rule(core: Core) -> NativeRule:
 
     function = cfunc(RULE_SIGNATURE)(verilog)
     return NativeRule(
-        function=function, context=pins.view(np.int64), state_words=0, explain=explain
+        function=function,
+        context=pins.view(np.int64),
+        state_words=0,
+        explain=explain,
+        telemetry_bits=core.telemetry_bits,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ....defs.config import Config
 from ....defs.fabric.limits import PS_PER_SECOND
 from ....defs.fabric.settings import RecoverySettings, RunSettings
+from ....defs.hpcc.settings import HpccSettings
 from ....defs.swift.settings import SwiftSettings
 from ....defs.units import format_time
 from ....files.atomic import atomic_folder
@@ -19,7 +20,7 @@ from ...fabric.statistics import summarise
 from .engines import Outcome, simulate
 from .outputs import write_fct, write_flows, write_series
 from .plan import Plan, make_plan
-from .scenario import self_contained
+from .scenario import own_runner, self_contained
 
 
 def run_scenario(
@@ -29,6 +30,8 @@ def run_scenario(
     warn: Callable[[str], None] = lambda message: None,
 ) -> dict[str, Any]:
     """Simulate, fill ``folder``, and return the summary."""
+    if runner := own_runner(config):
+        return runner.run_scenario(config, folder, on_progress, warn)
     plan, settings = make_plan(config), config[RunSettings]
     for warning in plan.warnings:
         warn(warning)
@@ -67,6 +70,8 @@ def _summary(plan: Plan, outcome: Outcome, total_seconds: float) -> dict[str, An
         "switches": network.switches,
         **summarise(outcome.seen),
     }
+    if settings.cc == "hpcc":
+        summary["hpcc_base_rtt_us"] = plan.config[HpccSettings].base_rtt * 1e6
     if outcome.mismatches is not None:
         summary["mismatches"] = outcome.mismatches
     summary["wall_seconds"] = outcome.seen.wall_seconds
@@ -101,7 +106,7 @@ def _path_warnings(plan: Plan, progress: Progress) -> list[str]:
         "recovery.window": plan.config[RecoverySettings].window,
         "swift.max_cwnd": swift.max_cwnd,
     }
-    if short := [name for name, packets in limits.items() if packets < progress.longest_pipe]:
+    if short := [name for name, packets in limits.items() if packets < progress.widest_window]:
         warnings.append(
             f"a path holds {progress.longest_pipe:,} packets, so one flow cannot fill it: "
             f"raise {' and '.join(short)}"

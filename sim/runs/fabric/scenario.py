@@ -1,7 +1,9 @@
 """A scenario: settings from files and flags, and the input files that they name."""
 
+import importlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ....defs.config import Config
@@ -13,12 +15,27 @@ from ....defs.fabric.settings import (
     RecoverySettings,
     RunSettings,
     WorkloadSettings,
+    recovery_of,
 )
+from ....defs.hpcc.settings import HpccSettings
+from ....defs.link.settings import EgressSettings
+from ....defs.multipath.settings import MultipathSettings
+from ....defs.settings import Settings
 from ....defs.swift.settings import SwiftSettings
 from ....files.config import Tables, parse_overrides, read_tables
 from ....files.fabric_runs import MANIFEST
 
-TABLES = (RunSettings, FabricSettings, WorkloadSettings, RecoverySettings, SwiftSettings)
+TABLES = (
+    RunSettings,
+    FabricSettings,
+    WorkloadSettings,
+    RecoverySettings,
+    SwiftSettings,
+    HpccSettings,
+    EgressSettings,
+    MultipathSettings,
+)
+FITTED_TO_FABRIC = ("rate", "base_rtt", "packet")  # of [hpcc], unless they are given
 WORKLOAD_KINDS = ("incast", "collective", "cdf", "flows")
 
 # Settings that name a file, unless they hold one of these words.
@@ -88,9 +105,32 @@ def input_files(config: Config) -> dict[tuple[str, str], Path]:
     return files
 
 
+def own_runner(config: Config) -> ModuleType | None:
+    """``sim/runs/NAME/scenario.py``, if a table ``[NAME]`` is given and there is such a module.
+
+    It has ``run_scenario``, like ours, and lists the further settings that it reads in ``TABLES``.
+    """
+    runs = Path(__file__).parents[1]
+    for name in sorted(config.given.keys() - {kind.TABLE for kind in TABLES}):
+        if (runs / name / "scenario.py").is_file():
+            module = importlib.import_module(f"..{name}.scenario", __package__)
+            if hasattr(module, "run_scenario"):
+                return module
+    return None
+
+
+def tables_of(config: Config) -> tuple[type[Settings], ...]:
+    """The settings that a scenario reads."""
+    runner = own_runner(config)
+    return (*TABLES, *(runner.TABLES if runner else ()))
+
+
 def self_contained(config: Config) -> tuple[Tables, dict[str, Path]]:
     """Every setting in full, with input files named as copies in a run's folder; and the files."""
-    tables = {kind.TABLE: config[kind].as_dict() for kind in TABLES}
+    tables = {kind.TABLE: config[kind].as_dict() for kind in tables_of(config)}
+    tables["recovery"] = recovery_of(config).as_dict()
+    for key in set(FITTED_TO_FABRIC) - config.given.get("hpcc", {}).keys():
+        del tables["hpcc"][key]
     copies = {}
     for (table, key), path in input_files(config).items():
         tables[table][key] = copy = f"inputs/{key}/{path.name}"

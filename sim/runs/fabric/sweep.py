@@ -21,7 +21,7 @@ from ....files.fabric_runs import MANIFEST, REPORT, SUMMARY, SWEEP_TABLE, manife
 from ...fabric.observation import OnProgress
 from .compare import summaries_csv
 from .jobs import Job, locally, on_cluster, unpack
-from .scenario import TABLES, nested, overlaid, self_contained
+from .scenario import nested, overlaid, self_contained, tables_of
 
 MAX_POINTS = 10_000
 
@@ -105,7 +105,7 @@ def sweep(
 
 def _points(config: Config, axes: Axes) -> list[Point]:
     for key in axes:
-        if key.partition(".")[0] not in [kind.TABLE for kind in TABLES]:
+        if key.partition(".")[0] not in [kind.TABLE for kind in tables_of(config)]:
             raise InputError(f"--vary {key}: the simulator does not read that table")
     contents = functools.cache(Path.read_bytes)
     points = []

@@ -1,0 +1,128 @@
+"""Settings, in the engine's units."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...defs.config import Config
+from ...defs.ethernet import wire_bytes
+from ...defs.fabric.limits import PS_PER_SECOND, picoseconds
+from ...defs.fabric.settings import FabricSettings, RunSettings, WorkloadSettings
+from ...defs.link import headroom
+from ...defs.link.settings import EgressSettings
+from ...defs.multipath import maglev
+from ...defs.multipath.formats import Params
+from ...defs.multipath.settings import MODES, MultipathSettings
+from ...defs.swift.events import ONE_PACKET
+from ...defs.swift.settings import SwiftSettings
+from .engine.chance import mix
+from .engine.flows import BACK_EXTRA_BYTES
+from .engine.pauses import frame_bytes
+from .engine.state import RATE_FRACTION, Setup
+from .network import Network
+from .rules import NativeRule
+from .tables import new_table
+
+
+def new_setup(config: Config, network: Network, rule: NativeRule, keep_updates: bool) -> Any:
+    table = new_table(Setup, 1)
+    setup: Setup = table[0]
+    setup.switches, setup.seed = network.switches, config[RunSettings].seed
+    setup.time_mask, setup.rule = rule.time_mask, rule.function.address
+    setup.telemetry_mask = (1 << rule.telemetry_bits) - 1
+    setup.keep_updates = keep_updates
+    _set_hosts(setup, config)
+    _set_switches(setup, config[FabricSettings], config[EgressSettings])
+    _set_paths(setup, config[FabricSettings], config[MultipathSettings])
+    return table
+
+
+def _set_hosts(setup: Setup, config: Config) -> None:
+    run, fabric, swift = config[RunSettings], config[FabricSettings], config[SwiftSettings]
+    setup.mtu, setup.header, setup.ack_bytes = fabric.mtu, fabric.header, ack_bytes(fabric)
+    setup.receiver_delay = picoseconds(fabric.receiver_delay)
+    if fabric.receiver_rate:
+        setup.receiver_ps_per_byte = 8 * PS_PER_SECOND / fabric.receiver_rate
+    if run.first_window != "rule":
+        sharers = config[WorkloadSettings].incast if run.first_window == "share" else 1
+        setup.first_share = 1 / max(sharers, 1)
+        setup.largest_first_window = round(swift.max_cwnd * ONE_PACKET)
+    setup.ps_per_tick = swift.tick * PS_PER_SECOND
+    setup.ticks_per_ps = 1 / setup.ps_per_tick
+    setup.ps_per_cycle = PS_PER_SECOND / swift.clock
+
+
+def _set_switches(setup: Setup, fabric: FabricSettings, egress: EgressSettings) -> None:
+    setup.cut_through, setup.buffer_alpha = fabric.cut_through, fabric.buffer_alpha
+    setup.ecn_threshold, setup.ecn_ramp = fabric.ecn_threshold, fabric.ecn_ramp
+    setup.ecn_chance = fabric.ecn_chance
+    setup.marks_as_egress = fabric.ecn == "egress"
+    setup.ecn_classes = egress.ecn_mask if fabric.has_classes else 1
+    setup.ecn_depth, setup.ecn_growth = egress.ecn_depth, egress.ecn_growth
+    if fabric.has_classes:
+        setup.has_classes, setup.ack_priority = True, fabric.ack_priority
+        largest = wire_bytes(frame_bytes(fabric.mtu + fabric.header))
+        setup.turn_bytes = 1 << max(egress.turn_bits, largest.bit_length())
+    if fabric.pfc:
+        setup.lossless, setup.cell_bytes = egress.lossless_mask, egress.cell_bytes
+        setup.xoff, setup.xon = egress.xoff_bytes, egress.xon_bytes
+        setup.pause_delay = picoseconds(fabric.pause_delay)
+    if setup.marks_as_egress or setup.telemetry_mask:
+        setup.meter_window = picoseconds(egress.window / egress.clock)
+        # Ports count their busy time, so one scale serves every rate.
+        setup.meter_bytes_per_ps = egress.rate / 8 / PS_PER_SECOND
+        setup.utilisation_scale = egress.utilisation_scale
+
+
+def _set_paths(setup: Setup, fabric: FabricSettings, multipath: MultipathSettings) -> None:
+    by_path = fabric.routing == "path"
+    setup.chooses_paths = by_path or fabric.balance != "ecmp" or bool(multipath.weights)
+    setup.paths, setup.first_stride = multipath.paths, 1 if by_path else multipath.paths
+    setup.balancer_cycles_per_ps = multipath.clock / PS_PER_SECOND
+
+
+def ack_bytes(fabric: FabricSettings) -> int:
+    return fabric.ack_bytes or fabric.header + BACK_EXTRA_BYTES
+
+
+def balancer_params(config: Config) -> Params:
+    params = config[MultipathSettings].params()
+    mode, key = (
+        MODES.index(config[FabricSettings].balance),
+        mix(params.key, config[RunSettings].seed),
+    )
+    return params._replace(mode=mode, key=key)
+
+
+@functools.lru_cache(maxsize=64)
+def maglev_table(weights: tuple[int, ...], slots: int) -> tuple[int, ...]:
+    table = [0] * slots
+    maglev.fill(table, weights, slots.bit_length() - 1)
+    return tuple(table)
+
+
+def lossless_rooms(config: Config, ports: Any, rows: Any) -> NDArray[np.int64]:
+    """For each of some ports, the pause threshold and the headroom that its own link needs."""
+    fabric, egress = config[FabricSettings], config[EgressSettings]
+    if egress.headroom:
+        return np.full(len(rows), egress.lossless_buffer)
+    frame, cell = frame_bytes(fabric.mtu + fabric.header), egress.cell_bytes
+    # The core counts a frame as it comes in. Here it counts at once, and may overshoot by its size.
+    fixed = (
+        egress.xoff_bytes + headroom.OWN_DELAY_CYCLES * cell + headroom.stored_bytes(frame, cell)
+    )
+
+    @functools.cache
+    def room(ps_per_byte: int, round_trip_ps: int) -> int:
+        rate_bps = round((8 * PS_PER_SECOND << RATE_FRACTION) / ps_per_byte, -5)
+        delay_s = round_trip_ps / PS_PER_SECOND + egress.interface_delay
+        delay_s += headroom.reaction_seconds(rate_bps)
+        return fixed + headroom.headroom_bytes(rate_bps, delay_s, frame, cell)
+
+    own, peers = ports[rows], ports[ports["back"][rows]]
+    links = zip(
+        peers["ps_per_byte"].tolist(), (own["delay"] + peers["delay"]).tolist(), strict=True
+    )
+    return np.array([room(*link) for link in links], np.int64)
