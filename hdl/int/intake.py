@@ -6,8 +6,8 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream
 
 from ..lib.logic import named, registered
-from ..lib.streams import fired
-from .lanes import Bus, fit, kept_bytes, swap_bytes
+from ..lib.streams import fired, kept_bytes
+from .lanes import Bus, fit, swap_bytes
 from .replay import Replay
 from .stages import Stages
 

@@ -82,17 +82,6 @@ def lanes_before(m: Module, position: Any, beat: Any, lanes: int) -> Value:
     return named(m, Mux(beat < position[bits:], (1 << lanes) - 1, partial), "lanes_before")
 
 
-def kept_bytes(m: Module, keep: Any) -> Value:
-    """The length of a beat whose ``tkeep`` is packed low."""
-    lanes = len(keep)
-    edges = named(m, keep & ~(keep >> 1), "keep_edges")
-    masks = (
-        sum(1 << lane for lane in range(lanes) if lane + 1 >> bit & 1)
-        for bit in range(lanes.bit_length() - 1)
-    )
-    return Mux(keep[-1], lanes, Cat((edges & mask).any() for mask in masks))
-
-
 def choose(m: Module, mask: Any, chosen: Any, otherwise: Any, name: str = "merged") -> Signal:
     """Lane by lane, ``chosen`` where ``mask`` has a one."""
     mask, size = named(m, mask, f"{name}_mask"), len(otherwise) // len(mask)

@@ -20,10 +20,11 @@ _ADDRESS_WORDS = {"source": (3, 2), "destination": (4, 6)}
 def watch(intake: Intake, registers: RegisterFile, entries: int) -> None:
     """Stage 4 has ``is_watched``."""
     stages = intake.stages
-    words = {offset: ip_word(intake, offset) for offset in range(2, 10)}
+    # Stage 0 has time to choose by the VLAN tags, but not by the IP version too.
+    words = {n: stages[0].delay(ip_word(intake, n), f"ip_word{n}") for n in range(2, 10)}
     for side, (v4, v6) in _ADDRESS_WORDS.items():
-        first = Mux(stages[0].v6, words[v6], words[v4])
-        stages[0].keep(**{side: Cat(words[v6 + 3], words[v6 + 2], words[v6 + 1], first)})
+        first = Mux(stages[1].v6, words[v6], words[v4])
+        stages[1].has(**{side: Cat(words[v6 + 3], words[v6 + 2], words[v6 + 1], first)})
     matches = [_matches(intake, registers, f"watch{entry}") for entry in range(entries)]
     in_use = Cat(
         registers[f"watch{entry}_match", version]
@@ -48,8 +49,8 @@ def _matches(intake: Intake, registers: RegisterFile, entry: str) -> Value:
         ignored = registered(m, _ADDRESS_BITS - takes(f"{side}_bits"), "ignored", reset=False)
         mask = registered(m, ~lowest(ignored[:8], _ADDRESS_BITS), f"{entry}_mask", reset=False)
         wrong = (stages[1][side] ^ registers[f"{entry}_{side}"]) & mask
-        by_word = Cat(wrong[low : low + 32].any() for low in range(0, _ADDRESS_BITS, 32))
-        tests.append(~stages[1].delay(by_word, f"{entry}_{side}_differs").any())
+        parts = Cat(wrong[low : low + 16].any() for low in range(0, _ADDRESS_BITS, 16))
+        tests.append(~stages[1].delay(parts, f"{entry}_{side}_differs").any())
         port, ports = s[f"{side}_port"], f"{entry}_{side}_ports"
         tests += [port >= registers[ports, "low"], port <= registers[ports, "high"]]
     return s.delay(Cat(tests), f"{entry}_tests").all()

@@ -8,6 +8,10 @@ from amaranth.lib.wiring import In, Out
 
 from .logic import named, registered
 
+_URAM_DEPTH = 4096
+_COLUMN_BITS = 8
+"""Given nine, Yosys would use the parity bits, and with them a block's shallow modes."""
+
 
 class HostileRamPlatform:
     """Elaborate with this platform and every ``Ram`` returns junk where a real one might."""
@@ -18,6 +22,9 @@ class Ram(wiring.Component):
 
     Latency: ``read_data`` follows ``read_address`` by one cycle, and holds while ``read_enable``
     is low. It is undefined if the same address was written in the cycle of the read.
+
+    ``no_uram`` keeps a deep table in block RAM, which is eight times deeper than URAM when set
+    narrow, and so needs far fewer multiplexers. Use it for narrow tables and tight loops.
     """
 
     LATENCY: ClassVar[int] = 1
@@ -29,8 +36,9 @@ class Ram(wiring.Component):
     read_address: Signal
     read_data: Any
 
-    def __init__(self, shape: Any, depth: int) -> None:
+    def __init__(self, shape: Any, depth: int, *, no_uram: bool = False) -> None:
         self.depth = depth
+        self.no_uram = no_uram
         super().__init__(
             {
                 "write_enable": In(1),
@@ -44,36 +52,42 @@ class Ram(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.cells = cells = memory.Memory(
-            shape=len(Value.cast(self.write_data)),
-            depth=self.depth,
-            init=[],
-            attrs={"no_rw_check": "1"},  # or Yosys adds logic to define a collision
-        )
-        write, read = cells.write_port(), cells.read_port()
-        m.d.comb += [
-            write.en.eq(self.write_enable),
-            write.addr.eq(self.write_address),
-            write.data.eq(self.write_data),
-            read.en.eq(self.read_enable),
-            read.addr.eq(self.read_address),
-            self.read_data.eq(read.data),
-        ]
-        if isinstance(platform, HostileRamPlatform):
-            collided = Signal()
-            with m.If(self.read_enable):
-                m.d.sync += collided.eq(write.en & (write.addr == read.addr))
-            with m.If(collided):
-                m.d.comb += self.read_data.eq(~Value.cast(read.data))
+        written, shown = Value.cast(self.write_data), Value.cast(self.read_data)
+        attrs = {"no_rw_check": "1"}  # or Yosys adds logic to define a collision
+        columns = {"cells": slice(None)}
+        if self.no_uram and self.depth > _URAM_DEPTH:
+            attrs["ram_style"] = "block"
+            lows = range(0, len(written), _COLUMN_BITS)
+            columns = {f"cells{low}": slice(low, low + _COLUMN_BITS) for low in lows}
+        for name, bits in columns.items():
+            m.submodules[name] = cells = memory.Memory(
+                shape=len(written[bits]), depth=self.depth, init=[], attrs=attrs
+            )
+            write, read = cells.write_port(), cells.read_port()
+            m.d.comb += [
+                write.en.eq(self.write_enable),
+                write.addr.eq(self.write_address),
+                write.data.eq(written[bits]),
+                read.en.eq(self.read_enable),
+                read.addr.eq(self.read_address),
+                shown[bits].eq(read.data),
+            ]
+            if isinstance(platform, HostileRamPlatform):
+                collided = Signal()
+                with m.If(self.read_enable):
+                    m.d.sync += collided.eq(write.en & (write.addr == read.addr))
+                with m.If(collided):
+                    m.d.comb += shown[bits].eq(~read.data)
         return m
 
 
 class ForwardingRam(wiring.Component):
     """A table for read-modify-write pipelines that may touch one address in every cycle.
 
-    Latency: ``read_data`` follows ``read_address`` by two cycles, straight from flip-flops, and
-    reflects every write of an earlier cycle than the one in which it appears. So logic may
-    compute ``write_data`` from ``read_data`` and write it in that same cycle.
+    Latency: ``read_data`` follows ``read_address`` by ``latency`` cycles, straight from flip-flops,
+    and reflects every write of an earlier cycle than the one in which it appears. So logic may
+    compute ``write_data`` from ``read_data`` and write it in that same cycle. A third cycle takes
+    all logic off the RAM's slow output.
     """
 
     LATENCY: ClassVar[int] = 2
@@ -84,8 +98,14 @@ class ForwardingRam(wiring.Component):
     read_address: Signal
     read_data: Any
 
-    def __init__(self, shape: Any, depth: int) -> None:
+    def __init__(
+        self, shape: Any, depth: int, *, latency: int = LATENCY, no_uram: bool = False
+    ) -> None:
+        if latency < self.LATENCY:
+            raise ValueError(f"latency must be at least {self.LATENCY}, not {latency}")
         self.depth = depth
+        self.latency = latency
+        self.no_uram = no_uram
         super().__init__(
             {
                 "write_enable": In(1),
@@ -99,7 +119,7 @@ class ForwardingRam(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         written = Value.cast(self.write_data)
-        m.submodules.ram = ram = Ram(len(written), self.depth)
+        m.submodules.ram = ram = Ram(len(written), self.depth, no_uram=self.no_uram)
         m.d.comb += [
             ram.write_enable.eq(self.write_enable),
             ram.write_address.eq(self.write_address),
@@ -111,7 +131,15 @@ class ForwardingRam(wiring.Component):
         collided = registered(m, collides, "collided")
         overtaken = named(m, self.write_enable & (self.write_address == address), "overtaken")
         last_written = registered(m, written, "last_written", reset=False)
-        newest = Mux(overtaken, written, Mux(collided, last_written, ram.read_data))
+        stored = ram.read_data
+        for _ in range(self.LATENCY, self.latency):
+            stored = registered(m, stored, "stored", reset=False)
+            newer = Mux(overtaken, written, last_written)
+            last_written = registered(m, newer, "last_written", reset=False)
+            collided = registered(m, collided | overtaken, "collided")
+            address = registered(m, address, "address", reset=False)
+            overtaken = named(m, self.write_enable & (self.write_address == address), "overtaken")
+        newest = Mux(overtaken, written, Mux(collided, last_written, stored))
         m.d.comb += self.read_data.eq(registered(m, newest, "newest", reset=False))
         return m
 

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -24,6 +24,17 @@ def axis_layout(
             "tdest": dest_bits,
         }
     )
+
+
+def kept_bytes(m: Module, keep: Any) -> Value:
+    """The length of a beat whose ``tkeep`` is packed low."""
+    lanes = len(keep)
+    edges = named(m, keep & ~(keep >> 1), "keep_edges")
+    masks = (
+        sum(1 << lane for lane in range(lanes) if lane + 1 >> bit & 1)
+        for bit in range(lanes.bit_length() - 1)
+    )
+    return Mux(keep[-1], lanes, Cat((edges & mask).any() for mask in masks))
 
 
 def fired(port: stream.Interface) -> Value:
@@ -66,7 +77,7 @@ class Fifo(wiring.Component):
     """A queue of ``depth`` entries, a power of two; ``level`` counts them.
 
     With ``block_ram`` the output comes from the RAM's read register, which holds one entry more;
-    otherwise it is read from distributed RAM without a clock.
+    otherwise it is read from distributed RAM without a clock. ``no_uram`` is as for ``Ram``.
 
     Latency: ``latency`` cycles, 1 or 2. Throughput: one a cycle. ``i.ready``, ``o.valid`` and
     ``level`` come from flip-flops.
@@ -76,11 +87,14 @@ class Fifo(wiring.Component):
     o: stream.Interface
     level: Signal
 
-    def __init__(self, shape: Any, depth: int, *, block_ram: bool = False) -> None:
+    def __init__(
+        self, shape: Any, depth: int, *, block_ram: bool = False, no_uram: bool = False
+    ) -> None:
         if depth < 2 or depth & (depth - 1):
             raise ValueError(f"depth must be a power of two from 2, not {depth}")
         self.depth = depth
         self.block_ram = block_ram
+        self.no_uram = no_uram
         self.latency = 2 if block_ram else 1
         entries = stream.Signature(shape)
         super().__init__({"i": In(entries), "o": Out(entries), "level": Out(range(depth + 1))})
@@ -102,7 +116,7 @@ class Fifo(wiring.Component):
             m.d.sync += [self.level.eq(self.level - 1), occupied.eq(self.level != 1)]
 
         if self.block_ram:
-            m.submodules.ram = ram = Ram(len(given), self.depth)
+            m.submodules.ram = ram = Ram(len(given), self.depth, no_uram=self.no_uram)
             m.d.comb += [ram.write_enable.eq(push), ram.write_address.eq(tail)]
             m.d.comb += [ram.read_enable.eq(pop), ram.read_address.eq(head)]
             m.d.comb += [ram.write_data.eq(given), shown.eq(ram.read_data)]

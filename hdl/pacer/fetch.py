@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ...defs.ethernet import OVERHEAD_BYTES, wire_bytes
 from ...defs.pacer.cost import COST_BITS, FINE_FRACTION_BITS
 from ...defs.pacer.settings import BURST_BITS, LENGTH_BITS, TIME_BITS
 from ..lib.logic import named
@@ -86,21 +87,21 @@ class Fetch(wiring.Component):
     def _walk(self, m: Module, line: Timeline, progress: Any, arrivals: Any) -> None:
         """Stages 2 to 5: follow the flow's list, one node a cycle."""
         valid, first, write = line.at(2, "valid"), line.at(2, "first"), self.node_write
-        # A RAM for each field, so that the links map to block RAM with no multiplexer in the loop.
-        pool = {name: Ram(field.shape, self.layouts.nodes) for name, field in self.layouts.node}
-        node = named(m, Mux(first, progress.head, pool["next"].read_data), "node")
-        line.put(2, node=node)
-        for name, ram in pool.items():
-            m.submodules[f"pool_{name}"] = ram
+        m.submodules.links = links = Ram(write.next.shape(), self.layouts.nodes, no_uram=True)
+        m.submodules.frames = frames = Ram(self.layouts.frame, self.layouts.nodes)
+        for ram, entry in ((links, write.next), (frames, write.frame)):
             m.d.comb += [ram.write_enable.eq(write.valid), ram.write_address.eq(write.address)]
-            m.d.comb += ram.write_data.eq(write.entry[name])
-            if name == "next":
-                m.d.comb += [ram.read_enable.eq(valid), ram.read_address.eq(node)]
-                line.put(3, next=ram.read_data)
-            else:  # a cycle later, which spares the loop their load
-                m.d.comb += ram.read_address.eq(line.at(3, "node"))
-                line.put(4, **{name: ram.read_data})
-        line.put(5, length=(line.at(5, "wire_bytes") - line.at(5, "added_bytes"))[:LENGTH_BITS])
+            m.d.comb += ram.write_data.eq(entry)
+        node = named(m, Mux(first, progress.head, links.read_data), "node")
+        m.d.comb += [links.read_enable.eq(valid), links.read_address.eq(node)]
+        line.put(2, node=node)
+        line.put(3, next=links.read_data)
+        m.d.comb += frames.read_address.eq(line.at(3, "node"))  # late, to spare the loop its load
+        frame, least = frames.read_data, Const(wire_bytes(0))
+        low, high = frame.unpadded_bytes[: len(least)], frame.unpadded_bytes[len(least) :]
+        line.put(4, wire_bytes=Cat(Mux(frame.is_padded, least, low), high))
+        line.put(4, unpadded_bytes=frame.unpadded_bytes, tag=frame.tag)
+        line.put(5, length=(line.at(5, "unpadded_bytes") - OVERHEAD_BYTES)[:LENGTH_BITS])
 
         following = Signal(self.layouts.count_bits, reset_less=True)
         position = named(m, Mux(first, progress.count, following), "position")

@@ -99,13 +99,12 @@ class Intake(wiring.Component):
         last_rationed = Signal.like(last_allowed, name="last_rationed")
         m.d.sync += last_rationed.eq(early.count + free.ration + 1)
         tail_write = Signal(layouts.write(range(layouts.nodes)))
-        arrivals = read_fresh(m, "arrivals", self.arrivals_write, items[1].flow)
-        tail = read_fresh(m, "tails", tail_write, items[1].flow)
+        arrivals = read_fresh(m, "arrivals", self.arrivals_write, items[0].flow, latency=3)
+        tail = read_fresh(m, "tails", tail_write, items[0].flow, latency=3)
 
-        length = items[1].length
-        padding = Mux(length < MIN_FRAME_BYTES, MIN_FRAME_BYTES - length[:6], 0)[:6]
-        added_bytes = registered(m, padding + OVERHEAD_BYTES, "added_bytes", reset=False)
-        wire_bytes = registered(m, items[2].length + added_bytes, "wire_bytes", reset=False)
+        length = items[2].length
+        unpadded_bytes = registered(m, length + OVERHEAD_BYTES, "unpadded_bytes", reset=False)
+        is_padded = registered(m, length < MIN_FRAME_BYTES, "is_padded", reset=False)
 
         request, item = kinds[3], items[3]
         at_cap = named(m, is_before(last_allowed, arrivals.count), "at_cap")
@@ -137,10 +136,10 @@ class Intake(wiring.Component):
         m.d.comb += [  # the tail is empty, so filling it is harmless unless it is counted too
             self.node_write.valid.eq(request.offers),
             self.node_write.address.eq(tail),
-            self.node_write.entry.next.eq(free.o.payload),
-            self.node_write.entry.wire_bytes.eq(wire_bytes),
-            self.node_write.entry.added_bytes.eq(registered(m, added_bytes, "added", reset=False)),
-            self.node_write.entry.tag.eq(item.tag),
+            self.node_write.next.eq(free.o.payload),
+            self.node_write.frame.unpadded_bytes.eq(unpadded_bytes),
+            self.node_write.frame.is_padded.eq(is_padded),
+            self.node_write.frame.tag.eq(item.tag),
         ]
         m.d.sync += [
             self.accepted.eq(admitted),

@@ -5,7 +5,6 @@ from typing import Any
 from amaranth import signed
 from amaranth.lib import data, enum
 
-from ...defs.ethernet import wire_bytes
 from ...defs.pacer.commands import VALUE_BITS
 from ...defs.pacer.cost import FINE_FRACTION_BITS
 from ...defs.pacer.settings import LENGTH_BITS, TIME_BITS, PacerSettings
@@ -15,6 +14,9 @@ WAIT_BITS = 32
 """No gap, credit or hold reaches 2**32 cycles."""
 SHORT_TIME_BITS = WAIT_BITS + 2
 """Enough of a time to compare it with any other that is still of interest."""
+TICKET_TIME_BITS = 20
+"""Enough for a ticket that is nearly due. One that is late by a multiple of 2**20 cycles may
+seem early, and wait for up to 128 more."""
 LATENESS = signed(SHORT_TIME_BITS)
 EXTRA_BITS = 6
 
@@ -43,13 +45,12 @@ class Layouts:
         count = self.count_bits = settings.flow_cap.bit_length() + 1
 
         self.descriptor = struct(flow=flow, length=LENGTH_BITS, tag=settings.tag_bits)
-        self.node = struct(
-            next=node,
-            wire_bytes=LENGTH_BITS + 1,
-            added_bytes=range(wire_bytes(0) + 1),  # to the frame's own length
+        self.frame = struct(
+            unpadded_bytes=LENGTH_BITS + 1,  # on the wire
+            is_padded=1,
             tag=settings.tag_bits,
         )
-        self.node_write = struct(valid=1, address=node, entry=self.node)
+        self.node_write = struct(valid=1, address=node, next=node, frame=self.frame)
         self.freed = struct(valid=1, node=node)
         self.pause = struct(valid=1, flow=flow, paused=1)
         self.flow_event = struct(valid=1, flow=flow)
@@ -64,6 +65,8 @@ class Layouts:
         self.ticket = struct(flow=flow, extra=EXTRA_BITS)
         self.timed_ticket = struct(flow=flow, extra=EXTRA_BITS, start=SHORT_TIME_BITS)
         self.parked = struct(flow=flow, start=SHORT_TIME_BITS)
+        self.near_ticket = struct(flow=flow, extra=EXTRA_BITS, start=TICKET_TIME_BITS)
+        self.woken = struct(flow=flow, start=TICKET_TIME_BITS)
         self.returned = struct(is_near=1, is_mid=1, is_far=1, ticket=self.timed_ticket)
 
         self.slot = struct(valid=1, flow=flow, first=1, last=1)

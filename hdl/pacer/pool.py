@@ -38,7 +38,7 @@ class FreeNodes(wiring.Component):
         m = Module()
         settings, node = self.layouts.settings, range(self.layouts.nodes)
         depth = 1 << max(ceil_log2(settings.pool_size), 1)
-        m.submodules.used = used = Fifo(node, depth, block_ram=True)
+        m.submodules.used = used = Fifo(node, depth, block_ram=True, no_uram=True)
         m.submodules.recycled = recycled = SkidBuffer(node)  # block RAM is slow to answer
         m.submodules.front = front = SkidBuffer(node)
         m.d.comb += [used.i.valid.eq(self.freed.valid), used.i.payload.eq(self.freed.node)]

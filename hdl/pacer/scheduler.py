@@ -11,7 +11,7 @@ from ..lib.streams import Fifo, fired
 from ..lib.timeline import Timeline
 from . import sorter as sorting
 from .far import FarQueue
-from .layouts import ALARM, SHORT_TIME_BITS, Layouts
+from .layouts import ALARM, SHORT_TIME_BITS, TICKET_TIME_BITS, Layouts
 from .wheel import BUCKET_BITS, Wheel, index_bits
 
 _FAR_STARVED_CYCLES = 8
@@ -30,7 +30,7 @@ class Scheduler(wiring.Component):
     earlier still.
     """
 
-    LOOKAHEAD: ClassVar[int] = 22
+    LOOKAHEAD: ClassVar[int] = 23
     """Time for the wheel to find a list and hand its first tickets to the sorter."""
 
     now: Signal
@@ -60,9 +60,9 @@ class Scheduler(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        layouts, returned = self.layouts, self.returned
-        m.submodules.rung = rung = Fifo(len(self.doorbell.flow), layouts.flows, block_ram=True)
-        m.submodules.near = near = Fifo(layouts.timed_ticket, layouts.flows, block_ram=True)
+        layouts, returned, flow_bits = self.layouts, self.returned, len(self.doorbell.flow)
+        m.submodules.rung = rung = Fifo(flow_bits, layouts.flows, block_ram=True, no_uram=True)
+        m.submodules.near = near = Fifo(layouts.near_ticket, layouts.flows, block_ram=True)
         m.submodules.wheel = wheel = Wheel(layouts)
         m.submodules.far = far = FarQueue(layouts, epoch_bits=reach_bits(layouts) - 1)
 
@@ -70,7 +70,8 @@ class Scheduler(wiring.Component):
         m.d.sync += ahead.eq(self.now + (1 + self.lead + self.LOOKAHEAD))
         m.d.comb += [
             *(rung.i.valid.eq(self.doorbell.valid), rung.i.payload.eq(self.doorbell.flow)),
-            *(near.i.valid.eq(returned.is_near), near.i.payload.eq(returned.ticket)),
+            near.i.valid.eq(returned.is_near),
+            *(near.i.payload[name].eq(returned.ticket[name]) for name, _ in layouts.near_ticket),
             *(far.now.eq(ahead), far.valid.eq(returned.is_far), far.o.ready.eq(~returned.is_mid)),
             *(wheel.now.eq(ahead), wheel.sweep.eq(self.sweep)),
             *(self.alarms[0].eq(wheel.alarm), self.alarms[1].eq(far.alarm)),
@@ -129,11 +130,11 @@ class Scheduler(wiring.Component):
         line.put(0, start=Mux(grants[1], near.payload.start, wheel.payload.start))
 
         # The sorter sees a ticket three cycles after stage 1, and offers it a cycle after its time.
-        clock, clock_then = Signal(sorting.TIME_BITS), Signal(SHORT_TIME_BITS, reset_less=True)
+        clock, clock_then = Signal(sorting.TIME_BITS), Signal(TICKET_TIME_BITS, reset_less=True)
         m.d.sync += clock.eq(self.now + (1 + self.lead + 1))
         m.d.sync += clock_then.eq(self.now + (1 + self.lead + 1 + 3))
         line.put(
-            1, wait=(line.at(1, "start") - clock_then)[sorting.TIME_BITS - 1 : SHORT_TIME_BITS]
+            1, wait=(line.at(1, "start") - clock_then)[sorting.TIME_BITS - 1 : TICKET_TIME_BITS]
         )
         # One that seems further off than the sorter can count left the wheel a turn early.
         line.put(2, is_due=line.at(2, "is_rung") | line.at(2, "wait").any())

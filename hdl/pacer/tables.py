@@ -1,18 +1,25 @@
 """Per-flow tables, each filled by one stage's ``write`` and read by another.
 
-Every reader gets the entry of ``flow`` two cycles later, from flip-flops.
+Every reader gets the entry of ``flow`` from flip-flops, two cycles later unless it asks for more.
 """
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, Value
 
 from ..lib.logic import registered
 from ..lib.ram import ForwardingRam, Ram
 
+_NARROW_BITS = 36
+"""Such an entry would fill no more than half of a URAM's word."""
 
-def _table(m: Module, kind: type[Ram | ForwardingRam], name: str, write: Any, flow: Any) -> Any:
-    m.submodules[name] = table = kind(write.entry.shape(), 1 << len(flow))
+
+def _table(
+    m: Module, kind: type[Ram | ForwardingRam], name: str, write: Any, flow: Any, **options: Any
+) -> Any:
+    is_narrow = len(Value.cast(write.entry)) <= _NARROW_BITS
+    table = kind(write.entry.shape(), 1 << len(flow), no_uram=is_narrow, **options)
+    m.submodules[name] = table
     m.d.comb += [
         table.write_enable.eq(write.valid),
         table.write_address.eq(write.flow),
@@ -22,9 +29,9 @@ def _table(m: Module, kind: type[Ram | ForwardingRam], name: str, write: Any, fl
     return table.read_data
 
 
-def read_fresh(m: Module, name: str, write: Any, flow: Any) -> Any:
+def read_fresh(m: Module, name: str, write: Any, flow: Any, latency: int = 2) -> Any:
     """Sees every write of an earlier cycle than that in which the entry appears."""
-    return _table(m, ForwardingRam, name, write, flow)
+    return _table(m, ForwardingRam, name, write, flow, latency=latency)
 
 
 def read_lagging(m: Module, name: str, write: Any, flow: Any) -> Any:

@@ -10,10 +10,11 @@ from ..lib.logic import any_of, is_before, named, registered
 from ..lib.ram import ForwardingRam, Ram
 from ..lib.streams import Fifo, fired
 from ..lib.timeline import Timeline
-from .layouts import ALARM, SHORT_TIME_BITS, Layouts
+from .layouts import ALARM, SHORT_TIME_BITS, TICKET_TIME_BITS, Layouts
 
 BUCKET_BITS = 5
 _BANKS = 2
+_READ_CYCLES = 3
 _STARVED_CYCLES = 8
 
 
@@ -50,7 +51,7 @@ class Wheel(wiring.Component):
                 "sweep": In(layouts.flow_event),
                 "valid": In(1),
                 "ticket": In(layouts.parked),
-                "o": Out(stream.Signature(layouts.parked)),
+                "o": Out(stream.Signature(layouts.woken)),
                 "is_starved": Out(1),
                 "is_busy": Out(1),
                 "alarm": Out(ALARM),
@@ -60,10 +61,14 @@ class Wheel(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         flow_bits, bits = self.layouts.settings.flow_bits, index_bits(self.layouts)
-        banks = [ForwardingRam(self.bucket, (1 << bits) // _BANKS) for _ in range(_BANKS)]
+        depth = (1 << bits) // _BANKS
+        banks = [
+            ForwardingRam(self.bucket, depth, latency=_READ_CYCLES, no_uram=True)
+            for _ in range(_BANKS)
+        ]
         m.submodules.even, m.submodules.odd = banks
-        m.submodules.links = links = Ram(flow_bits, 1 << flow_bits)
-        m.submodules.starts = starts = Ram(SHORT_TIME_BITS, 1 << flow_bits)
+        m.submodules.links = links = Ram(flow_bits, 1 << flow_bits, no_uram=True)
+        m.submodules.starts = starts = Ram(TICKET_TIME_BITS, 1 << flow_bits)
         m.submodules.chains = chains = Fifo(self.chain, 2)
 
         line = Timeline(m)
@@ -71,7 +76,9 @@ class Wheel(wiring.Component):
         line.put(0, flow=self.ticket.flow, number=self.ticket.start[BUCKET_BITS:])
         m.d.comb += [starts.write_enable.eq(self.valid), starts.write_data.eq(self.ticket.start)]
         m.d.comb += starts.write_address.eq(self.ticket.flow)
-        inserts, flow, number = (line.at(2, name) for name in ("inserts", "flow", "number"))
+        inserts, flow, number = (
+            line.at(_READ_CYCLES, name) for name in ("inserts", "flow", "number")
+        )
         target = self.bucket(Mux(number[0], banks[1].read_data, banks[0].read_data))
         m.d.sync += [
             links.write_enable.eq(inserts & target.is_used),
@@ -88,7 +95,7 @@ class Wheel(wiring.Component):
             line.put(0, reset=True, **{f"inserts_{parity}": will_insert})
             old, new = bank.read_data, bank.write_data
             m.d.comb += [
-                new.is_used.eq(line.at(2, f"inserts_{parity}")),
+                new.is_used.eq(line.at(_READ_CYCLES, f"inserts_{parity}")),
                 new.chain.first.eq(Mux(old.is_used, old.chain.first, flow)),
                 new.chain.others.eq(Mux(old.is_used, old.chain.others + 1, 0)),
                 new.last.eq(flow),
@@ -109,7 +116,7 @@ class Wheel(wiring.Component):
         frontier = Signal(SHORT_TIME_BITS - BUCKET_BITS)
         scout = Signal(index_bits(self.layouts))  # runs ahead of the frontier by the RAM's latency
         has_any, has_found, has_moved = Signal(), Signal(), Signal()
-        probes = Signal(ForwardingRam.LATENCY)
+        probes = Signal(_READ_CYCLES)
         # The frontier is never two turns ahead. If it seems so it is behind, by a wrap or more.
         lag_in_turns = (self.now[BUCKET_BITS:] - frontier)[len(scout) + 1 : len(frontier)]
         is_due = registered(m, ~lag_in_turns.all(), "is_due")
@@ -125,7 +132,7 @@ class Wheel(wiring.Component):
         m.d.sync += [probes.eq(Cat(probing, probes)), has_moved.eq(0)]
         with m.If(probing):
             m.d.sync += [scout.eq(scout + 1), has_found.eq(0)]
-        inserts, number = line.at(2, "inserts"), line.at(2, "number")
+        inserts, number = line.at(_READ_CYCLES, "inserts"), line.at(_READ_CYCLES, "number")
         with m.If(inserts & (~has_any | is_before(number, frontier))):
             m.d.sync += [frontier.eq(number), has_moved.eq(1)]
             m.d.sync += [scout.eq(number), probes.eq(0), has_found.eq(1)]

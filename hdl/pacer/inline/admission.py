@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...lib.logic import named, registered
+from ...lib.logic import delayed, named, registered
 from ...lib.ram import ForwardingRam, Sweep
 from ...lib.streams import Fifo
 from .layouts import Layouts, cells_of
@@ -80,12 +80,12 @@ class Admission(wiring.Component):
         for stage in range(1, _VERDICT_STAGE + 1):
             m.d.sync += valid[stage].eq(valid[stage - 1] & ~is_retried)
 
-        left = self._totals_left(m, sweep, frames[1].tid)
+        left = self._totals_left(m, sweep, frames[0].tid)
         limit = Signal(self._totals, reset_less=True)
         m.d.sync += limit.frames.eq(left.frames + registered(m, self.frame_cap - 1, "most_frames"))
         m.d.sync += limit.cells.eq(left.cells + self.cell_cap)
-        m.submodules.joined = table = ForwardingRam(self._totals, sweep.depth)
-        m.d.comb += table.read_address.eq(frames[2].tid)
+        m.submodules.joined = table = ForwardingRam(self._totals, sweep.depth, latency=3)
+        m.d.comb += table.read_address.eq(frames[1].tid)
         joined = table.read_data
 
         # All but the cap is worked out a stage early.
@@ -152,12 +152,12 @@ class Admission(wiring.Component):
         return is_issued, read.data
 
     def _totals_left(self, m: Module, sweep: Sweep, flow: Any) -> Any:
-        """What has left ``flow``, two cycles later."""
-        m.submodules.left = table = ForwardingRam(self._totals, sweep.depth)
-        m.submodules.left_copy = copy = ForwardingRam(self._totals, sweep.depth)
+        """What has left ``flow``, three cycles later."""
+        m.submodules.left = table = ForwardingRam(self._totals, sweep.depth, latency=3)
+        m.submodules.left_copy = copy = ForwardingRam(self._totals, sweep.depth, latency=3)
         departure = registered(m, self.departure, "departure")
         m.d.comb += table.read_address.eq(departure.tid)
-        early = registered(m, departure, "departure_later")
+        early = delayed(m, departure, 2, "departure_later")
         _add(m, table, sweep, early.valid, early, 1)
         for name in ("write_enable", "write_address", "write_data"):
             m.d.sync += getattr(copy, name).eq(getattr(table, name))

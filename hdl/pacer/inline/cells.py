@@ -71,9 +71,13 @@ class FreeCells(wiring.Component):
     def _queue(self, m: Module, name: str, shape: Any, valid: Any, entry: Any) -> stream.Interface:
         """Room for every cell, so it is never full."""
         m.submodules[name] = queue = Fifo(shape, len(self.layouts.cell), block_ram=True)
-        m.submodules[f"{name}_front"] = front = SkidBuffer(shape)  # block RAM is slow to answer
+        m.submodules[f"{name}_front"] = front = SkidBuffer(shape)
         m.d.comb += [queue.i.valid.eq(valid), queue.i.payload.eq(entry)]
-        wiring.connect(m, queue.o, front.i)
+        # Block RAM is slow to answer, so it feeds a plain register with no multiplexer before it.
+        read = Signal(shape, name=f"{name}_read", reset_less=True)
+        m.d.comb += [queue.o.ready.eq(front.i.ready), front.i.payload.eq(read)]
+        with m.If(front.i.ready):
+            m.d.sync += [front.i.valid.eq(queue.o.valid), read.eq(queue.o.payload)]
         return front.o
 
     def _salvage(self, m: Module) -> stream.Interface:

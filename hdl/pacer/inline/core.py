@@ -1,9 +1,10 @@
 """The frame buffer's stages, wired around the descriptor pacer."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -13,6 +14,7 @@ from ....defs.pacer_axis.registers import buffer_registers, scheduler_registers
 from ....defs.pacer_axis.settings import PacerAxisSettings
 from ....defs.registers import WORD_BYTES, Register
 from ...lib.axil import AxiLite, axil_signature
+from ...lib.decoder import split_bus
 from ...lib.logic import any_of, registered
 from ...lib.pacing import command_layout
 from ...lib.registers import RegisterFile
@@ -83,7 +85,8 @@ class PacerAxis(wiring.Component):
         stages.admission = admission = Admission(layouts, pacer.layouts.descriptor)
         stages.reader = reader = Reader(layouts, pacer.layouts.descriptor)
 
-        _share_bus(m, self.s_axil, registers.bus, pacer.s_axil, scheduler_registers(settings))
+        decode = partial(_decode, scheduler_registers(settings))
+        split_bus(m, self.s_axil, [registers.bus, pacer.s_axil], decode)
         wiring.connect(m, wiring.flipped(self.s_command), pacer.s_command)
         wiring.connect(m, wiring.flipped(self.s_axis), writer.i)
         wiring.connect(m, cells.o, writer.free)
@@ -132,22 +135,10 @@ class PacerAxis(wiring.Component):
         m.d.comb += [admission.drops.eq(drops), admission.frame_cap.eq(registers["flow_cap"])]
 
 
-def _share_bus(m: Module, bus: Any, own: Any, other: Any, others: Sequence[Register]) -> None:
-    """Two register files on one page. Each takes no request until it has answered the last."""
-    words = [offset // WORD_BYTES for r in others for offset in range(r.offset, r.end, WORD_BYTES)]
-    for address, requests, answer in (("aw", ("aw", "w"), "b"), ("ar", ("ar",), "r")):
-        chosen = Signal(2, name=f"{answer}_chosen")
-        is_others = getattr(bus, f"{address}addr")[2:].matches(*words)
-        with m.If(getattr(bus, f"{answer}valid") & getattr(bus, f"{answer}ready")):
-            m.d.sync += chosen.eq(0)
-        with m.Elif(getattr(bus, f"{address}valid") & ~chosen.any()):
-            m.d.sync += chosen.eq(Cat(~is_others, is_others))
-        for is_chosen, target in zip(chosen, (own, other), strict=True):
-            forward = [f"{channel}valid" for channel in requests] + [f"{answer}ready"]
-            back = [f"{channel}ready" for channel in requests] + [f"{answer}valid"]
-            with m.If(is_chosen):
-                m.d.comb += [getattr(target, name).eq(getattr(bus, name)) for name in forward]
-                m.d.comb += [getattr(bus, name).eq(getattr(target, name)) for name in back]
-    m.d.comb += bus.rdata.eq(Mux(other.rvalid, other.rdata, own.rdata))
-    for name in ("awaddr", "araddr", "wdata", "wstrb"):
-        m.d.comb += [getattr(target, name).eq(getattr(bus, name)) for target in (own, other)]
+def _decode(scheduler: Sequence[Register], address: Value) -> list[Value]:
+    """The descriptor pacer's registers share a page with the buffer's."""
+    words = (
+        offset // WORD_BYTES for r in scheduler for offset in range(r.offset, r.end, WORD_BYTES)
+    )
+    is_schedulers = address[2:].matches(*words)
+    return [~is_schedulers, is_schedulers]

@@ -2,13 +2,13 @@
 
 from typing import Any, ClassVar
 
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ....defs.pacer_axis.settings import CELL_BEATS
 from ...lib.logic import delayed, named, registered
-from ...lib.streams import fired
+from ...lib.streams import fired, kept_bytes
 from .layouts import OFFSET_BITS, Layouts
 
 
@@ -85,7 +85,9 @@ class Writer(wiring.Component):
 
         measured = delayed(m, frame, 2, "measured", reset=False)
         whole_beats = registered(m, frame.chain.last_beat, "whole_beats", reset=False)
-        length = (whole_beats << layouts.lane_bits) + _kept_bytes(m, beat.tkeep)
+        lanes = registered(m, beat.tkeep, "lanes", reset=False)
+        last_bytes = registered(m, kept_bytes(m, lanes), "last_bytes", reset=False)
+        length = (whole_beats << layouts.lane_bits) + last_bytes
         length = registered(m, length[: len(frame.length)], "length", reset=False)
         arrived = self.arrival.frame
         m.d.comb += [
@@ -96,14 +98,3 @@ class Writer(wiring.Component):
             arrived.is_crowded.eq(self.is_crowded),
         ]
         return m
-
-
-def _kept_bytes(m: Module, keep: Value) -> Signal:
-    """The length of a beat whose ``tkeep`` is packed low, two cycles later."""
-    top_lane = registered(m, keep & ~(keep >> 1), "top_lane", reset=False)
-    counts = range(1, len(keep) + 1)
-    bits = (
-        Cat(top_lane[count - 1] for count in counts if count >> bit & 1).any()
-        for bit in range(len(keep).bit_length())
-    )
-    return registered(m, Cat(bits), "kept_bytes", reset=False)
