@@ -1,5 +1,6 @@
 """``lightpace bench hpcc``: a 64:1 incast, with every window checked on the Verilog."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,16 @@ from ..runs.hpcc.rule import hpcc_rule, random_batches, rounding_error
 from ..runs.swift.port import RtlPort
 
 ROUNDING_ACKS = 20_000
+SMALL_PACKET = 1000 + 110
 
 
 def measure(config: Config) -> dict[str, Any]:
     hpcc, swift, bench = config[HpccSettings], config[SwiftSettings], config[HpccBenchSettings]
-    outcome = Incast(hpcc, swift, min(bench.flows, swift.flows), bench.seed).run(bench.duration)
+    flows = min(bench.flows, swift.flows)
+    outcome, small = (
+        Incast(each, swift, flows, bench.seed).run(bench.duration)
+        for each in (hpcc, replace(hpcc, packet=SMALL_PACKET, ai=hpcc.ai / 2))
+    )
     # One build serves every setting, as they are all registers.
     rule, size = hpcc_rule(HpccSettings()), SwiftSettings(flows=max(swift.flows, 64))
     port = RtlPort(size, rule, hostile_ram=True)
@@ -26,10 +32,13 @@ def measure(config: Config) -> dict[str, Any]:
     batches = random_batches(port, hpcc.params(swift), bench.events, bench.seed)
     mismatches = sum(int((rtl != model).any(axis=1).sum()) for rtl, model in batches)
     return {
-        "flows": min(bench.flows, swift.flows),
+        "flows": flows,
         "utilisation_percent": 100 * outcome.utilisation,
         "p99_queue_bdp": outcome.p99_queue_bdp,
         "jain": outcome.jain,
+        "small_packets_utilisation_percent": 100 * small.utilisation,
+        "small_packets_p99_queue_bdp": small.p99_queue_bdp,
+        "small_packets_jain": small.jain,
         "rounding_percent": 100 * rounding_error(hpcc, swift, ROUNDING_ACKS, bench.seed),
         "incast_events": len(outcome.events),
         "random_events": bench.events,

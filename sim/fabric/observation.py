@@ -61,6 +61,7 @@ class Observation:
     watched: NDArray[np.intp]  # rows of the flows whose own windows were sampled
     wall_seconds: float
     cpu_seconds: float
+    is_deadlocked: bool = False  # nothing more can happen, and ports are paused
 
 
 def observe(sim: Simulation, on_progress: OnProgress) -> Observation:
@@ -94,7 +95,11 @@ def observe(sim: Simulation, on_progress: OnProgress) -> Observation:
     if not running:  # stale timers outlive the last flow, if others wait in vain for a trigger
         now_ps = max(sim.progress.closed_at, warm.time_ps)
     took = time.perf_counter() - began_wall, time.process_time() - began_cpu
-    return Observation(start_ps, warm, _tally(sim, now_ps), flows, samples[:count], watched, *took)
+    is_stuck = not sim.world.agenda.cursor[0].entries_used and sim.world.ports["paused"].any()
+    final = _tally(sim, now_ps)
+    return Observation(
+        start_ps, warm, final, flows, samples[:count], watched, *took, bool(is_stuck)
+    )
 
 
 def _least_time_ps(sim: Simulation) -> int:

@@ -72,6 +72,8 @@ def _headlines(summary: Mapping[str, Any], endless: bool) -> dict[str, str]:
         "99th percentile RTT": shown("rtt_p99_us", 1, " µs"),
         "Jain's index": shown("jain", 1, ""),
     }
+    if summary["pauses"]:
+        figures["PFC pauses"] = f"{summary['pauses']:,}"
     if "mismatches" in summary:
         figures["RTL mismatches"] = f"{summary['mismatches']:,}"
     return figures

@@ -59,8 +59,11 @@ def comparison_page(
     names = [row["run"] for row in rows]
     page = Page("Runs side by side", ", ".join(names))
     for key, (title, unit) in _SERIES.items():
+        drawn = [pair for pair in zip(names, series, strict=True) if key in pair[1]]
+        if not drawn:  # a scenario with its own runner keeps no series
+            continue
         with page.plot(title, "Time since the first start (ms)", unit) as axes:
-            for name, columns in zip(names, series, strict=True):
+            for name, columns in drawn:
                 times_ms = [time / 1e6 for time in columns["elapsed_ns"]]
                 axes.plot(times_ms, columns[key], label=_label(name, len(names)))
             axes.set_ylim(bottom=0)

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -92,6 +93,53 @@ def test_set_beats_flags_and_flags_beat_the_scenario(tmp_path):
 def test_a_window_too_small_for_the_path_is_pointed_out(tmp_path):
     fast = ("--incast", 1, "--size", "10MB", "--link", "800G", "--set", "fabric.link_delay=2us")
     assert "raise recovery.window\n" in lightpace("run", *fast, *NO_REPORT, "-o", tmp_path).stderr
+
+
+def test_the_warning_gives_the_whole_path_though_the_flow_is_shorter(tmp_path):
+    def warning(size):
+        fast = ("--incast", 1, "--size", size, "--link", "800G", "--set", "fabric.link_delay=4us")
+        return lightpace("run", *fast, *NO_REPORT, "-o", tmp_path).stderr
+
+    assert "a path holds 382 packets" in warning("600kB")
+    assert "a path holds" not in warning("500kB")
+
+
+def test_a_run_of_the_first_release_gives_the_same_results_and_compares_as_equal(tmp_path):
+    old = Path(__file__).parent / "first_release"
+    now = lightpace("run", old, "-o", tmp_path, "--json").json
+    assert without_timings(json.loads((old / "summary.json").read_text())).items() <= now.items()
+    assert lightpace("compare", old, tmp_path, "-o", tmp_path, "--json").json["differences"] == {}
+    assert "Deepest queue" in (tmp_path / "compare.html").read_text()  # though one has no series
+
+
+def test_hpcc_fits_itself_to_the_fabric_again_on_each_rerun_unless_it_is_told(tmp_path):
+    def base_rtt_us(*arguments):
+        run = lightpace("run", *arguments, *NO_REPORT, "-o", tmp_path, "--json")
+        return run.json["hpcc_base_rtt_us"]
+
+    assert base_rtt_us("--incast", 2, "--size", 1, "--cc", "hpcc") == pytest.approx(4.6912)
+    assert base_rtt_us(tmp_path, "--link", "25G") == pytest.approx(4 + 4 * 0.6912)
+    assert base_rtt_us(tmp_path, "--set", "hpcc.base_rtt=5us") == base_rtt_us(tmp_path) == 5
+
+
+def test_spraying_warns_of_recovery_that_cannot_bear_it(tmp_path):
+    spray = ("run", "--incast", 1, "--size", 1, "--balance", "spray", *NO_REPORT, "-o", tmp_path)
+    assert lightpace(*spray).stderr == ""
+    assert "go-back-N" in lightpace(*spray, "--recovery", "go-back-n").stderr
+    assert "reorder_window" in lightpace(*spray, "--set", "recovery.reorder_window=0.25").stderr
+
+
+def test_a_deadlock_of_pauses_ends_the_run_and_is_named(tmp_path):
+    links = "".join(
+        f"{n} {5 + n} 100G 1us 0\n{5 + n} {5 + (n + 1) % 5} 100G 1us 0\n" for n in range(5)
+    )
+    ring = written(tmp_path, f"10 5 10\n5 6 7 8 9\n{links}", "ring.txt")
+    flows = written(
+        tmp_path, "5\n" + "".join(f"{n} {(n + 2) % 5} 3 100 9000000 0\n" for n in range(5))
+    )
+    scenario = ("--flows", flows, "--topology", ring, "--cc", "none", "--set", "fabric.pfc=true")
+    run = lightpace("run", *scenario, *NO_REPORT, "-o", tmp_path / "out")
+    assert "PFC has deadlocked" in run.stderr
 
 
 def test_a_path_longer_than_swifts_target_is_pointed_out(tmp_path):

@@ -49,7 +49,7 @@ def test_each_balancer_beats_ecmp_and_spraying_beats_them_all():
     assert ecmp["path_changes"] == 0 < plb["path_changes"] < spray["path_changes"]
     assert spray["slowdown_p99"] < 1.25 < plb["slowdown_p99"] < ecmp["slowdown_p99"]
     assert spray["slowdown_p99"] < flowlet["slowdown_p99"] < ecmp["slowdown_p99"]
-    assert spray["retransmits"] < 10
+    assert spray["retransmits"] == 0
 
 
 def test_switches_that_read_the_path_follow_its_weights(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from lightpace.defs.swift.events import ONE_PACKET, Event, EventKind
 from lightpace.defs.swift.settings import SwiftSettings
 from lightpace.sim.fabric import jit
-from lightpace.sim.fabric.engine.control import CONNECTION, EVENT, RESPONSE
+from lightpace.sim.fabric.engine.control import CONNECTION, EVENT, RESPONSE, TELEMETRY
 from lightpace.sim.fabric.rules import find_rule
 from lightpace.sim.models.baselines import dctcp
 from tb.fabric.support import EXAMPLES, updates_of, written
@@ -113,6 +113,20 @@ def test_swifts_verilog_closes_the_same_loop_as_its_model(tmp_path):
     assert both.json["timeouts"] and both.json["window_updates"] > 1900
     assert flows == flows_csv(tmp_path)[1] == flows_csv(tmp_path, "--engine", "rtl")[1]
     assert flows == flows_csv(tmp_path, "--engine", "rtl", "--set", "run.lockstep=true")[1]
+
+
+def test_hpccs_verilog_closes_the_same_loop_as_its_model(tmp_path):
+    hpcc = ("--cc", "hpcc", "--set", "hpcc.eta=0.8", "--set", "swift.flows=64")
+    both, flows = flows_csv(tmp_path, *hpcc, "--engine", "both")
+    assert (both.status, both.json["mismatches"]) == (0, 0)
+    assert flows == flows_csv(tmp_path, *hpcc, "--engine", "rtl", "--set", "run.lockstep=true")[1]
+    assert flows != flows_csv(tmp_path, "--cc", "hpcc")[1]
+
+
+def test_a_users_rule_gets_as_much_telemetry_as_it_asks_for(tmp_path):
+    rule = written(tmp_path, f"{FIXED}\nTELEMETRY_BITS = 12\n", "narrow.py")
+    updates = updates_of(f"workload.incast=1 workload.size=1MB run.cc={rule}")
+    assert set(updates[1:-1, TELEMETRY]) == {4206 % 2**12}
 
 
 def test_a_model_that_differs_from_its_pipeline_is_caught_and_the_rtl_writes_the_output(tmp_path):

@@ -87,7 +87,7 @@ def test_a_path_that_the_registers_cannot_hold_is_refused():
 
 @pytest.fixture(scope="module")
 def incast():
-    return Incast(HpccSettings(), SWIFT, 64, seed=1).run(4e-3)
+    return Incast(HpccSettings(), SWIFT, 64, seed=1).run(6e-3)
 
 
 def test_an_incast_of_64_fills_the_link_with_a_short_queue(incast):

@@ -87,6 +87,9 @@ def take_answer(world: World, number: int) -> int:
     world.rtt_bins[int(math.log2(rtt + 1) * RTT_BINS_PER_OCTAVE)] += 1
 
     sender, ring, bitmap = world.senders[row], world.rings[row], world.packet_bitmaps[number]
+    if sender.srtt == 0 and world.setup[0].chooses_paths:
+        # Even the first ACK may have overtaken others. The gateware has its patience by then.
+        sender.srtt = rtt
     answer = recovery.Answer(packet.kind, packet.psn, packet.span, packet.t1)
     arrived, lost = recovery.acknowledge(world.policy, sender, ring, answer, bitmap, progress.now)
     describe_answer(world, packet, arrived)

@@ -5,10 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ....defs.config import known_tables
+from ....defs.config import Config, known_tables
 from ....files.atomic import write_folder
-from ....files.fabric_runs import SUMMARY, SWEEP_TABLE, read_manifest, read_series, read_summary
+from ....files.fabric_runs import (
+    SERIES,
+    SUMMARY,
+    SWEEP_TABLE,
+    read_manifest,
+    read_series,
+    read_summary,
+)
 from ....files.tables import TableWriter
+from .scenario import self_contained
 
 
 def compare(folders: Sequence[Path], output: Path | None = None) -> dict[str, Any]:
@@ -22,7 +30,8 @@ def compare(folders: Sequence[Path], output: Path | None = None) -> dict[str, An
     if output:
         from ...report.fabric_comparison import comparison_page  # Matplotlib is slow to import
 
-        page = comparison_page(rows, differences, [read_series(folder) for folder in folders])
+        series = [read_series(run) if (run / SERIES).exists() else {} for run in folders]
+        page = comparison_page(rows, differences, series)
         write_folder(output, {"compare.html": page.html(), "compare.csv": summaries_csv(rows)})
     return {"runs": rows, "differences": differences}
 
@@ -43,7 +52,10 @@ def summaries_csv(rows: Sequence[Mapping[str, Any]]) -> str:
 def _shown_settings(manifest: Mapping[str, Any]) -> dict[str, str]:
     """A file shows with its digest, so that two of one name can be told apart."""
     shown, digests = {}, manifest.get("inputs", {})
-    for table, values in manifest["settings"].items():
+    # An older manifest lacks the settings added since, whose defaults say what it did.
+    defaults = self_contained(Config())[0]
+    for table in defaults | manifest["settings"]:
+        values = defaults.get(table, {}) | manifest["settings"].get(table, {})
         rules = known_tables()[table].rules() if table in known_tables() else {}
         for key, value in values.items():
             text = rules[key].show(value) if key in rules else str(value)

@@ -14,11 +14,12 @@ from ....defs.fabric.limits import MAX_HOSTS, check_count
 from ....defs.fabric.settings import (
     TOPOLOGIES,
     FabricSettings,
-    RecoverySettings,
     RunSettings,
     WorkloadSettings,
+    recovery_of,
 )
 from ....defs.link.settings import EgressSettings
+from ....defs.link.wire import CLASSES
 from ....defs.multipath.settings import MultipathSettings
 from ....files.topologies.read import read_topology
 from ....files.topologies.topology import Topology
@@ -66,14 +67,20 @@ def make_plan(config: Config) -> Plan:
     topology = drawn or _built_in_topology(config, workload)
     network = build_network(topology, hosts, fabric)
     warnings = [*topology.warnings, *workload.warnings, *_idle_settings(config)]
-    lossless = config[EgressSettings].lossless_mask
-    if fabric.pfc and not any(
-        lossless >> int(n) & 1 for n in np.unique(workload.flows["priority"])
-    ):
-        warnings.append("no flow's priority is among egress.lossless, so fabric.pfc protects none")
-    if fabric.balance == "spray" and config[RecoverySettings].mode == "go-back-n":
-        warnings.append("go-back-N takes each packet that spraying reorders for a loss")
+    warnings += _poor_matches(config, workload)
     return Plan(fit_hpcc(config, network, workload), workload, network, warnings)
+
+
+def _poor_matches(config: Config, workload: Workload) -> Iterator[str]:
+    fabric, recovery = config[FabricSettings], recovery_of(config)
+    lossless = config[EgressSettings].lossless_mask
+    classes = [number for number in range(CLASSES) if lossless >> number & 1]
+    if fabric.pfc and not np.isin(workload.flows["priority"], classes).any():
+        yield "no flow's priority is among egress.lossless, so fabric.pfc protects none"
+    if fabric.balance == "spray" and recovery.mode == "go-back-n":
+        yield "go-back-N takes each packet that spraying reorders for a loss"
+    elif fabric.balance == "spray" and recovery.early == "rack" and recovery.reorder_window < 1:
+        yield "sprayed packets will be taken for lost: raise recovery.reorder_window to 1 or more"
 
 
 def _classify(workload: Workload, settings: WorkloadSettings) -> None:

@@ -94,6 +94,8 @@ def _warnings(plan: Plan, outcome: Outcome) -> list[str]:
             f"{unfinished.sum():,} of {len(flows):,} flows did not finish, of which {waiting:,} "
             f"never started and {failed:,} gave up; percentiles count them as infinitely slow"
         )
+    if unfinished.any() and seen.is_deadlocked:
+        warnings.append("PFC has deadlocked: ports wait for each other, and there is no watchdog")
     if settings.warmup and seen.warm.time_ps == seen.start_ps:
         warnings.append("the run ended within run.warmup, so its figures cover all of it")
     return warnings + _path_warnings(plan, seen.final.progress)
@@ -106,6 +108,8 @@ def _path_warnings(plan: Plan, progress: Progress) -> list[str]:
         "recovery.window": plan.config[RecoverySettings].window,
         "swift.max_cwnd": swift.max_cwnd,
     }
+    if plan.config[RunSettings].cc == "hpcc":
+        del limits["swift.max_cwnd"]
     if short := [name for name, packets in limits.items() if packets < progress.widest_window]:
         warnings.append(
             f"a path holds {progress.longest_pipe:,} packets, so one flow cannot fill it: "
