@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
 from .errors import InputError, unknown_name
-from .units import INTEGER, NUMBER, Unit
+from .units import INTEGER, NUMBER, Unit, keyword
 
 _T = TypeVar("_T")
 
@@ -31,12 +31,14 @@ class Rule:
     def read(self, given: Any) -> Any:
         """The value that ``given`` stands for, which may be text with a unit."""
         if self.kind is bool:
-            if str(given).strip().lower() not in _TRUTH:
+            if keyword(given) not in _TRUTH:
                 raise InputError("must be true or false")
-            return _TRUTH[str(given).strip().lower()]
+            return _TRUTH[keyword(given)]
         if self.unit is None and not isinstance(given, self.kind):
             raise InputError(f"must be {self.allowed}")
         value = given if self.unit is None else self.unit.parse(given)
+        if self.kind is str and self.choices is not None and value not in self.choices:
+            value = {keyword(choice): choice for choice in self.choices}.get(keyword(value), value)
         if not self._admits(value):
             raise InputError(f"must be {self.allowed}")
         return value

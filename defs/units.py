@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -114,6 +115,11 @@ def parse_integer(value: Quantity) -> int:
     if number.denominator != 1:
         raise _unreadable(value, "whole number", "1024 or 0x400")
     return int(number)
+
+
+def keyword(text: object) -> str:
+    """A word as it is compared: letter case, full-width letters and outer spaces do not count."""
+    return unicodedata.normalize("NFKC", str(text)).strip().lower()
 
 
 def format_si(value: float, symbol: str, digits: int = 6) -> str:

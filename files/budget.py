@@ -1,7 +1,6 @@
 """A link's description, from a budget file and from the options of `lightpace budget`."""
 
 import math
-import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,8 +12,8 @@ from ..defs.budget.presets import find_pmd, transceiver
 from ..defs.budget.settings import BudgetSettings
 from ..defs.errors import InputError, unknown_name
 from ..defs.units import parse_db, parse_dbm, parse_integer, parse_number
+from .documents import read_document
 from .loss_table import parse_loss, says_dark
-from .text import read_text
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
@@ -55,7 +54,7 @@ def _signalling(value: Any) -> Signalling:
 
 
 _OPTICS: _Parsers = {
-    "pmd": lambda name: find_pmd(str(name)).name,
+    "pmd": lambda name: find_pmd(" ".join(str(name).split())).name,
     "launch": _launch,
     "sensitivity": _receiver_limit,
     "overload": _receiver_limit,
@@ -65,7 +64,7 @@ _OPTICS: _Parsers = {
     "signalling": _signalling,
 }
 _LOSS: _Parsers = {
-    "name": str,
+    "name": lambda name: str(name).replace("\u00a0", " "),
     "loss": lambda value: parse_loss(str(value)),
     "length_km": _bounded(parse_number, 0, 1000),
     "db_per_km": _bounded(parse_number, 0, 100),
@@ -115,15 +114,8 @@ class LinkDescription:
 
 
 def read_description(path: str | Path) -> LinkDescription:
-    text = read_text(path, max_bytes=MAX_FILE_BYTES).replace("\u00a0", " ")  # pasted from the web
+    document = read_document(path, FORMAT_VERSION, max_bytes=MAX_FILE_BYTES, example="0.5dB")
     with _at(str(path)):
-        try:
-            document = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f'{error}; a value with a unit needs quotes, like "0.5dB"') from None
-        version = document.pop("format_version", FORMAT_VERSION)
-        if str(version) != str(FORMAT_VERSION):
-            raise InputError(f"format_version is {version!r}; this release reads {FORMAT_VERSION}")
         parts = {"loss": _elements, "circulators": _flag, "budget": _settings}
         values = _parse(document, {**_OPTICS, **parts})
     return LinkDescription(

@@ -15,7 +15,7 @@ import numpy as np
 from ..defs.errors import InputError
 from ..defs.ocs.formats import MAX_PORTS
 from ..defs.ocs.settings import OcsSettings
-from ..defs.units import VOLTS, parse_dbm
+from ..defs.units import VOLTS, keyword, parse_dbm
 from .tables import Column, Row, Table, TableWriter, open_table
 
 FORMAT_VERSION = 1
@@ -64,7 +64,7 @@ def read_sweeps(path: str | Path, settings: OcsSettings) -> Sweeps:
     ) as table:
         _check_notes(table, settings)
         for row in table:
-            is_dark = row.text("power_dbm").lower() in _NO_LIGHT
+            is_dark = keyword(row.text("power_dbm")) in _NO_LIGHT
             dbm = -math.inf if is_dark else row.quantity("power_dbm", parse_dbm)
             readings[_pair(row, settings)].append([*_drives(row, settings), dbm])
     if not readings:

@@ -1,13 +1,12 @@
 """Settings from ``--config`` and ``--set``."""
 
-import json
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..defs.config import Config
 from ..defs.errors import InputError
+from .documents import is_json, parse_document
 from .text import read_text
 
 FORMAT_VERSION = 1
@@ -43,21 +42,11 @@ def parse_overrides(items: Iterable[str]) -> Tables:
 
 def read_tables(path: Path) -> Tables:
     text = read_text(path, max_bytes=MAX_FILE_BYTES)
-    is_manifest = text.lstrip().startswith("{")
-    try:
-        document = json.loads(text) if is_manifest else tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        hint = "" if is_manifest else '; a value with a unit needs quotes, like "10G"'
-        raise InputError(f"{path}: {error}{hint}") from None
-    version = document.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path}: format_version is {version!r}; this release reads {FORMAT_VERSION}"
-        )
-    tables = document.get("settings") if is_manifest else document
+    document = parse_document(text, path, FORMAT_VERSION)
+    tables = document.get("settings") if is_json(text) else document
     if not isinstance(tables, Mapping):
         raise InputError(f"{path}: not a settings file in TOML, nor a manifest with settings")
     for name, values in tables.items():
         if not isinstance(values, Mapping):
-            raise InputError(f"{path}: {name!r} must be inside a table, such as [pacer]")
+            raise InputError(f"{path}: {name[:60]!r} must be inside a table, such as [pacer]")
     return dict(tables)

@@ -10,8 +10,9 @@ from typing import Any
 
 from ..defs.errors import InputError
 from .config import FORMAT_VERSION, Tables
+from .documents import read_document
 from .tables import Column, open_table
-from .text import read_text
+from .text import MAX_WHOLE_FILE_BYTES
 
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
@@ -41,13 +42,11 @@ def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    manifest = _read(folder / MANIFEST, "settings")
-    if manifest.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{folder / MANIFEST}: format_version is {manifest.get('format_version')!r}; "
-            f"this release reads {FORMAT_VERSION}"
-        )
-    return manifest
+    manifest = _read(folder / MANIFEST, "settings", FORMAT_VERSION)
+    settings, inputs = manifest["settings"], manifest.get("inputs", {})
+    if not (_holds_only(settings, dict) and _holds_only(inputs, str)):
+        raise InputError(f"{folder / MANIFEST}: not written by `lightpace run`")
+    return {"format_version": FORMAT_VERSION} | manifest
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
@@ -68,13 +67,14 @@ def _write(path: Path, document: Mapping[str, Any]) -> None:
     path.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n")
 
 
-def _read(path: Path, sure_key: str) -> dict[str, Any]:
+def _holds_only(table: Any, kind: type) -> bool:
+    return isinstance(table, dict) and all(isinstance(value, kind) for value in table.values())
+
+
+def _read(path: Path, sure_key: str, version: int | None = None) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path.parent} holds no {path.name}: name a folder that `run` wrote")
-    try:
-        document = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from None
-    if not isinstance(document, dict) or sure_key not in document:
+    document = read_document(path, version, max_bytes=MAX_WHOLE_FILE_BYTES)
+    if sure_key not in document:
         raise InputError(f"{path}: not written by `lightpace run`")
     return document

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from ..defs.errors import InputError
-from ..defs.units import parse_db
+from ..defs.units import keyword, parse_db
 from .table_layout import HeaderError
 from .tables import Column, Row, open_grid, open_table
 
@@ -21,7 +21,7 @@ _COLUMNS = [
 
 
 def says_dark(text: str) -> bool:
-    return text.strip().lower() in ("dark", "nan", "inf", "-inf")
+    return keyword(text) in ("dark", "nan", "inf", "-inf")
 
 
 def parse_loss(text: str) -> float:
@@ -76,12 +76,14 @@ def _read_matrix(path: str | Path) -> Losses:
     top, *others = rows
     if not any(cell[:1].isdigit() for cell in top.cells):
         return {}  # a header, though not one that is understood
-    if _is_labelled(top):
+    if _is_labelled(top, others):
         rows, first_column = others, 1
         inputs = [row.integer(0, 0) for row in rows]
         outputs = [top.integer(column + 1, 0) for column in range(len(rows))]
         if len(set(inputs)) < len(rows) or len(set(outputs)) < len(rows):
             raise InputError(f"{path}: a port labels two rows or two columns")
+    elif len(rows) > MAX_PORTS:
+        return {}
     else:
         first_column = 0
         inputs = outputs = list(range(1, len(rows) + 1))
@@ -92,12 +94,14 @@ def _read_matrix(path: str | Path) -> Losses:
     }
 
 
-def _is_labelled(top: Row) -> bool:
+def _is_labelled(top: Row, others: list[Row]) -> bool:
     """Whether the first row holds port numbers; its corner alone could be a dark pair."""
     corner = top.text(0)
-    ports = [int(cell) for cell in top.cells[1:] if cell.isdecimal() and len(cell) < 10]
-    if len(ports) < len(top.cells) - 1:
+    try:
+        outputs = [top.integer(column, 0) for column in range(1, len(top.cells))]
+        if corner in ("", "0"):
+            others[0].integer(0, 0)  # a loss such as 2.0 looks like a port, but seldom both ways
+            return outputs == sorted(set(outputs))
+    except InputError:
         return False
-    if corner in ("", "0"):
-        return ports == sorted(set(ports))
     return corner[0].isalpha() and not says_dark(corner)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..defs.errors import InputError, unknown_name
-from ..defs.units import parse_rate
+from ..defs.units import keyword, parse_rate
 from .captures.flows import ETHER_TYPES, IP_PROTOCOLS, MAC_BYTES, FlowKey
 from .table_layout import heading_key
 from .tables import Column, Row, Table, open_table
@@ -108,7 +108,7 @@ class RateTable:
         return [rule for rule in self.rules if rule.line not in self._matched_lines]
 
     def _add(self, row: Row) -> None:
-        used = [column for column in _SELECTORS if row.text(column).lower() not in _ANY]
+        used = [column for column in _SELECTORS if keyword(row.text(column)) not in _ANY]
         conditions = dict(_condition(row, column) for column in used)
         selector = ", ".join(f"{column} {row.text(column)}" for column in used)
         rule = RateRule(row.line, selector or "any flow", _rate(row))
@@ -195,7 +195,7 @@ def _network(text: str) -> tuple[bytes, int]:
 
 def _protocol(row: Row) -> tuple[bool, int]:
     """Whether the cell means an IP protocol, as opposed to an EtherType, and its number."""
-    name = row.text("protocol").lower()
+    name = keyword(row.text("protocol"))
     if name in _PROTOCOLS:
         return name in IP_PROTOCOLS, _PROTOCOLS[name]
     if numbered := re.fullmatch(r"ip-(\d{1,3})", name):

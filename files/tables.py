@@ -7,6 +7,7 @@ with open_table(path, [Column("port"), Column("loss_db", aliases=("loss",))]) as
 import csv
 import math
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ from .table_layout import (
     heading_key,
     take_sample,
 )
-from .text import open_lines
+from .text import has_more_lines, open_lines
 
 __all__ = ["Column", "Row", "Table", "TableWriter", "open_grid", "open_table"]
 
@@ -216,6 +217,18 @@ def open_table(
     max_bytes: int | None = None,
 ) -> Iterator[Table]:
     """Open a table whose header names `columns`, in any order and among any others."""
+    if max_rows is not None and has_more_lines(path, max_rows, max_bytes):
+        # Splitting rows is far quicker than what callers do with them, so look for the limit first.
+        with _open_table(path, columns, max_rows, max_bytes) as table:
+            deque(table, maxlen=0)
+    with _open_table(path, columns, max_rows, max_bytes) as table:
+        yield table
+
+
+@contextmanager
+def _open_table(
+    path: str | Path, columns: Sequence[Column], max_rows: int | None, max_bytes: int | None
+) -> Iterator[Table]:
     with open_lines(path, max_bytes=max_bytes) as lines:
         sample = take_sample(lines)
         layout = find_header(path, sample, columns)

@@ -2,7 +2,9 @@
 
 import codecs
 import io
+import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +25,7 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an Office document: save it as CSV or plain text",
     b"\x1f\x8b": "compressed with gzip: unpack it first",
 }
+_FENCE = re.compile(r"\s*```\w*\s*")
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
@@ -47,7 +50,8 @@ def open_lines(path: str | Path, *, max_bytes: int | None = None) -> Iterator[It
     """Stream the lines of a text file, each ending in a plain newline.
 
     Reads UTF-8, UTF-16, UTF-32 and Windows-1252, with LF, CRLF or CR. A file above `max_bytes`
-    is refused before it is read, and a pipe as soon as it gets there.
+    is refused before it is read, and a pipe as soon as it gets there. Markdown fences around the
+    whole text come as blank lines.
     """
     with open_binary(path) as file:
         if max_bytes is not None and os.fstat(file.fileno()).st_size > max_bytes:
@@ -59,13 +63,23 @@ def open_lines(path: str | Path, *, max_bytes: int | None = None) -> Iterator[It
         encoding = _encoding(head)
         errors = "lightpace.cp1252" if encoding == "utf-8" else "strict"
         with io.TextIOWrapper(file, encoding, errors) as text:
-            yield _lines(text, path, max_bytes)
+            yield _unfenced(_lines(text, path, max_bytes))
 
 
 def read_text(path: str | Path, *, max_bytes: int = MAX_WHOLE_FILE_BYTES) -> str:
     """A whole text file, decoded as by `open_lines`."""
     with open_lines(path, max_bytes=max_bytes) as lines:
         return "".join(lines)
+
+
+def has_more_lines(path: str | Path, count: int, max_bytes: int | None = None) -> bool:
+    """A quick look, without decoding. It leaves a pipe unread, and a file above `max_bytes`."""
+    if not Path(path).is_file() or Path(path).stat().st_size > (max_bytes or math.inf):
+        return False
+    with open_binary(path) as file:
+        while count >= 0 and (chunk := file.read(1 << 20)):
+            count -= max(chunk.count(b"\n"), chunk.count(b"\r"))
+    return count < 0
 
 
 def _encoding(head: bytes) -> str:
@@ -102,6 +116,17 @@ def _lines(text: io.TextIOWrapper, path: str | Path, max_bytes: int | None) -> I
         raise InputError(
             f"{path}: damaged or cut-off {text.encoding.upper()} text: save it again as UTF-8"
         ) from None
+
+
+def _unfenced(lines: Iterator[str]) -> Iterator[str]:
+    for line in lines:
+        if _FENCE.fullmatch(line):
+            yield "\n"
+            yield from ("\n" if _FENCE.fullmatch(inner) else inner for inner in lines)
+        else:
+            yield line
+        if line.strip():
+            yield from lines
 
 
 def _too_large(path: str | Path, max_bytes: int) -> InputError:

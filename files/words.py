@@ -84,7 +84,9 @@ def _decimal(word: str, presumed_mark: str) -> Decimal:
 def _split(text: str) -> list[str]:
     if not _PUNCTUATION.search(text):
         return text.split()
-    text = _COMMENT.split(text, maxsplit=1)[0].replace('"', "")
+    text = _COMMENT.split(text, maxsplit=1)[0].replace('"', "").rstrip().rstrip(",")
+    if text.lower().startswith("sep="):  # a note for spreadsheets
+        return []
     # Commas part the words only where nothing else does: elsewhere they belong to numbers.
     if ";" not in text and len(text.replace(", ", ",").split()) == 1:
         text = text.replace(",", ";")
