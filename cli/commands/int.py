@@ -96,9 +96,12 @@ def decode(
     config_file: ConfigOption = None,
     overrides: SetOption = None,
     as_json: JsonOption = False,
+    source_only: Annotated[
+        int | None, typer.Option(metavar="BYTES", help="Domain data that only the source adds.")
+    ] = None,
 ) -> None:
     """Show the hop records of INT packets, or of Telemetry Reports about them."""
-    decoder = Decoder(capture, load_config(config_file, overrides)[IntSettings])
+    decoder = Decoder(capture, load_config(config_file, overrides)[IntSettings], source_only)
     if output:
         if output.resolve() == capture.resolve():
             raise InputError(f"-o {output} would overwrite the capture: name another file")
@@ -116,6 +119,8 @@ def decode(
         print_result(decoder.counts | {"records": records}, as_json)
     else:
         _print_records(decoder)
+    for message in decoder.warnings:
+        warn(message)
 
 
 def _print_records(decoder: Decoder) -> None:

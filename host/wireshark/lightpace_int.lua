@@ -7,6 +7,7 @@ local report = Proto("int_report", "Telemetry Report")
 
 int.prefs.udp_port = Pref.uint("UDP port", 5000, "The destination port that marks INT; 0 for none")
 int.prefs.dscp = Pref.uint("DSCP", 0x17, "The DSCP that marks INT; 64 for none")
+int.prefs.source_only = Pref.uint("Source-only bytes", 0, "Domain data that only the source adds")
 report.prefs.udp_port = Pref.uint("UDP port", 32766, "The collector's port; 0 for none")
 
 local MD, MX = 1, 3
@@ -123,19 +124,23 @@ local function add_hop(tree, record, bitmap, number)
     if stop < record:len() then hop:add(f.complement, record:range(stop, 4)) end
 end
 
-local function add_stack(tree, stack, header)
+-- The capture may hold less of the stack than the `length` that the shim gives.
+local function add_stack(tree, stack, length, header)
     local size, bitmap = 4 * header:range(2, 1):bitfield(3, 5), header:range(4, 2)
     if size == 0 or size < record_bytes(bitmap, 0, 15) then
         tree:add_proto_expert_info(malformed, "Hop ML is too small for the instructions")
         return
     end
-    local hops = math.floor(stack:len() / size)
-    for index = 0, hops - 1 do add_hop(tree, stack:range(index * size, size), bitmap, hops - index) end
+    local has_domain_data = header:range(6, 2):uint() > 0 and header:range(8, 2):uint() > 0
+    local source_only = has_domain_data and int.prefs.source_only or 0
+    local hops = math.floor(math.max(length - source_only, 0) / size)
+    local whole = math.min(hops, math.floor(stack:len() / size))
+    for index = 0, whole - 1 do add_hop(tree, stack:range(index * size, size), bitmap, hops - index) end
     if hops * size < stack:len() then tree:add(f.domain_data, stack:range(hops * size)) end
     tree:append_text(string.format(", %d hop%s", hops, hops == 1 and "" or "s"))
 end
 
--- Adds the INT that starts at `at`. Returns its length, or nothing if it makes no sense.
+-- Adds the INT that starts at `at`. Returns its length, or nothing if it is cut or makes no sense.
 local function add_int(tvb, at, root)
     if tvb:len() < at + HEADERS_BYTES then return end
     local shim, header = tvb(at, 4), tvb(at + 4, 12)
@@ -158,15 +163,16 @@ local function add_int(tvb, at, root)
     for index, name in ipairs({ "instructions", "domain", "domain_instructions", "domain_flags" }) do
         tree:add(f[name], header:range(2 + 2 * index, 2))
     end
-    if size < HEADERS_BYTES or tvb:len() < at + size then
+    if size < HEADERS_BYTES or tvb:reported_len() < at + size then
         tree:add_proto_expert_info(malformed, "The shim's length does not fit the packet")
         return
     end
-    if size > HEADERS_BYTES then
-        local stack = tvb(at + HEADERS_BYTES, size - HEADERS_BYTES)
-        if kind == MD then add_stack(tree, stack, header) else tree:add(f.domain_data, stack) end
+    local captured = math.min(size, tvb:len() - at)
+    if captured > HEADERS_BYTES then
+        local stack, length = tvb(at + HEADERS_BYTES, captured - HEADERS_BYTES), size - HEADERS_BYTES
+        if kind == MD then add_stack(tree, stack, length, header) else tree:add(f.domain_data, stack) end
     end
-    return size
+    if captured == size then return size end
 end
 
 -- For an unfragmented TCP or UDP packet at `ip`: the payload's offset, and which marks it bears.

@@ -3,13 +3,18 @@
 import itertools
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
+from lightpace.defs.int.settings import IntSettings
+from lightpace.defs.int.wire import Hop
 from lightpace.files.captures import PcapWriter, read_packets
+from lightpace.sim.models.int import Source, Transit
+from lightpace.sim.models.int.packet import Packet
 
 PAYLOAD = b"0123456789abcdefghi"
 
@@ -42,11 +47,22 @@ def every_shape():
     return [bytes(a / b / c) for a, b, c in itertools.product(tags, networks, transports)]
 
 
-def write_capture(path, frames):
+def after_three_hops(*, domain=False):
+    """Records of 12 bytes from nodes 1 to 3, and where the stack ends."""
+    frame, settings = every_shape()[0], IntSettings()
+    for node, role in enumerate((Source, Transit, Transit), 1):
+        frame = role(replace(settings, node_id=node)).process(frame, Hop()).frame
+    shim = Packet.find(frame).payload
+    if domain:
+        frame = frame[: shim + 10] + bytes.fromhex("5453 8000") + frame[shim + 14 :]
+    return frame, shim + 16 + 3 * 12
+
+
+def write_capture(path, frames, snap_length=None):
     with path.open("wb") as file:
         writer = PcapWriter(file)
         for index, frame in enumerate(frames):
-            writer.write(1_700_000_000_000_000_001 + 1000 * index, frame)
+            writer.write(1_700_000_000_000_000_001 + 1000 * index, frame[:snap_length], len(frame))
     return path
 
 

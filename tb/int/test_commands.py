@@ -7,7 +7,7 @@ import pytest
 
 from lightpace.defs.int.settings import MODES
 from lightpace.files.captures import PcapWriter, read_packets
-from tb.int.frames import every_shape, read_frames, tshark, write_capture
+from tb.int.frames import after_three_hops, every_shape, read_frames, tshark, write_capture
 from tb.lib.command import lightpace
 from tb.lib.data import data_path
 
@@ -161,3 +161,24 @@ def test_decode_shows_a_packet_that_has_no_record(tmp_path):
     lightpace("int", "source", capture, "-o", marked, "--set", "int.hops=0", "--engine", "model")
     result = lightpace("int", "decode", marked, "--json").json
     assert result["hop_records"] == 0 and [row["hops_left"] for row in result["records"]] == [0]
+
+
+@pytest.mark.parametrize(("lost", "hops"), [(0, [1, 2, 3]), (1, [2, 3]), (24, [3]), (30, [])])
+def test_decode_keeps_the_whole_records_of_a_stack_that_the_capture_cut(tmp_path, lost, hops):
+    frame, end = after_three_hops()
+    capture = write_capture(tmp_path / "in.pcap", [frame], end - lost)
+    done = lightpace("int", "decode", capture, "--json")
+    rows = done.json["records"]
+    assert [(row["hop"], row["node_id"]) for row in rows if hops] == [(n, n) for n in hops]
+    assert (done.json["cut_short"], rows[0]["hops_left"]) == (bool(lost), 5)
+    assert ("cut short" in done.stderr) == bool(lost)
+
+
+def test_decode_warns_of_source_only_data_and_skips_it_when_told_its_length(tmp_path):
+    frames = [after_three_hops(domain=domain)[0] for domain in (True, False)]
+    capture = write_capture(tmp_path / "in.pcap", frames)
+    assert "--source-only" in lightpace("int", "decode", capture).stderr
+    done = lightpace("int", "decode", capture, "--json", "--source-only", 12)
+    hops = [(row["hop"], row["node_id"]) for row in done.json["records"]]
+    assert hops == [(1, 2), (2, 3), (1, 1), (2, 2), (3, 3)] and not done.stderr
+    assert lightpace("int", "decode", capture, "--source-only", 5).status == 2

@@ -9,7 +9,7 @@ from lightpace.defs.int.settings import MODES, IntSettings
 from lightpace.defs.int.wire import Hop
 from lightpace.sim.models.int import Sink, Source, Transit
 from lightpace.sim.runs.int.traffic import random_frame
-from tb.int.frames import every_shape, tshark, write_capture
+from tb.int.frames import after_three_hops, every_shape, tshark, write_capture
 from tb.lib.command import lightpace
 from tb.lib.data import data_path
 
@@ -20,8 +20,8 @@ FIRST, SECOND = Hop(*range(10, 22)), Hop(*range(30, 42))
 def dissect(tmp_path):
     assert lightpace("wireshark", "-o", tmp_path).status == 0
 
-    def run(frames, fields, *options):
-        capture = write_capture(tmp_path / "in.pcap", frames)
+    def run(frames, fields, *options, snap_length=None):
+        capture = write_capture(tmp_path / "in.pcap", frames, snap_length)
         script = f"-Xlua_script:{tmp_path / 'lightpace_int.lua'}"
         rows = tshark(capture, [*fields, "_ws.lua.error"], script, *options)
         assert not any(row.pop("_ws.lua.error") for row in rows)
@@ -95,3 +95,10 @@ def test_damaged_frames_raise_no_lua_error(dissect, mode):
     frames += [report[:size] for size in range(42, len(report))]
     frames += [report[:at] + b"\xfe" + report[at + 1 :] for at in range(42, len(report))]
     assert any(row["int.malformed"] for row in dissect(frames, ["int.malformed"]))
+
+
+def test_source_only_data_and_a_cut_stack(dissect):
+    (foreign, end), (ours, _) = after_three_hops(domain=True), after_three_hops()
+    rows = dissect([foreign, ours], ["int.node_id"], "-oint.source_only:12")
+    assert [row["int.node_id"] for row in rows] == ["3,2", "3,2,1"]
+    assert dissect([ours], ["int.node_id"], snap_length=end - 1) == [{"int.node_id": "3,2"}]

@@ -9,6 +9,7 @@ from ....defs.int.wire import Hop, Mode
 from .packet import Packet
 
 HEADERS_BYTES = 4 * (1 + wire.HEADER_WORDS)
+_DOMAIN_AT = 10
 
 
 class Header(NamedTuple):
@@ -79,19 +80,34 @@ def pack_record(instructions: int, words: int, node_id: int, hop: Hop) -> bytes:
     return record.ljust(4 * words, b"\xff")
 
 
-def unpack_records(stack: bytes) -> list[dict[str, int | None]]:
+def count_records(header: Header, source_only_bytes: int = 0) -> int:
+    """How many hops a stack describes.
+
+    Below them lies the source's own domain data: ``source_only_bytes``, and whatever else makes no
+    whole record.
+    """
+    least_words = max(wire.record_words(header.instructions), 1)
+    if header.kind != wire.TYPE_MD or header.hop_words < least_words:
+        return 0
+    return max(header.total_bytes - HEADERS_BYTES - source_only_bytes, 0) // (4 * header.hop_words)
+
+
+def unpack_records(stack: bytes, source_only_bytes: int = 0) -> list[dict[str, int | None]]:
     """The records behind a shim, first hop first. A field that is unavailable is None.
 
-    Words at the bottom that make no whole record are the source's own domain data.
+    The newest lies on top, so a ``stack`` that is cut short gives the last hops alone.
     """
     header = Header.unpack(stack)
     size = 4 * header.hop_words
-    if header.kind != wire.TYPE_MD or header.hop_words < max(
-        wire.record_words(header.instructions), 1
-    ):
-        return []
-    starts = range(HEADERS_BYTES, header.total_bytes - size + 1, size)
-    return [unpack_record(header.instructions, stack[at : at + size]) for at in reversed(starts)]
+    starts = (HEADERS_BYTES + n * size for n in range(count_records(header, source_only_bytes)))
+    records = [stack[at : at + size] for at in starts if at + size <= len(stack)]
+    return [unpack_record(header.instructions, record) for record in reversed(records)]
+
+
+def has_domain_data(stack: bytes) -> bool:
+    """Whether the INT header names a domain, and asks for something that only it defines."""
+    domain, instructions = struct.unpack_from(">HH", stack, _DOMAIN_AT)
+    return bool(domain and instructions)
 
 
 def unpack_record(instructions: int, record: bytes) -> dict[str, int | None]:
