@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..settings import Settings, setting
 from ..units import FREQUENCY, TIME, format_time
-from .events import ONE_PACKET, TIME_MASK
+from .events import MAX_DELAY, ONE_PACKET, TIME_MASK
 from .formats import (
     CYCLES_FRACTION,
     FACTOR_FRACTION,
@@ -20,10 +20,16 @@ MIN_CWND = 0.001
 MAX_CWND = 4095.0
 
 _WIDTHS = widths_of(Params)
+_LONGEST_TICK_S = 1e-6
+# What the registers hold at the longest tick. At a shorter one they hold less.
+_LONGEST_DELAY_S = MAX_DELAY * _LONGEST_TICK_S
+_LONGEST_HOP_S = (2 ** _WIDTHS["per_hop"] - 1) / 2**SCALE_FRACTION * _LONGEST_TICK_S
 
 
-def _time(default_s: float, doc: str, low_s: float = 0.0) -> float:
-    return setting(default_s, doc, unit=TIME, low=low_s, high=10.0)
+def _time(
+    default_s: float, doc: str, low_s: float = 0.0, high_s: float = _LONGEST_DELAY_S
+) -> float:
+    return setting(default_s, doc, unit=TIME, low=low_s, high=high_s)
 
 
 def _window(default: float, doc: str) -> float:
@@ -40,14 +46,16 @@ class SwiftSettings(Settings, table="swift"):
 
     flows: int = setting(1024, "Flows in the state table", low=2, high=65536, power_of_two=True)
     clock: float = setting(250e6, "The pacer's clock", unit=FREQUENCY, low=1e6, high=2e9)
-    tick: float = setting(8.192e-9, "Unit of the timestamps", unit=TIME, low=1e-9, high=1e-6)
+    tick: float = setting(
+        8.192e-9, "Unit of the timestamps", unit=TIME, low=1e-9, high=_LONGEST_TICK_S
+    )
 
     ai: float = setting(1.0, "Additive increase, in packets a round trip", low=1e-4, high=63.0)
     beta: float = setting(0.8, "Multiplicative decrease constant", low=0.0, high=1.0)
     max_mdf: float = setting(0.5, "Largest share of a window that one cut takes", low=0.0, high=1.0)
 
     base_target: float = _time(25034.752e-9, "Fabric target delay before scaling")
-    per_hop: float = _time(1048.576e-9, "Target added for each hop")
+    per_hop: float = _time(1048.576e-9, "Target added for each hop", high_s=_LONGEST_HOP_S)
     fs_range: float = _time(100007.936e-9, "Most that flow scaling adds; 0 turns it off")
     fs_min: float = _window(0.1, "Window at which flow scaling adds all of fs_range")
     fs_max: float = _window(256.0, "Window from which flow scaling adds nothing")
@@ -67,7 +75,7 @@ class SwiftSettings(Settings, table="swift"):
     initial_rtt: float = _time(25e-6, "Round trip assumed before a flow's first ACK")
     rtt_gain: float = _gain("Weight of a new sample in the smoothed round-trip time")
     rto_factor: float = setting(2.0, "Smoothed round trips in a timeout", low=1.0, high=15.0)
-    min_rto: float = _time(250e-6, "Shortest retransmission timeout")
+    min_rto: float = _time(250e-6, "Shortest retransmission timeout", high_s=10.0)
 
     def check(self) -> None:
         if self.min_cwnd > self.max_cwnd:
