@@ -54,6 +54,7 @@ _TROUBLE = {
     "read_errors": "Frames sent with the bad-frame bit, as memory answered with an error",
     "write_errors": "Write bursts that memory answered with an error",
     "bad_commands": "Commands ignored: unknown operation, connection or MTU, or given while busy",
+    "withdrawn": "Packets and answers not sent, as their connection was opened again first",
 }
 
 
@@ -133,5 +134,5 @@ def transport_registers(settings: TransportSettings) -> RegisterMap:
         *(counter(name, 0x280 + 4 * n, doc, 32) for n, (name, doc) in enumerate(_TROUBLE.items())),
     ]
     return RegisterMap(
-        type_code="XPRT", version=(1, 0), settings_hash=settings.digest, registers=registers
+        type_code="XPRT", version=(1, 1), settings_hash=settings.digest, registers=registers
     )

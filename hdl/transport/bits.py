@@ -64,10 +64,8 @@ def lowest_set(m: Module, bits: Any, name: str) -> Any:
 
 
 def folded(total: Any) -> Value:
-    """One end-around carry of a ones' complement sum; two leave 16 bits."""
-    if len(total) > 17:
-        return total[:16] + total[16:]
-    return Cat((total[:2] + total[16:])[:2], total[2:16])  # a carry left only the low bits set
+    """The end-around carry of a ones' complement sum. That of two words then fits 16 bits."""
+    return total[:16] + total[16:]
 
 
 def _swapped(value: Any) -> Any:

@@ -11,15 +11,15 @@ from ...defs.pacer.settings import TIME_BITS
 from ...defs.transport.registers import Op, transport_registers
 from ...defs.transport.settings import TransportSettings
 from ..lib.axil import AxiLite, axil_signature
-from ..lib.logic import delayed, named
+from ..lib.logic import delayed, named, registered
 from ..lib.registers import RegisterFile
-from ..lib.streams import SkidBuffer
+from . import rest
 from .bits import assign
 from .clock import tick_counter
-from .dispatch import QUEUE_DEPTH
 from .fetcher import Fetcher
 from .framer import Framer
-from .headers import address_sum
+from .headers import stored_ip
+from .inbox import QUEUE_DEPTH
 from .layouts import MIN_MTU_BITS, Layouts
 from .memory import axi_signature
 from .parser import FRAMES_UNDER_WAY, Parser
@@ -49,8 +49,9 @@ class Transport(wiring.Component):
     on ``m_received``; the n-th message of a connection lands in the peer's n-th buffer. Payloads
     cross ``m_axi``, and frames ``m_axis`` and ``s_axis``, where bit 0 of ``tuser`` marks a bad one.
     ``m_event`` and ``s_response`` go to congestion control; ``m_descriptor``, ``s_departure`` and
-    ``s_refused`` to a pacer. ``now`` counts cycles. A ``pausable`` core has an input ``paused``:
-    while it is high no frame of data starts, but answers do.
+    ``s_refused`` to a pacer. ``now`` counts cycles; while ``idle`` is high it may jump forward to
+    any time up to ``next_event``. A ``pausable`` core has an input ``paused``: while it is high no
+    frame of data starts, but answers do.
 
     Latency: it depends on memory and the pacer. After reset, clearing takes a cycle a connection.
     Throughput: a beat a cycle; over many connections, a one-packet message in about three cycles.
@@ -70,6 +71,8 @@ class Transport(wiring.Component):
     s_refused: stream.Interface
     s_axil: AxiLite
     now: Signal
+    idle: Signal
+    next_event: Signal
     paused: Signal
 
     def __init__(self, settings: TransportSettings, *, pausable: bool = False) -> None:
@@ -84,7 +87,8 @@ class Transport(wiring.Component):
         }
         if pausable:
             members["paused"] = In(1)
-        super().__init__(members | {"s_axil": In(axil_signature()), "now": In(TIME_BITS)})
+        members |= {"s_axil": In(axil_signature()), "now": In(TIME_BITS)}
+        super().__init__(members | {"idle": Out(1), "next_event": Out(TIME_BITS)})
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts = Module(), self.layouts
@@ -107,7 +111,7 @@ class Transport(wiring.Component):
             (sender.descriptors.o, self.m_descriptor),
             (sender.completions.o, self.m_sent),
             (sender.packets, framer.packets.i),
-            (receiver.answers.o, framer.answers.i),
+            (receiver.answers.o, framer.answers),
             (framer.frames, self.m_axis),
             (self.s_axis, parser.frames),
             (parser.answers, sender.table.inputs["answer"]),
@@ -116,17 +120,14 @@ class Transport(wiring.Component):
             (placer.completions, self.m_received),
         ):
             _join(m, source, sink)
-        stages.events = events = SkidBuffer(layouts.event)
-        _join(m, sender.events.o, events.i)
-        _join(m, events.o, self.m_event)
+        _join_through_register(m, sender.events.o, self.m_event)
         self._take_turns(m, sender.table.inputs["turn"])
 
         # No packet is shorter than two beats.
-        inboxes = (sender.table.queues["answer"], receiver.table.queues["data"])
+        inboxes = (sender.table.inboxes["answer"], receiver.table.inboxes["data"])
+        most = QUEUE_DEPTH - FRAMES_UNDER_WAY // 2
         m.d.comb += [
-            parser.room.eq(
-                Cat(q.level < QUEUE_DEPTH - FRAMES_UNDER_WAY // 2 for q in inboxes).all()
-            ),
+            parser.room.eq(Cat(registered(m, q.level < most, "has_room") for q in inboxes).all()),
             sender.table.allowed["turn"].eq(framer.room),
             fetcher.transfer.eq(sender.transfer),
             receiver.table.room.eq(placer.room),
@@ -138,7 +139,21 @@ class Transport(wiring.Component):
         if self.pausable:
             m.d.comb += framer.paused.eq(self.paused)
         self._take_commands(m, registers, (sender, receiver), framer)
+
+        m.d.comb += sender.table.wakes.eq(rest.round_is_due(m, self.now))
+        scans = (~sender.table.is_resting, ~receiver.table.is_resting)
+        self._report_rest(m, (*scans, framer.is_busy, placer.is_busy))
         return m
+
+    def _report_rest(self, m: Module, activity: tuple[Any, ...]) -> None:
+        bus = self.s_axil
+        inputs = (self.s_send, self.s_receive, self.s_axis)
+        inputs += (self.s_response, self.s_departure, self.s_refused)
+        outputs = (self.m_sent, self.m_received, self.m_axis, self.m_event, self.m_descriptor)
+        offers = [bus.awvalid, bus.arvalid, *(port.valid for port in inputs)]
+        activity += (bus.bvalid | bus.rvalid, *(port.valid for port in outputs))
+        m.d.comb += self.idle.eq(rest.is_idle(m, offers, activity))
+        m.d.comb += self.next_event.eq(rest.next_event(self.now))
 
     def _take_turns(self, m: Module, turns: Any) -> None:
         departure, refusal = self.s_departure, self.s_refused
@@ -179,17 +194,23 @@ class Transport(wiring.Component):
             m.d.comb += host.valid.eq(started)
             m.d.comb += assign(host.payload, connection=target, op=taken_op)
 
-        ip_sum = address_sum(m, registers["peer_ip"], "peer_sum")
-        for peers in (framer.data.peers, framer.answers.peers):
-            m.d.comb += peers.write_enable.eq(started & (taken_op == Op.OPEN))
-            m.d.comb += peers.write_address.eq(target)
-            m.d.comb += assign(
-                peers.write_data,
-                **{name: registers[f"peer_{name}"] for name in ("mac", "ip", "connection")},
-                ip_sum=ip_sum,
-                ipv6=registers["options", "ipv6"],
-                label=registers["label"],
-            )
+        peers, options = framer.peers, ("ipv6", "incarnation")
+        m.d.sync += peers.write_enable.eq(starts & (op == Op.OPEN))
+        m.d.comb += peers.write_address.eq(target)
+        m.d.comb += assign(
+            peers.write_data,
+            **{name: registers[f"peer_{name}"] for name in ("mac", "connection")},
+            **{name: registers["options", name] for name in options},
+            ip=stored_ip(m, registers["peer_ip"], registers["options", "ipv6"]),
+            label=registers["label"],
+        )
+
+
+def _join_through_register(m: Module, source: Any, sink: Any) -> None:
+    payload = Signal.like(source.payload, name="leaving", reset_less=True)
+    m.d.comb += [source.ready.eq(sink.ready | ~sink.valid), sink.payload.eq(payload)]
+    with m.If(source.ready):
+        m.d.sync += [sink.valid.eq(source.valid), payload.eq(source.payload)]
 
 
 def _join(m: Module, source: Any, sink: Any) -> None:

@@ -4,63 +4,72 @@ from collections.abc import Mapping
 from typing import Any
 
 from amaranth import Cat, Elaboratable, Module, Mux, Signal, Value
-from amaranth.lib import data, stream
+from amaranth.lib import data
 
 from ..lib.logic import any_of, named
 from ..lib.ram import Ram
-from ..lib.streams import Fifo, fired
+from ..lib.streams import Fifo
 from ..lib.timeline import Timeline
+from .inbox import Inbox, Input
 
 # The stages of an operation, counted from the cycle in which it addresses the table.
 LOADED, FETCHED, JUDGED, FINISHED, STORED = 2, 4, 5, 6, 7
 
-QUEUE_DEPTH = 16
-OUTPUT_DEPTH = 32
-"""An output queue of this depth takes all that is under way once ``has_room`` falls."""
+OUTPUT_DEPTH = 16
+_UNDER_WAY = STORED + 3
+"""Operations that may still finish once ``has_room`` falls."""
 _SCAN_AT_LEAST_EVERY = 32
 
 
-def has_room(queue: Fifo) -> Value:
-    return queue.level < queue.depth - OUTPUT_DEPTH // 2
+def has_room(queue: Fifo, spare: int = 0) -> Value:
+    return queue.level < queue.depth - _UNDER_WAY - spare
 
 
 class Dispatcher(Elaboratable):
     """Starts one operation a cycle, the earliest of ``inputs`` first, and never stalls it.
 
-    During ``LOADED`` an operation has its ``kind`` (one flag for each input), ``cargo`` and
-    ``state``; during ``STORED`` it must show ``next_state``. One that finds its connection in
-    the pipeline waits. Spare cycles, and one in 32 regardless, become a ``visit`` to each
-    connection in turn: that runs the timers, and makes up for any visit that found no room.
-    The first lap after reset clears the table.
+    ``timeline`` gives what an operation starts with; during ``STORED`` it must show
+    ``next_state``. One that finds its connection in the pipeline waits. Spare cycles, and one in
+    32 regardless, become a ``visit`` to each connection in turn: that runs the timers, and makes
+    up for any visit that found no room. The first lap after reset clears the table. After two laps
+    in which no row ``is_pending`` the scan rests, until an input comes or ``wakes`` is set.
     """
 
     def __init__(
-        self, connections: int, state: data.StructLayout, inputs: Mapping[str, data.StructLayout]
+        self, connections: int, state: data.StructLayout, inputs: Mapping[str, Input]
     ) -> None:
         self.connections = connections
         index = range(connections)
-        layouts = {**inputs, "visit": data.StructLayout({"connection": index})}
-        self.inputs: dict[str, Any] = {
-            name: stream.Signature(layout).create(path=(name,)) for name, layout in layouts.items()
-        }
-        self.queues = {name: Fifo(layout, QUEUE_DEPTH) for name, layout in inputs.items()}
-        self.allowed = {name: Signal(init=1, name=f"{name}_allowed") for name in layouts}
+        inputs = {**inputs, "visit": Input(data.StructLayout({"connection": index}), ())}
+        self.inboxes = {name: Inbox(given) for name, given in inputs.items()}
+        self.inputs: dict[str, Any] = {name: inbox.i for name, inbox in self.inboxes.items()}
+        self.allowed = {name: Signal(init=1, name=f"{name}_allowed") for name in inputs}
         self.room = Signal()
         self.addressed = Signal(index, reset_less=True)
         """The connection of stage 0."""
-        self.kind: Any = Signal(data.StructLayout(dict.fromkeys(layouts, 1)))
+        self.kind: Any = Signal(data.StructLayout(dict.fromkeys(inputs, 1)))
         self.connection = Signal(index, reset_less=True)
-        self.cargo: dict[str, Any] = {
-            name: Signal(layout, name=f"{name}_cargo", reset_less=True)
-            for name, layout in inputs.items()
-        }
         self.state: Any = Signal(state, reset_less=True)
         self.next_state: Any = Signal(state, reset_less=True)
+        self.is_pending, self.wakes, self.is_resting = Signal(), Signal(), Signal()
+
+    def timeline(self, m: Module) -> Timeline:
+        """With ``kind`` (a flag for each input), ``connection`` and ``state`` from ``LOADED``.
+
+        An input's cargo has its name, and ``late_`` before that for a second reading.
+        """
+        t = Timeline(m)
+        t.put(LOADED, reset=True, kind=self.kind)
+        t.put(LOADED, state=self.state, connection=self.connection)
+        for name, inbox in self.inboxes.items():
+            for prefix, (stage, cargo) in zip(("", "late_"), inbox.cargo.items(), strict=False):
+                t.put(stage, **{prefix + name: cargo})
+        return t
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        advance, t = Signal(init=1), Timeline(m)
-        kind, connection, wipes = self._choose(m, advance)
+        advance, stirs, t = Signal(init=1), Signal(), Timeline(m)
+        kind, connection, wipes = self._choose(m, advance, stirs)
 
         head_kind, head_wipes = Signal.like(kind), Signal()
         starting: Any = named(m, Mux(advance, head_kind, 0), "starting")
@@ -89,26 +98,23 @@ class Dispatcher(Elaboratable):
             self.connection.eq(t.at(1, "connection")),
             self.state.eq(Mux(t.at(1, "wipes"), 0, Value.cast(table.read_data))),
         ]
-        for place, (name, queue) in enumerate(self.queues.items()):
-            m.submodules[f"{name}_queue"] = queue
-            m.d.comb += queue.o.ready.eq(t.at(1, "kind")[place])
-            m.d.sync += self.cargo[name].eq(queue.o.payload)
+        for place, (name, inbox) in enumerate(self.inboxes.items()):
+            m.submodules[f"{name}_inbox"] = inbox
+            m.d.comb += [flag.eq(t.at(n - 1, "kind")[place]) for n, flag in inbox.reads.items()]
+        has_input = any_of(inbox.keys.o.valid for inbox in self.inboxes.values())
+        m.d.sync += stirs.eq(has_input | self.wakes | t.at(STORED, "valid") & self.is_pending)
         return m
 
-    def _choose(self, m: Module, advance: Signal) -> tuple[Any, Any, Any]:
+    def _choose(self, m: Module, advance: Signal, stirs: Signal) -> tuple[Any, Any, Any]:
         """The next operation. Only its connection goes this way; its cargo waits in a queue."""
         scanned = Signal(range(self.connections))
         since_scan, is_wiping = Signal(range(_SCAN_AT_LEAST_EVERY + 1)), Signal(init=1)
-        is_overdue = since_scan[-1]
+        is_overdue, quiet_scans = since_scan[-1], Signal(range(2 * self.connections + 1))
+        m.d.comb += self.is_resting.eq(quiet_scans[-1])
         taken: Any = named(m, is_overdue | is_wiping, "scan_first")
         picks, keys = [], []
-        for name, port in self.inputs.items():
-            m.submodules[f"{name}_keys"] = queue = Fifo(len(scanned), QUEUE_DEPTH)
-            fullest = self.queues.get(name, queue)
-            m.d.comb += [queue.i.valid.eq(fired(port)), port.ready.eq(fullest.i.ready)]
-            m.d.comb += queue.i.payload.eq(port.payload.connection)
-            if fullest is not queue:
-                m.d.comb += [fullest.i.valid.eq(port.valid), fullest.i.payload.eq(port.payload)]
+        for name, inbox in self.inboxes.items():
+            queue = inbox.keys
             wants = named(m, queue.o.valid & self.allowed[name], f"{name}_wants")
             picks.append(named(m, wants & ~taken, f"{name}_picked"))
             keys.append(Mux(picks[-1], queue.o.payload, 0))
@@ -119,14 +125,16 @@ class Dispatcher(Elaboratable):
         kind, connection, wipes = Signal(len(picks)), Signal.like(scanned), Signal()
         with m.If(advance):
             m.d.sync += [
-                kind.eq(Mux(self.room, Cat(*picks[:-1], picks[-1] | scans), 0)),
+                kind.eq(Mux(self.room, Cat(*picks[:-1], picks[-1] | scans & ~self.is_resting), 0)),
                 connection.eq(any_of([*keys, Mux(scans, scanned, 0)])),
                 wipes.eq(is_wiping),
             ]
         with m.If(advance & self.room):
             m.d.sync += since_scan.eq(Mux(scans, 0, since_scan + 1))
-            with m.If(scans):
-                m.d.sync += scanned.eq(scanned + 1)
+            with m.If(scans & ~self.is_resting):
+                m.d.sync += [scanned.eq(scanned + 1), quiet_scans.eq(quiet_scans + 1)]
             with m.If(scanned.all()):
                 m.d.sync += is_wiping.eq(0)
+        with m.If(stirs):
+            m.d.sync += quiet_scans.eq(0)
         return kind, connection, wipes

@@ -50,12 +50,11 @@ def weigh_turn(t: Timeline, layouts: Layouts) -> None:
 def weigh_answer(t: Timeline, layouts: Layouts) -> None:
     state, answer, count = t.at(2, "state"), t.at(2, "answer"), layouts.count
     t.put(2, is_current=state.open & (state.incarnation == answer.incarnation))
-    # A NACK is judged by its own PSN, and is not used as an ACK.
-    t.put(2, left=(state.next - Mux(answer.is_nack, answer.psn, answer.base))[:32])
+    t.put(2, left=(state.next - answer.psn)[:32])
     t.put(2, rtt=(answer.t4 - answer.echo.t1)[:32])
     t.put(2, is_newer=is_before(state.newest, answer.echo.t1))
     t.put(2, is_after_loss=is_before(state.lost_by, answer.echo.t1))
-    t.put(2, covers_retry=is_before(state.retry_psn, answer.base))
+    t.put(2, covers_retry=is_before(state.retry_psn, answer.psn))
     t.put(2, pause=saturated(Const(1) << answer.rnr_timeout, WAIT_BITS) | 1)
 
     state, answer, left = t.at(3, "state"), t.at(3, "answer"), t.at(3, "left")
@@ -77,7 +76,7 @@ def weigh_answer(t: Timeline, layouts: Layouts) -> None:
 
     last_psn = t.at(4, "message").last_psn
     t.put(4, was_delivered=is_before(last_psn, t.at(4, "state").base))
-    t.put(4, is_delivered=is_before(last_psn, t.at(4, "answer").base))
+    t.put(4, is_delivered=is_before(last_psn, t.at(4, "answer").psn))
     t.put(4, oldest_has_left=t.at(4, "state").done != t.at(4, "state").sending)
 
 
@@ -109,9 +108,10 @@ def weigh_timers(t: Timeline, layouts: Layouts, registers: RegisterFile) -> None
     state, kind, sent_at = t.at(4, "state"), t.at(4, "kind"), t.at(4, "packet").at
     is_looking = kind.visit | kind.suspect & ~state.hunt_is_stale
     t.put(4, reset=True, examines=is_looking & t.at(4, "is_watched") & t.at(4, "is_in_window"))
-    t.put(4, is_written_off=~is_before(state.lost_by, sent_at))
-    t.put(4, is_hole=~is_before(state.newest, sent_at) & is_before(sent_at, t.at(4, "late_before")))
     age, timeout = (t.at(4, "now") - sent_at)[:STAMP_BITS], t.at(4, "timeout")
+    # A long hold can leave a packet so old that it seems to come after ``lost_by``.
+    t.put(4, is_written_off=~is_before(state.lost_by, sent_at) | age[-1])
+    t.put(4, is_hole=~is_before(state.newest, sent_at) & is_before(sent_at, t.at(4, "late_before")))
     is_older = (timeout[WAIT_BITS:] == 0) & (age[:WAIT_BITS] >= timeout[:WAIT_BITS])
     t.put(4, has_expired=is_older | age[WAIT_BITS:].any())
     t.put(4, is_probe_due=t.at(4, "is_quiet") & t.at(4, "may_probe"))

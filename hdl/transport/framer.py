@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Elaboratable, Module, Mux, Signal
+from amaranth import Const, Elaboratable, Module, Mux, Signal, Value
 
 from ...defs.transport import wire
-from ..lib.logic import any_of, named
+from ..lib.logic import any_of, named, registered
 from ..lib.registers import RegisterFile
-from ..lib.streams import Fifo, SkidBuffer, fired
-from . import headers
+from ..lib.streams import Fifo, SkidBuffer
 from .bits import assign, merged
-from .dispatch import OUTPUT_DEPTH
 from .fetcher import PACKETS_AHEAD
-from .headers import Addresser
+from .headers import CHECKSUM_BYTE, Addresser
 from .layouts import Layouts
+
+_PACKETS_UNDER_WAY = 16
+"""That the sender may still choose once ``room`` falls."""
 
 
 class Framer(Elaboratable):
@@ -27,125 +28,117 @@ class Framer(Elaboratable):
     def __init__(
         self, layouts: Layouts, registers: RegisterFile, ticks: Signal, payloads: Any
     ) -> None:
-        self.layouts, self.registers, self.ticks, self.payloads = (
-            layouts,
-            registers,
-            ticks,
-            payloads,
-        )
+        self.layouts, self.registers, self.payloads = layouts, registers, payloads
         self.packets = Fifo(layouts.data_out, PACKETS_AHEAD, block_ram=True)
-        self.data = Addresser(
-            layouts, registers, layouts.data_out, headers.data_bytes, is_data=True
-        )
-        self.answers = Addresser(
-            layouts,
-            registers,
-            layouts.answer_out,
-            lambda answer: headers.answer_bytes(layouts, answer),
-            is_data=False,
-        )
-        self.room, self.paused = Signal(), Signal()
+        self._addresser = Addresser(layouts, registers, ticks)
+        self.answers, self.peers = self._addresser.answers, self._addresser.peers
+        self.room, self.paused, self.is_busy = Signal(), Signal(), Signal()
         self._outlet = SkidBuffer(layouts.frames_out)
         self.frames = self._outlet.o
 
     def elaborate(self, platform: Any) -> Module:
-        m, size = Module(), self.layouts.settings.bus_bytes
+        m, size, payloads = Module(), self.layouts.settings.bus_bytes, self.payloads
         m.submodules.packets, m.submodules.outlet = self.packets, self._outlet
-        m.submodules.data, m.submodules.answers = data, answers = self.data, self.answers
+        m.submodules.addresser = shown = self._addresser
+        is_free, in_payload, is_joint = Signal(init=1), Signal(), Signal()
         m.d.comb += [
-            data.i.valid.eq(self.packets.o.valid),
-            data.i.payload.eq(self.packets.o.payload),
-            self.packets.o.ready.eq(data.i.ready),
+            shown.packets.valid.eq(self.packets.o.valid),
+            shown.packets.payload.eq(self.packets.o.payload),
+            self.packets.o.ready.eq(shown.packets.ready),
+            shown.is_free.eq(is_free),
+            shown.data_may_go.eq(payloads.valid & ~self.paused),
+            payloads.ready.eq(in_payload & self._outlet.i.ready),
+            self.is_busy.eq(~is_free | self.packets.o.valid | self.answers.valid),
         ]
-        t3 = Signal(32, reset_less=True)
-        bodies = {
-            data: headers.data_body(m, data),
-            answers: headers.answer_body(m, self.layouts, answers, t3),
-        }
-        # One flag for each beat of each form of header says which is being sent.
-        forms = {
-            (s, v6): Cat(s.envelopes[v6], body)
-            for s, body in bodies.items()
-            for v6 in (False, True)
-        }
-        places = {
-            form: Signal(-(-len(text) // (8 * size)), name="place") for form, text in forms.items()
-        }
-        header = any_of(
-            Mux(flag, text[8 * size * n : 8 * size * (n + 1)], 0)
-            for form, text in forms.items()
-            for n, flag in enumerate(places[form])
+
+        def by_version(choice: Any) -> Value:
+            return Mux(shown.ipv6, choice(True), choice(False))
+
+        # One flag for each beat of the header.
+        place = Signal(-(-len(shown.headers[True]) // (8 * size)), reset_less=True)
+        header = by_version(
+            lambda v6: any_of(
+                Mux(flag, shown.headers[v6][8 * size * n : 8 * size * (n + 1)], 0)
+                for n, flag in enumerate(place)
+            )
         )
-        outlet, payloads = self._outlet.i, self.payloads
-        is_busy, is_answer, in_payload = Signal(), Signal(), Signal()
-        answer_ends, answer_keep = self._answer_end(m, places)
+        moves = named(m, ~is_free & (~in_payload | payloads.valid), "moves")
+        steps = named(m, moves & self._outlet.i.ready, "steps")
+        answer_ends, answer_keep = self._answer_end(m, place, steps)
         from_payload = named(m, Mux(in_payload, payloads.payload.keep, 0), "from_payload")
-        header_lanes = any_of(
-            Mux(places[data, v6][-1], (1 << wire.payload_offset(v6) % size) - 1, 0)
-            for v6 in (False, True)
-        )
-        keep = Mux(in_payload, payloads.payload.keep | header_lanes, answer_keep)
-        m.d.comb += outlet.valid.eq(is_busy & (~in_payload | payloads.valid))
-        m.d.comb += payloads.ready.eq(in_payload & outlet.ready)
+        header_lanes = by_version(lambda v6: (1 << wire.payload_offset(v6) % size) - 1)
+        beat: Any = Signal(self.layouts.frames_out)
         m.d.comb += assign(
-            outlet.payload,
+            beat,
             tdata=merged(from_payload, payloads.payload.data, named(m, header, "header_beat")),
-            tkeep=keep,
+            tkeep=Mux(in_payload, from_payload | Mux(is_joint, header_lanes, 0), answer_keep),
             tlast=Mux(in_payload, payloads.payload.last, answer_ends),
             tuser=in_payload & payloads.payload.last & payloads.payload.is_faulty,
-            tdest=is_answer,
+            tdest=shown.is_answer,
         )
+        with m.If(is_free):
+            m.d.sync += [is_free.eq(~shown.starts), place.eq(1)]
+        with m.Elif(steps):
+            is_next = by_version(lambda v6: place[wire.payload_offset(v6) // size - 1])
+            begins = named(m, is_next & ~shown.is_answer, "begins")
+            m.d.sync += [place.eq(place << 1), is_free.eq(beat.tlast), is_joint.eq(begins)]
+            m.d.sync += in_payload.eq((in_payload | begins) & ~beat.tlast)
 
-        ends = named(m, fired(outlet) & outlet.payload.tlast, "frame_ends")
-        m.d.comb += [answers.done.eq(ends & is_answer), data.done.eq(ends & ~is_answer)]
-        with m.If(~is_busy):
-            starts = {answers: answers.is_coming}
-            starts[data] = data.is_coming & payloads.valid & ~answers.is_coming & ~self.paused
-            m.d.sync += [is_busy.eq(starts[answers] | starts[data]), is_answer.eq(starts[answers])]
-            m.d.sync += t3.eq(self.ticks)
-            for (source, v6), place in places.items():
-                m.d.sync += place.eq(starts[source] & (source.ipv6_is_coming == v6))
-        with m.Elif(fired(outlet)):
-            m.d.sync += [place.eq(place << 1) for place in places.values()]
-            begins = places[data, False][-2] | places[data, True][-2]
-            m.d.sync += [is_busy.eq(~ends), in_payload.eq((in_payload | begins) & ~ends)]
-
-        m.d.comb += self.registers.count("answers_sent", answers.done)
-        m.d.comb += self.registers.count("read_errors", ends & outlet.payload.tuser)
-        self._limit(m)
+        self._send(m, beat, moves & ~shown.is_stale, place[CHECKSUM_BYTE // size] & ~shown.ipv6)
+        ended = registered(m, steps & beat.tlast, "ended")
+        was_sent = ended & ~shown.is_stale
+        m.d.comb += [
+            self.registers.count("answers_sent", was_sent & shown.is_answer),
+            self.registers.count("read_errors", was_sent & registered(m, beat.tuser, "was_bad")),
+            self.registers.count("withdrawn", ended & shown.is_stale),
+        ]
+        self._limit(m, named(m, ended & ~shown.is_answer, "gone"))
         return m
 
-    def _answer_end(
-        self, m: Module, places: dict[tuple[Addresser, bool], Signal]
-    ) -> tuple[Any, Any]:
+    def _answer_end(self, m: Module, place: Signal, steps: Any) -> tuple[Any, Any]:
         """Whether this beat ends an answer, and the ``tkeep`` of a beat without payload."""
-        size, answer = self.layouts.settings.bus_bytes, self.answers.packet
+        size, shown = self.layouts.settings.bus_bytes, self._addresser
         kinds = (
-            (answer.is_nack, wire.NACK),
-            (~answer.is_nack & answer.has_holes, wire.eack(self.layouts.settings.window)),
-            (~answer.is_nack & ~answer.has_holes, wire.BACK),
+            (shown.is_nack, wire.NACK),
+            (~shown.is_nack & shown.has_holes, wire.eack(self.layouts.settings.window)),
+            (~shown.is_nack & ~shown.has_holes, wire.BACK),
         )
-        ends, unused = [], []
+        next_ends, next_unused = [], []
         for v6 in (False, True):
-            for applies, layout in kinds:
+            for is_kind, layout in kinds:
                 beat, lane = divmod(wire.envelope_bytes(v6) + wire.size_of(layout) - 1, size)
-                ends.append(named(m, applies & places[self.answers, v6][beat], "answer_ends"))
-                unused.append(Mux(ends[-1], Const(-2 << lane, size).as_unsigned(), 0))
-        return any_of(ends), ~any_of(unused)
+                applies = shown.is_answer & is_kind & (shown.ipv6 == v6)
+                next_ends.append(named(m, applies & place[beat - 1], "answer_ends_next"))
+                next_unused.append(Mux(next_ends[-1], Const(-2 << lane, size).as_unsigned(), 0))
+        answer_ends, unused = Signal(), Signal(size)
+        with m.If(steps):
+            m.d.sync += [answer_ends.eq(any_of(next_ends)), unused.eq(any_of(next_unused))]
+        return answer_ends, ~unused
 
-    def _limit(self, m: Module) -> None:
-        chosen, gone = self.packets.i, Signal()
+    def _send(self, m: Module, beat: Any, valid: Any, takes_checksum: Any) -> None:
+        """One more stage, in which the checksum catches up with its beat."""
+        outlet, checksum = self._outlet.i, self._addresser.checksum
+        leaving, lacks_checksum = Signal.like(beat, reset_less=True), Signal()
+        with m.If(outlet.ready):
+            m.d.sync += [leaving.eq(beat), outlet.valid.eq(valid)]
+            m.d.sync += lacks_checksum.eq(takes_checksum)
+        m.d.comb += outlet.payload.eq(leaving)
+        low = 8 * (CHECKSUM_BYTE % self.layouts.settings.bus_bytes)
+        with m.If(lacks_checksum):
+            m.d.comb += outlet.payload.tdata[low : low + 16].eq(checksum.rotate_left(8))
+
+    def _limit(self, m: Module, gone: Any) -> None:
+        chosen = self.packets.i
         packets = Signal(range(PACKETS_AHEAD + 1))
         added, removed = Signal(self.layouts.size), Signal(self.layouts.size)
         payload_bytes = Signal(range(PACKETS_AHEAD * self.layouts.settings.mtu + 1))
         m.d.sync += [
-            gone.eq(self.data.done),
             added.eq(Mux(chosen.valid, chosen.payload.length, 0)),
-            removed.eq(Mux(self.data.done, self.data.packet.length, 0)),
+            removed.eq(Mux(gone, self._addresser.length, 0)),
             packets.eq(packets + chosen.valid - gone),
             payload_bytes.eq(payload_bytes + added - removed),
             self.room.eq(
-                (packets < PACKETS_AHEAD - OUTPUT_DEPTH // 2)
+                (packets < PACKETS_AHEAD - _PACKETS_UNDER_WAY)
                 & (payload_bytes <= self.registers["prefetch"])
             ),
         ]

@@ -1,179 +1,197 @@
-"""Builds the headers of data packets and of answers."""
+"""Picks the next packet to leave, and builds its headers."""
 
-from collections.abc import Callable
 from typing import Any
 
 from amaranth import Cat, Elaboratable, Module, Mux, Signal
-from amaranth.lib import data, stream
+from amaranth.lib import stream
 
 from ...defs.transport import wire
 from ...defs.transport.wire import NackCode, PacketType
 from ..lib.logic import named, registered
 from ..lib.ram import Ram
 from ..lib.registers import RegisterFile
-from .bits import folded, pack
+from .bits import folded, pack, unpack
 from .layouts import Layouts
 
-_UDP_BYTES = wire.size_of(wire.UDP)
-_IPV4_BYTES = wire.size_of(wire.IPV4)
+CHECKSUM_BYTE = wire.size_of(wire.ETHERNET) + 10
+_UDP_BYTES = wire.size_of(wire.UDP, wire.PUSH_DATA)
+_IPV4_BYTES = _UDP_BYTES + wire.size_of(wire.IPV4)
+"""The lengths of an empty data packet. What any packet has beyond them is its excess."""
+_IP = {"ttl": wire.INITIAL_TTL, "protocol": wire.PROTOCOL_UDP}
+_IPV4 = _IP | {"version": 4, "header_words": wire.size_of(wire.IPV4) // 4, "dont_fragment": 1}
+_SUM_BITS = slice(32, 48)
 
 
-def address_sum(m: Module, address: Any, name: str) -> Any:
+def _address_sum(m: Module, address: Any, name: str) -> Any:
     """An IPv4 address's share of the header checksum, two cycles later."""
-    return registered(
-        m, folded(registered(m, address[:16] + address[16:32], f"{name}_halves")), name
-    )
+    halves = registered(m, address[:16] + address[16:32], f"{name}_halves")
+    return registered(m, folded(halves)[:16], name)
+
+
+def stored_ip(m: Module, address: Any, is_v6: Any) -> Any:
+    """As the table of peers has it: an IPv4 address keeps its sum in bits that it leaves free."""
+    middle = Mux(is_v6, address[_SUM_BITS], _address_sum(m, address, "peer_sum"))
+    return Cat(address[: _SUM_BITS.start], middle, address[_SUM_BITS.stop :])
 
 
 class Addresser(Elaboratable):
-    """Looks up the peer of each packet of ``i``. While ``valid``, shows ``packet`` and its headers.
+    """While ``is_free`` it ``starts`` one of ``answers``, or else of ``packets`` if data may go.
 
-    Data and answers have one each, so that no answer waits for a payload. ``body_bytes`` gives a
-    packet's length from the shim on.
+    From the next cycle until one after it is free again, the other members describe that packet.
+    Throughput: a packet in three cycles.
     """
 
-    def __init__(
-        self,
-        layouts: Layouts,
-        registers: RegisterFile,
-        packet: data.StructLayout,
-        body_bytes: Callable[[Any], Any],
-        *,
-        is_data: bool,
-    ) -> None:
-        self.registers, self.body_bytes = registers, body_bytes
-        self.is_data = is_data
+    def __init__(self, layouts: Layouts, registers: RegisterFile, ticks: Signal) -> None:
+        self.layouts, self.registers, self.ticks = layouts, registers, ticks
         self.peers = Ram(layouts.peer, layouts.settings.connections)
-        self.i: Any = stream.Signature(packet).create()
-        self.valid, self.done = Signal(), Signal()
-        self.is_coming, self.ipv6_is_coming = Signal(), Signal()
-        """What ``valid`` and ``peer.ipv6`` will be in the next cycle, unless ``done``."""
-        self.packet: Any = Signal(packet, reset_less=True)
-        self.peer: Any = Signal(layouts.peer, reset_less=True)
-        self.envelopes = {v6: Signal(8 * wire.envelope_bytes(v6)) for v6 in (False, True)}
-        """Ethernet, IP and UDP, by whether they are for IPv6."""
+        self.packets: Any = stream.Signature(layouts.data_out).create()
+        self.answers: Any = stream.Signature(layouts.answer_out).create()
+        self.is_free, self.data_may_go, self.starts = Signal(), Signal(), Signal()
+        self.is_answer, self.is_nack, self.has_holes = Signal(), Signal(), Signal()
+        self.ipv6 = Signal()
+        self.is_stale = Signal()
+        """Its connection has been opened again, perhaps to another peer."""
+        self.length = Signal(layouts.size)
+        """Of a data packet's payload."""
+        longest = wire.size_of(wire.eack(layouts.settings.window))
+        self.headers = {v6: Signal(8 * (wire.envelope_bytes(v6) + longest)) for v6 in (False, True)}
+        """By ``ipv6``. They are as long as an EACK's; the other kinds use the start."""
+        self.checksum = Signal(16, reset_less=True)
+        """IPv4's, which ``headers`` lack as it comes a cycle later."""
 
     def elaborate(self, platform: Any) -> Module:
         m, registers, peers = Module(), self.registers, self.peers
         m.submodules.peers = peers
-        dscp = registers["data_dscp" if self.is_data else "ack_dscp"]
-        ecn = wire.ECN_CAPABLE if self.is_data else 0
-        common = {"dscp": dscp, "ecn": ecn, "ttl": wire.INITIAL_TTL, "protocol": wire.PROTOCOL_UDP}
-        ipv4 = common | {"version": 4, "header_words": _IPV4_BYTES // 4, "dont_fragment": 1}
-        steady_sum = self._steady_sum(m, ipv4)
+        packet, answer = self.packets.payload, self.answers.payload
 
-        advance = ~self.valid
-        m.d.comb += [self.i.ready.eq(advance), peers.read_enable.eq(advance)]
-        m.d.comb += peers.read_address.eq(self.i.payload.connection)
+        # The look-up runs freely on whichever is first, and is good after two cycles.
+        def asked(of_answer: Any, of_packet: Any, name: str) -> Any:
+            return registered(m, Mux(self.answers.valid, of_answer, of_packet), name, reset=False)
 
-        def advanced(value: Any, name: str, *, reset: bool = False) -> Any:
-            register = Signal.like(value, name=name, reset_less=not reset)
-            with m.If(advance):
+        m.d.comb += peers.read_address.eq(asked(answer.connection, packet.connection, "asked_for"))
+        waiting = Cat(self.answers.valid, self.packets.valid & ~self.answers.valid)
+        is_asked = registered(m, Mux(self.starts, 0, waiting), "is_asked")
+        is_spoilt = self.starts | peers.write_enable
+        has_answer, has_packet = registered(m, Mux(is_spoilt, 0, is_asked), "is_found")
+        m.d.comb += [
+            self.answers.ready.eq(self.is_free & has_answer),
+            self.packets.ready.eq(self.is_free & has_packet & self.data_may_go),
+            self.starts.eq(self.answers.ready | self.packets.ready),
+        ]
+        excess = asked(self._excess(answer), packet.length, "excess")
+        ack_class = registers["ack_dscp"] << 2
+        traffic_class = asked(ack_class, registers["data_dscp"] << 2 | wire.ECN_CAPABLE, "class")
+        own_sum = registered(m, excess + traffic_class + self._steady_sum(m), "own_sum")
+        excess, traffic_class = (registered(m, v, "found") for v in (excess, traffic_class))
+
+        def held(value: Any, name: str) -> Any:
+            register = Signal.like(value, name=name, reset_less=True)
+            with m.If(self.is_free):
                 m.d.sync += register.eq(value)
             return register
 
-        looked_up = advanced(self.i.payload, "looked_up")
-        peer, packet = advanced(peers.read_data, "peer"), advanced(looked_up, "packet")
-        udp_bytes = advanced(self.body_bytes(looked_up) + _UDP_BYTES, "udp_bytes")
-        partial = advanced(steady_sum + self.body_bytes(looked_up), "partial")
-        total = advanced(folded(named(m, partial + peer.ip_sum, "unfolded")), "total")
-        ip_bytes, udp_bytes = (
-            advanced(udp_bytes + _IPV4_BYTES, "ip_bytes"),
-            advanced(udp_bytes, "length"),
+        peer = held(peers.read_data, "peer")
+        is_nack, has_holes = (registered(m, answer[n], n) for n in ("is_nack", "has_holes"))
+        data_body, answer_body = self._data_body(m), self._answer_body(m, is_nack, has_holes)
+        shared = len(data_body)
+        body = Cat(Mux(has_answer, answer_body[:shared], data_body), answer_body[shared:])
+        body = held(body, "body")
+        m.d.comb += [
+            self.is_answer.eq(held(has_answer, "is_answer")),
+            self.is_nack.eq(held(is_nack, "is_nack")),
+            self.has_holes.eq(held(has_holes, "has_holes")),
+            self.length.eq(held(excess, "length")),
+            self.ipv6.eq(peer.ipv6),
+            self.is_stale.eq(unpack(m, wire.PUSH_DATA, body)["incarnation"] != peer.incarnation),
+        ]
+        envelopes = self._envelopes(
+            m,
+            peer,
+            label=held(Mux(has_answer, 0, packet.label), "label") ^ peer.label,
+            traffic_class=held(traffic_class, "traffic_class"),
+            udp_bytes=held(excess + _UDP_BYTES, "udp_bytes"),
+            ipv4_bytes=held(excess + _IPV4_BYTES, "ipv4_bytes"),
         )
-        is_found = advanced(advanced(self.i.valid, "is_asked", reset=True), "is_found", reset=True)
-        with m.If(advance):
-            m.d.sync += [self.valid.eq(is_found), self.packet.eq(packet), self.peer.eq(peer)]
-            if self.is_data:
-                m.d.sync += self.peer.label.eq(peer.label ^ packet.label)
-        with m.Elif(self.done):
-            m.d.sync += self.valid.eq(0)
+        m.d.comb += [self.headers[v6].eq(Cat(text, body)) for v6, text in envelopes.items()]
 
-        m.d.comb += self.is_coming.eq(self.valid | is_found)
-        m.d.comb += self.ipv6_is_coming.eq(Mux(self.valid, self.peer.ipv6, peer.ipv6))
+        # Both outcomes of the end-around carry are added at once.
+        ours, theirs = held(folded(own_sum)[:16], "our_sum"), peer.ip[_SUM_BITS]
+        plain, carried = named(m, ours + theirs, "plain"), (Cat(1, ours) + Cat(1, theirs))[1:]
+        m.d.sync += self.checksum.eq(~Mux(plain[16], carried, plain))
+        return m
 
-        shown = self.peer
-        checksum = ~folded(total)
+    def _excess(self, answer: Any) -> Any:
+        nack, eack, back = (
+            wire.size_of(layout) - wire.size_of(wire.PUSH_DATA)
+            for layout in (wire.NACK, wire.eack(self.layouts.settings.window), wire.BACK)
+        )
+        return Mux(answer.is_nack, nack, Mux(answer.has_holes, eack, back))
+
+    def _steady_sum(self, m: Module) -> Any:
+        """All of the IPv4 checksum but the peer's address, the traffic class and the excess."""
+        header = pack(m, wire.IPV4, **_IPV4, length=_IPV4_BYTES)
+        words = [Cat(header[low + 8 : low + 16], header[low : low + 8]) for low in range(0, 80, 16)]
+        fixed: Any = sum(words)  # few and small enough for 16 bits
+        total = fixed[:16] + _address_sum(m, self.registers["ipv4"], "source_sum")
+        return registered(m, folded(registered(m, total, "steady"))[:16], "steady_sum")
+
+    def _envelopes(
+        self, m: Module, peer: Any, label: Any, traffic_class: Any, udp_bytes: Any, ipv4_bytes: Any
+    ) -> dict[bool, Any]:
+        """Ethernet, IP and UDP, by whether they are for IPv6."""
+        registers = self.registers
         ports = {
-            "source": wire.FIRST_SOURCE_PORT | shown.label[:14],
+            "source": wire.FIRST_SOURCE_PORT | label[:14],
             "destination": registers["udp_port"],
         }
         udp = pack(m, wire.UDP, **ports, length=udp_bytes)
-        ipv4 |= {"source": registers["ipv4"], "length": ip_bytes, "checksum": checksum}
-        ipv6 = common | {"version": 6, "source": registers["ipv6"], "label": shown.label}
-        for is_v6, ethertype, ip in (
-            (False, wire.ETHERTYPE_IPV4, pack(m, wire.IPV4, **ipv4, destination=shown.ip)),
-            (
-                True,
-                wire.ETHERTYPE_IPV6,
-                pack(m, wire.IPV6, **ipv6, destination=shown.ip, length=udp_bytes),
-            ),
-        ):
-            macs = {"destination": shown.mac, "source": registers["mac"]}
-            ethernet = pack(m, wire.ETHERNET, **macs, ethertype=ethertype)
-            m.d.comb += self.envelopes[is_v6].eq(Cat(ethernet, ip, udp))
-        return m
+        macs = {"destination": peer.mac, "source": registers["mac"]}
+        ip = {"destination": peer.ip, "dscp": traffic_class[2:], "ecn": traffic_class[:2]}
+        v4 = pack(m, wire.IPV4, **ip, **_IPV4, source=registers["ipv4"], length=ipv4_bytes)
+        ip |= _IP | {"version": 6, "label": label}
+        v6 = pack(m, wire.IPV6, **ip, source=registers["ipv6"], length=udp_bytes)
+        return {
+            False: Cat(pack(m, wire.ETHERNET, **macs, ethertype=wire.ETHERTYPE_IPV4), v4, udp),
+            True: Cat(pack(m, wire.ETHERNET, **macs, ethertype=wire.ETHERTYPE_IPV6), v6, udp),
+        }
 
-    def _steady_sum(self, m: Module, ipv4: dict[str, Any]) -> Any:
-        """All of the IPv4 checksum but the peer's address and the length from the shim on."""
-        header = pack(m, wire.IPV4, **ipv4, length=_IPV4_BYTES + _UDP_BYTES)
-        words = [Cat(header[low + 8 : low + 16], header[low : low + 8]) for low in range(0, 80, 16)]
-        total = registered(
-            m, sum(words, address_sum(m, self.registers["ipv4"], "own_sum")), "steady"
+    def _data_body(self, m: Module) -> Any:
+        packet = self.packets.payload
+        plain = ("incarnation", "last", "path", "offset", "ack_request", "psn", "rsn", "length")
+        return pack(
+            m,
+            wire.PUSH_DATA,
+            **{name: packet[name] for name in plain},
+            timestamp=packet.t1,
+            version=wire.VERSION,
+            connection=self.peers.read_data.connection,
+            protocol=wire.PROTOCOL_RDMA,
+            type=PacketType.PUSH_DATA,
         )
-        return registered(m, folded(named(m, folded(total), "steady_folded")), "steady_sum")
 
-
-def data_bytes(packet: Any) -> Any:
-    return packet.length + wire.size_of(wire.PUSH_DATA)
-
-
-def answer_bytes(layouts: Layouts, answer: Any) -> Any:
-    nack, eack, back = (
-        wire.size_of(layout)
-        for layout in (wire.NACK, wire.eack(layouts.settings.window), wire.BACK)
-    )
-    return Mux(answer.is_nack, nack, Mux(answer.has_holes, eack, back))
-
-
-def data_body(m: Module, shown: Addresser) -> Any:
-    packet = shown.packet
-    plain = ("incarnation", "last", "path", "offset", "ack_request", "psn", "rsn", "length")
-    return pack(
-        m,
-        wire.PUSH_DATA,
-        **{name: packet[name] for name in plain},
-        timestamp=packet.t1,
-        version=wire.VERSION,
-        connection=shown.peer.connection,
-        protocol=wire.PROTOCOL_RDMA,
-        type=PacketType.PUSH_DATA,
-    )
-
-
-def answer_body(m: Module, layouts: Layouts, shown: Addresser, t3: Any) -> Any:
-    """As long as an EACK; the other kinds use the start of it."""
-    answer = shown.packet
-    common = {name: answer.echo[name] for name in ("t1", "t2", "hops", "path", "telemetry")}
-    common |= {"incarnation": answer.incarnation, "timestamp": t3, "version": wire.VERSION}
-    common |= {"connection": shown.peer.connection, "data_base": answer.base, "marks": answer.marks}
-    ack = pack(
-        m,
-        wire.eack(layouts.settings.window),
-        **common,
-        type=Mux(answer.has_holes, PacketType.EACK, PacketType.BACK),
-        out_of_window=Mux(answer.out_of_window, wire.DATA_OUT_OF_WINDOW, 0),
-        acked=answer.bitmap,
-        received=answer.bitmap,
-    )
-    nack = pack(
-        m,
-        wire.NACK,
-        **common,
-        type=PacketType.NACK,
-        psn=answer.psn,
-        code=Mux(answer.not_ready, NackCode.NOT_READY, NackCode.BAD_REQUEST),
-        rnr_timeout=Mux(answer.not_ready, shown.registers["not_ready_wait"], 0),
-    )
-    body = Cat(Mux(answer.is_nack, nack, ack[: len(nack)]), ack[len(nack) :])
-    return named(m, body, "answer_body")
+    def _answer_body(self, m: Module, is_nack: Any, has_holes: Any) -> Any:
+        answer = self.answers.payload
+        common = {name: answer.echo[name] for name in ("t1", "t2", "hops", "path", "telemetry")}
+        common |= {"incarnation": answer.incarnation, "timestamp": self.ticks}
+        common |= {"version": wire.VERSION, "connection": self.peers.read_data.connection}
+        common |= {"data_base": answer.base, "marks": answer.marks}
+        ack = pack(
+            m,
+            wire.eack(self.layouts.settings.window),
+            **common,
+            type=Mux(has_holes, PacketType.EACK, PacketType.BACK),
+            out_of_window=Mux(answer.out_of_window, wire.DATA_OUT_OF_WINDOW, 0),
+            acked=answer.detail,
+            received=answer.detail,
+        )
+        nack = pack(
+            m,
+            wire.NACK,
+            **common,
+            type=PacketType.NACK,
+            psn=answer.detail,
+            code=Mux(answer.not_ready, NackCode.NOT_READY, NackCode.BAD_REQUEST),
+            rnr_timeout=Mux(answer.not_ready, self.registers["not_ready_wait"], 0),
+        )
+        body = Cat(Mux(is_nack, nack, ack[: len(nack)]), ack[len(nack) :])
+        return named(m, body, "answer_body")

@@ -69,13 +69,18 @@ class Layouts:
         push |= {"length": self.size, "last": 1, "ack_request": 1}
         self.data_out = struct(**push, t1=32, label=LABEL_BITS, path=PATH_BITS)
         self.data_in = struct(**push, echo=self.echo, is_marked=1, ipv6=1)
-        answer = {"connection": connection, "incarnation": 16, "base": 32, "echo": self.echo}
-        answer |= {"bitmap": settings.window, "marks": 14, "out_of_window": 1}
-        answer |= {"is_nack": 1, "not_ready": 1}
-        self.answer_out = struct(**answer, has_holes=1, psn=32)
+        answer = {"connection": connection, "incarnation": 16, "echo": self.echo}
+        answer |= {"marks": 14, "out_of_window": 1, "is_nack": 1, "not_ready": 1}
+        self.answer_out = struct(
+            **answer,
+            base=32,
+            detail=settings.window,  # an ACK's bitmap, or the PSN that a NACK refuses
+            has_holes=1,
+        )
         self.answer_in = struct(
             **answer,
-            psn=32,
+            psn=32,  # an ACK's base, or the PSN that a NACK refuses
+            bitmap=settings.window,
             rnr_timeout=5,
             ones=self.count,  # bits set in the bitmap
             span=self.count,  # bits up to the highest one set
@@ -93,7 +98,7 @@ class Layouts:
 
     def _tables(self) -> None:
         settings, slot, count = self.settings, self.slot, self.count
-        self.peer = struct(mac=48, ip=128, ip_sum=16, ipv6=1, connection=24, label=LABEL_BITS)
+        self.peer = struct(mac=48, ip=128, ipv6=1, connection=24, label=LABEL_BITS, incarnation=16)
         waits = dict.fromkeys(("rto", "slack", "probe_wait"), WAIT_BITS)
         self.grant = struct(window=count, **waits, responses=EVENT_COUNT_BITS)
         self.snapshot = struct(base=self.near_psn, bitmap=settings.window)

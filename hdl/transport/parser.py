@@ -1,5 +1,6 @@
 """Sorts arriving frames into data, answers and rubbish, once their last beat is in."""
 
+from itertools import groupby
 from typing import Any
 
 from amaranth import Cat, Const, Elaboratable, Module, Mux, Signal
@@ -47,29 +48,31 @@ class Parser(Elaboratable):
         t = Timeline(m)
         header = self._collect(m, t)
         self._open_envelope(m, t, header)
+        self._gather(m, t)
         self._store(m, t)
         self._check(m, t)
         self._hand_on(m, t)
         return m
 
     def _collect(self, m: Module, t: Timeline) -> Any:
-        """The start of the frame, whole during stage 1. Bytes that it lacks are stale."""
+        """The Ethernet and IP headers, whole during stage 1. Bytes that it lacks are stale."""
         beat, width = self.frames.payload, self.layouts.settings.width
         beats = -(-8 * (wire.envelope_bytes(True) + wire.size_of(self._eack)) // width)
-        parts = [Signal(width, name=f"header_{n}", reset_less=True) for n in range(beats)]
+        outer = -(-8 * wire.size_of(wire.ETHERNET, wire.IPV6) // width)
+        parts = [Signal(width, name=f"header_{n}", reset_less=True) for n in range(outer)]
         place = Signal(beats, init=1)
         count = Signal(self.layouts.beats + 1)
-        for flag, part in zip(place, parts, strict=True):
+        for flag, part in zip(place, parts, strict=False):
             with m.If(flag):
                 m.d.sync += part.eq(beat.tdata)
         with m.If(fired(self.frames)):
             m.d.sync += place.eq(Mux(beat.tlast, 1, place << 1))
             m.d.sync += count.eq(Mux(beat.tlast, 0, count + ~count[-1]))
         t.put(0, reset=True, moved=fired(self.frames), ended=fired(self.frames) & beat.tlast)
-        t.put(0, tdata=beat.tdata, tkeep=beat.tkeep, count=count, is_bad=beat.tuser[0])
+        t.put(0, tdata=beat.tdata, tkeep=beat.tkeep, count=count, place=place, is_bad=beat.tuser[0])
         if self.layouts.settings.telemetry_bits:
             t.put(0, telemetry=beat.tuser[1:])
-        t.put(2, arrived_at=self.ticks)
+        t.put(4, arrived_at=self.ticks)
         before = t.at(3, "count") << self.layouts.lane_bits
         t.put(3, frame_bytes=before + count_ones(m, t.at(1, "tkeep"), "last_bytes"))
         return named(m, Cat(parts), "header")
@@ -94,18 +97,26 @@ class Parser(Elaboratable):
             v6["protocol"] == wire.PROTOCOL_UDP,
             v6["destination"] == registers["ipv6"],
         ]
-        size = 8 * wire.size_of(wire.UDP, self._eack)
-        udp = [header[8 * (wire.envelope_bytes(v) - _UDP_BYTES) :][:size] for v in (True, False)]
-        t.put(
-            1,
-            ipv6=is_v6,
-            udp=Mux(is_v6, *udp),
-            is_our_mac=ethernet["destination"] == registers["mac"],
-        )
+        t.put(1, ipv6=is_v6, is_our_mac=ethernet["destination"] == registers["mac"])
         t.put(1, is_our_v4=Cat(v4_checks).all(), is_our_v6=Cat(v6_checks).all())
         length, ttl, ecn = (Mux(is_v6, v6[name], v4[name]) for name in ("length", "ttl", "ecn"))
         t.put(1, length=length, ttl=ttl, ecn=ecn)
         t.put(2, hops=saturated((wire.INITIAL_TTL - t.at(2, "ttl"))[:8], 4))
+
+    def _gather(self, m: Module, t: Timeline) -> None:
+        """The headers from UDP on, whole during stage 2. IPv6's are moved to where IPv4's lie."""
+        size, is_v6 = self.layouts.settings.bus_bytes, t.at(1, "ipv6")
+        place, tdata = t.at(1, "place"), t.at(1, "tdata")
+        first = wire.envelope_bytes(False) - _UDP_BYTES
+        later = wire.envelope_bytes(True) - wire.envelope_bytes(False)
+        lanes = named(m, Mux(is_v6, tdata.rotate_right(8 * later), tdata), "lanes")
+        positions, pieces = range(first, first + wire.size_of(wire.UDP, self._eack)), []
+        for (v4, v6), run in groupby(positions, lambda at: (at // size, (at + later) // size)):
+            given = Cat(lanes.word_select(position % size, 8) for position in run)
+            pieces.append(Signal(len(given), name=f"udp_{len(pieces)}", reset_less=True))
+            with m.If(Mux(is_v6, place[v6], place[v4])):
+                m.d.sync += pieces[-1].eq(given)
+        t.put(2, udp=named(m, Cat(pieces), "udp"))
 
     def _store(self, m: Module, t: Timeline) -> None:
         """Keep the beats that may hold payload, and the last one whatever it holds."""
@@ -122,8 +133,7 @@ class Parser(Elaboratable):
 
     def _check(self, m: Module, t: Timeline) -> None:
         layouts, udp = self.layouts, unpack(m, wire.UDP, t.at(2, "udp"))
-        t.put(2, body=t.at(2, "udp")[8 * _UDP_BYTES :])
-        push, is_v6 = unpack(m, wire.PUSH_DATA, t.at(2, "body")), t.at(2, "ipv6")
+        push, is_v6 = unpack(m, wire.PUSH_DATA, t.at(2, "udp")[8 * _UDP_BYTES :]), t.at(2, "ipv6")
         is_ours = t.at(2, "is_our_mac") & (t.at(2, "is_our_v4") | t.at(2, "is_our_v6"))
         t.put(2, is_ours=is_ours & (udp["destination"] == self.registers["udp_port"]))
         t.put(2, is_known=push["connection"][layouts.connection :] == 0)
@@ -169,7 +179,12 @@ class Parser(Elaboratable):
         def at(name: str) -> Any:
             return t.at(_SORTED, name)
 
-        window, early = self.layouts.settings.window, unpack(m, self._eack, t.at(2, "body"))
+        window, body = self.layouts.settings.window, t.at(2, "udp")[8 * _UDP_BYTES :]
+        # On a narrow bus the next frame takes some beats to reach these bytes.
+        lasts_until = 2 + wire.envelope_bytes(False) // self.layouts.settings.bus_bytes
+        t.put(min(lasts_until, _SORTED), body=body)
+        early = unpack(m, self._eack, body)
+        t.put(2, is_nack=early["type"] == PacketType.NACK)
         t.put(2, bitmap=Mux(early["type"] == PacketType.EACK, early["received"][:window], 0))
         ones = count_ones(m, t.at(3, "bitmap"), "ones")
         span = window - lowest_set(m, t.at(3, "bitmap")[::-1], "top")
@@ -202,10 +217,12 @@ class Parser(Elaboratable):
                 answer.echo[name].eq(ack[name])
                 for name in ("t1", "t2", "hops", "path", "telemetry")
             ),
-            *assign(answer, base=ack["data_base"], out_of_window=ack["out_of_window"].any()),
+            *assign(answer, out_of_window=ack["out_of_window"].any()),
             *assign(answer, bitmap=at("bitmap"), ones=ones, span=span),
             *assign(answer, t3=ack["timestamp"], t4=at("arrived_at")),
-            *assign(answer, is_nack=ack["type"] == PacketType.NACK, psn=nack["psn"]),
+            *assign(
+                answer, is_nack=at("is_nack"), psn=Mux(at("is_nack"), nack["psn"], ack["data_base"])
+            ),
             *assign(
                 answer,
                 not_ready=nack["code"] != NackCode.BAD_REQUEST,

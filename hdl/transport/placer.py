@@ -17,6 +17,8 @@ from .memory import Bursts
 from .realigner import PLAN_CYCLES, Realigner, plan_move
 
 _DEPTH = 64
+_SPARE = PLAN_CYCLES + 2
+"""Entries that are being planned, or have left the ledger for its front."""
 
 
 def most_beats(layouts: Layouts) -> int:
@@ -27,6 +29,7 @@ def most_beats(layouts: Layouts) -> int:
 class Placer(Elaboratable):
     """Every frame has some ``beats`` and an entry in ``frames``, set if a ``transfer`` follows.
 
+    A transfer ``is_kept`` only if it has bytes.
     A completion leaves on ``completions`` once memory has answered every earlier write.
     """
 
@@ -38,7 +41,7 @@ class Placer(Elaboratable):
         self.transfer: Any = Signal(layouts.transfer)
         self.completes = Signal()
         self.completion: Any = Signal(layouts.received)
-        self.room = Signal()
+        self.room, self.is_busy = Signal(), Signal()
         self._outlet = SkidBuffer(layouts.received)
         self.completions = self._outlet.o
 
@@ -51,7 +54,7 @@ class Placer(Elaboratable):
 
         offset = named(m, Mux(given.ipv6, payload_offset(True), payload_offset(False)), "offset")
         move = plan_move(m, layouts, offset, given.address, given.length)
-        writes = named(m, given.valid & given.is_kept & given.length.any(), "writes")
+        writes = named(m, given.valid & given.is_kept, "writes")
         moves = delayed(m, writes, PLAN_CYCLES, "moves")
         first = delayed(m, given.address[layouts.lane_bits :], PLAN_CYCLES, "first", reset=False)
         beat = realigner.o.payload
@@ -70,7 +73,7 @@ class Placer(Elaboratable):
         ]
         self._sift(m, wanted.o, realigner.i)
         ledger = self._complete(m, writes, bursts)
-        m.d.sync += self.room.eq(has_room(ledger) & has_room(wanted))
+        m.d.sync += self.room.eq(has_room(ledger, _SPARE) & has_room(wanted, _SPARE))
         return m
 
     def _sift(self, m: Module, wanted: Any, payloads: Any) -> None:
@@ -128,6 +131,7 @@ class Placer(Elaboratable):
             outlet.i.valid.eq(front.o.valid & is_settled & oldest.completes),
             outlet.i.payload.eq(oldest.completion),
         ]
+        m.d.comb += self.is_busy.eq(front.o.valid | self.beats.o.valid)
         with m.If(registers["faults"] & (oldest.completion.status == Status.OK)):
             m.d.comb += outlet.i.payload.status.eq(Status.MEMORY_ERROR)
         return ledger

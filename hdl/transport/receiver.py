@@ -14,6 +14,7 @@ from ..lib.streams import Fifo
 from ..lib.timeline import Timeline
 from .bits import assign, copied, lowest_set
 from .dispatch import FINISHED, JUDGED, LOADED, STORED, Dispatcher
+from .inbox import Input
 from .layouts import Layouts
 
 _ANSWER_DEPTH = 16
@@ -37,7 +38,11 @@ class Receiver(Elaboratable):
 
     def __init__(self, layouts: Layouts, registers: RegisterFile, ticks: Signal) -> None:
         self.layouts, self.registers, self.ticks = layouts, registers, ticks
-        inputs = {"host": layouts.command, "data": layouts.data_in, "post": layouts.work}
+        inputs = {
+            "host": Input(layouts.command, (JUDGED,), waits=False),
+            "data": Input(layouts.data_in, (LOADED, JUDGED), waits=False),
+            "post": Input(layouts.work, (FINISHED,)),
+        }
         self.table = Dispatcher(layouts.settings.connections, layouts.receiver, inputs)
         self.answers = Fifo(layouts.answer_out, _ANSWER_DEPTH)
         self.transfer: Any = Signal(layouts.transfer)
@@ -48,9 +53,7 @@ class Receiver(Elaboratable):
     def elaborate(self, platform: Any) -> Module:
         m, table = Module(), self.table
         m.submodules.table, m.submodules.answers = table, self.answers
-        t = Timeline(m)
-        t.put(LOADED, reset=True, kind=table.kind)
-        t.put(LOADED, state=table.state, connection=table.connection, **table.cargo)
+        t = table.timeline(m)
         t.put(LOADED, now=self.ticks[:STAMP_BITS])
         self._weigh(m, t)
         self._keep_buffers(m, t)
@@ -120,7 +123,7 @@ class Receiver(Elaboratable):
             rams["tag"].write_data.eq(at("post").tag),
             rams["ending"].write_enable.eq(self._ends),
             rams["ending"].write_address.eq(Cat(at("slot"), at("connection"))),
-            *assign(rams["ending"].write_data, psn=at("data").psn, length=at("reach")),
+            *assign(rams["ending"].write_data, psn=at("late_data").psn, length=at("reach")),
         ]
 
     def _find_fate(self, t: Timeline) -> None:
@@ -145,12 +148,8 @@ class Receiver(Elaboratable):
         def at(name: str) -> Any:
             return t.at(JUDGED, name)
 
-        registers, old, packet, keeps = (
-            self.registers,
-            at("state"),
-            at("data"),
-            at("packets_placed"),
-        )
+        registers, old = self.registers, at("state")
+        packet, keeps = at("late_data"), at("packets_placed")
         new: Any = Signal(self.layouts.receiver, name="judged_state", reset_less=True)
         m.d.sync += [new.eq(old), self._ends.eq(keeps & packet.last)]
         with m.If(at("is_ours")):
@@ -195,13 +194,15 @@ class Receiver(Elaboratable):
         m.d.sync += queue.valid.eq((acks | nacks) & has_room)
         m.d.sync += assign(
             answer,
-            **copied(new, "incarnation", "base", "bitmap", "echo"),
+            **copied(new, "incarnation", "base", "echo"),
             **{n: t.at(FINISHED, n) for n in ("connection", "out_of_window", "not_ready")},
             marks=Mux(nacks, 0, new.marks),
             has_holes=new.bitmap.any(),
             is_nack=nacks,
-            psn=t.at(FINISHED, "data").psn,
+            detail=new.bitmap,
         )
+        with m.If(nacks):
+            m.d.sync += answer.detail[:32].eq(t.at(FINISHED, "late_data").psn)
         with m.If(acks & has_room):
             m.d.sync += assign(stored, owes_ack=0, unanswered=0, marks=0)
         with m.Elif(acks):
@@ -236,11 +237,14 @@ class Receiver(Elaboratable):
         m.d.sync += visits.valid.eq((self.completes | t.at(STORED, "kind").host) & has_more)
         m.d.sync += visits.payload.eq(t.at(STORED, "connection"))
 
-        packet = t.at(STORED, "data")
+        m.d.comb += self.table.is_pending.eq(has_more | stored.owes_ack)
+
+        t.put(FINISHED, writes=at("packets_placed") & at("late_data").length.any())
+        packet = t.at(STORED, "late_data")
         m.d.comb += assign(
             self.transfer,
             valid=t.at(STORED, "kind").data,
-            is_kept=t.at(STORED, "packets_placed"),
+            is_kept=t.at(STORED, "writes"),
             address=t.at(STORED, "address"),
             **copied(packet, "length", "ipv6"),
         )

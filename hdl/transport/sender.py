@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Cat, Elaboratable, Module, Mux, Signal
 from amaranth.lib import stream
 
-from ...defs.swift.events import MAX_ACKED, EventKind
+from ...defs.swift.events import MAX_ACKED
 from ...defs.transport.settings import STAMP_BITS
 from ...defs.transport.wire import payload_offset
 from ..lib.logic import named, registered
@@ -15,18 +15,10 @@ from ..lib.streams import Fifo
 from ..lib.timeline import Timeline
 from . import evidence
 from .bits import assign, copied, saturated
-from .dispatch import (
-    FETCHED,
-    FINISHED,
-    LOADED,
-    OUTPUT_DEPTH,
-    QUEUE_DEPTH,
-    STORED,
-    Dispatcher,
-    has_room,
-)
+from .dispatch import FETCHED, FINISHED, JUDGED, LOADED, OUTPUT_DEPTH, STORED, Dispatcher, has_room
 from .grants import Grants
 from .hunter import Hunter
+from .inbox import QUEUE_DEPTH, Input
 from .layouts import MIN_MTU_BITS, Layouts
 from .sender_rules import SenderRules
 
@@ -42,11 +34,11 @@ class Sender(Elaboratable):
     def __init__(self, layouts: Layouts, registers: RegisterFile, ticks: Signal) -> None:
         self.layouts, self.registers, self.ticks = layouts, registers, ticks
         inputs = {
-            "host": layouts.command,
-            "answer": layouts.answer_in,
-            "suspect": layouts.suspect,
-            "turn": layouts.turn,
-            "post": layouts.work,
+            "host": Input(layouts.command, (JUDGED,), waits=False),
+            "answer": Input(layouts.answer_in, (LOADED, JUDGED), waits=False),
+            "suspect": Input(layouts.suspect, (LOADED,), waits=False),
+            "turn": Input(layouts.turn, (FETCHED, STORED)),
+            "post": Input(layouts.work, (LOADED, FINISHED)),
         }
         self.table = Dispatcher(layouts.settings.connections, layouts.sender, inputs)
         self.grants = Grants(layouts, registers)
@@ -61,11 +53,9 @@ class Sender(Elaboratable):
         m, layouts, table = Module(), self.layouts, self.table
         for name in ("table", "grants", "descriptors", "events", "completions"):
             m.submodules[name] = getattr(self, name)
-        t = Timeline(m)
+        t = table.timeline(m)
         m.d.comb += self.grants.connection.eq(table.addressed)
-        t.put(LOADED, reset=True, kind=table.kind)
-        t.put(LOADED, state=table.state, connection=table.connection, grant=self.grants.grant)
-        t.put(LOADED, time=self.ticks, **table.cargo)
+        t.put(LOADED, grant=self.grants.grant, time=self.ticks)
         t.put(LOADED, now=t.at(LOADED, "time")[:STAMP_BITS])
 
         packets, messages = self._look_up(m, t)
@@ -118,7 +108,7 @@ class Sender(Elaboratable):
             *assign(packets.write_data, at=at("now"), resent=at("state").retry, slot=at("slot")),
             messages.write_enable.eq(at("does").posts),
             messages.write_address.eq(Cat(at("state").tail[:-1], at("connection"))),
-            *assign(messages.write_data, **copied(at("post"), "address", "tag")),
+            *assign(messages.write_data, **copied(at("late_post"), "address", "tag")),
             *(messages.write_data[n].eq(at(n)) for n in ("first_psn", "last_psn", "last_length")),
         ]
 
@@ -149,6 +139,7 @@ class Sender(Elaboratable):
         m.d.sync += stored.events.eq(new.events + reports)
         m.d.sync += [stored.in_pacer.eq(new.in_pacer | asks), queue.valid.eq(asks)]
         m.d.sync += assign(queue.payload, flow=t.at(FINISHED, "connection"), length=unpaid)
+        m.d.comb += self.table.is_pending.eq((stored.done != stored.tail) | stored.holding)
 
     def _cut(self, m: Module, t: Timeline) -> None:
         t.put(5, offset=(t.at(5, "index") << t.at(5, "state").mtu << MIN_MTU_BITS)[:32])
@@ -162,7 +153,7 @@ class Sender(Elaboratable):
         m.d.comb += assign(
             self.packets.payload,
             **{name: at(name) for name in ("connection", "psn", "rsn", "offset", "length")},
-            **copied(at("turn"), "label", "path"),
+            **copied(at("late_turn"), "label", "path"),
             incarnation=at("state").incarnation,
             last=at("is_last"),
             ack_request=at("does").ack_request,
@@ -177,6 +168,7 @@ class Sender(Elaboratable):
         start = Mux(t.at(5, "kind").turn, t.at(5, "state").retry_psn, t.at(5, "examined"))
         start += ~(t.at(5, "kind").suspect & t.at(5, "state").hunt_is_stale)
         t.put(5, hunt_from=start)
+        t.put(5, bitmap=Mux(t.at(5, "kind").host, 0, t.at(5, "late_answer").bitmap))
         suspects, visits = self.table.inputs["suspect"], self.table.inputs["visit"]
         snapshots = hunter.snapshots
         m.d.comb += [
@@ -187,7 +179,7 @@ class Sender(Elaboratable):
             snapshots.write_enable.eq(does.snapshot | kind.host & does.reports),
             snapshots.write_address.eq(connection),
             snapshots.write_data.base.eq(rules.new.base),
-            snapshots.write_data.bitmap.eq(Mux(kind.host, 0, t.at(FINISHED, "answer").bitmap)),
+            snapshots.write_data.bitmap.eq(t.at(FINISHED, "bitmap")),
         ]
         hunts = Signal(range(QUEUE_DEPTH + 1))
         m.d.sync += hunts.eq(hunts + does.hunts - kind.suspect)
@@ -197,31 +189,35 @@ class Sender(Elaboratable):
         m.d.sync += visits.payload.eq(Mux(does.revisits, connection, self.grants.changed_for))
 
     def _report(self, m: Module, t: Timeline) -> None:
-        does, answer = t.at(FINISHED, "does"), t.at(FINISHED, "answer")
+        kind, answer = t.at(JUDGED, "kind"), t.at(JUDGED, "late_answer")
         shift, queue = self.layouts.settings.cc_shift, self.events.i
-        arrived = t.at(5, "arrived")[:-1]
-        t.put(5, acked=Mux(t.at(5, "is_ack") & t.at(5, "gains"), arrived, 0))
-        t.put(5, marks=saturated(t.at(5, "answer").marks, MAX_ACKED.bit_length()))
-        acked, marks = t.at(FINISHED, "acked"), t.at(FINISHED, "marks")
         event: Any = Signal(self.layouts.event, reset_less=True)
-        m.d.comb += [queue.payload.eq(event), queue.valid.eq(t.at(STORED, "does").reports)]
-        m.d.sync += event.eq(0)
-        m.d.sync += assign(event, flow=t.at(FINISHED, "connection"), kind=does.event)
-        with m.If(t.at(FINISHED, "kind").answer):
+        m.d.sync += [event.eq(0), event.t4.eq(t.at(JUDGED, "time") << shift)]
+        with m.If(kind.answer):
             times = {"t1": answer.echo.t1, "t2": answer.echo.t2, "t3": answer.t3, "t4": answer.t4}
             m.d.sync += assign(event, **{name: time << shift for name, time in times.items()})
             m.d.sync += assign(event, **copied(answer.echo, "hops", "path", "telemetry"))
-            m.d.sync += assign(event, acked=acked, marked=Mux(marks < acked, marks, acked))
-        with m.Else():
-            m.d.sync += event.t4.eq(t.at(FINISHED, "time") << shift)
-        with m.If(does.event == EventKind.OPEN):
+        with m.If(kind.host):
             m.d.sync += event.cwnd.eq(self.registers["first_cwnd"])
+        t.put(4, marks=saturated(t.at(4, "answer").marks, MAX_ACKED.bit_length()))
+        arrived, marks = t.at(JUDGED, "arrived")[:-1], t.at(JUDGED, "marks")
+        with m.If(t.at(JUDGED, "is_ack") & t.at(JUDGED, "gains")):
+            m.d.sync += assign(event, acked=arrived, marked=Mux(marks < arrived, marks, arrived))
+        does = t.at(FINISHED, "does")
+        m.d.comb += [queue.valid.eq(does.reports), queue.payload.eq(event)]
+        m.d.comb += assign(queue.payload, flow=t.at(FINISHED, "connection"), kind=does.event)
 
     def _complete(self, m: Module, t: Timeline) -> None:
-        t.put(5, tag=Mux(t.at(5, "kind").post, t.at(5, "post").tag, t.at(5, "message").tag))
-        does, queue = t.at(FINISHED, "does"), self.completions.i
-        m.d.comb += [queue.valid.eq(does.completes), queue.payload.status.eq(does.status)]
-        m.d.comb += [queue.payload[name].eq(t.at(FINISHED, name)) for name in ("connection", "tag")]
+        def at(name: str) -> Any:
+            return t.at(FINISHED, name)
+
+        m.d.comb += self.completions.i.valid.eq(at("does").completes)
+        m.d.comb += assign(
+            self.completions.i.payload,
+            connection=at("connection"),
+            tag=Mux(at("kind").post, at("late_post").tag, at("message").tag),
+            status=at("does").status,
+        )
 
     def _account(self, m: Module, t: Timeline) -> None:
         registers = self.registers

@@ -121,20 +121,20 @@ class SenderRules:
             self._do(sends=1, ack_request=is_final | (self["window"] <= SMALL_WINDOW))
 
     def _answer(self) -> None:
-        m, old, answer = self.m, self.old, self["answer"]
+        m, old, answer, t1 = self.m, self.old, self["answer"], self["late_answer"].echo.t1
         self._do(reports=self["is_current"] & ~answer.is_nack, event=EventKind.ACK)
         with m.If(self["is_ack"]):
             with m.If(self["gains"] | self["advances"]):
-                self._set(base=answer.base, outstanding=self["left"], missing=self["missing"])
+                self._set(base=answer.psn, outstanding=self["left"], missing=self["missing"])
                 self._set(retry=old.retry & ~self["covers_retry"], timeouts=0)
                 self._set(hunt_is_stale=1)
                 self._do(snapshot=1)
                 with m.If(~old.holding):
                     self._set(active_at=self.now, may_probe=1, throttled=0)
             with m.If(self["is_newer"] & self["is_sane"]):
-                self._set(newest=answer.echo.t1, rtt=self["rtt"], measured=1)
+                self._set(newest=t1, rtt=self["rtt"], measured=1)
             with m.If(answer.out_of_window & self["is_after_loss"] & self["is_sane"]):
-                self._set(lost_by=answer.echo.t1)
+                self._set(lost_by=t1)
         with m.If(self["is_nack"] & ~answer.not_ready):
             self._end(Status.REMOTE_ERROR)
             self._do(fails=1)

@@ -3,7 +3,7 @@
 import random
 
 import cocotb
-from cocotb.triggers import ClockCycles
+from cocotb.triggers import ClockCycles, RisingEdge
 from scapy.layers.inet import IP
 from scapy.layers.l2 import Ether
 
@@ -12,10 +12,12 @@ from lightpace.defs.transport import wire
 from lightpace.defs.transport.registers import Op
 from lightpace.defs.transport.wire import NackCode, PacketType
 from lightpace.defs.transport.work import Status
+from lightpace.hdl.transport.rest import ROUND_BITS
+from lightpace.host.transport import Peer
 from lightpace.sim.models.recovery import sender as recovery
 from lightpace.sim.models.transport.connection import cut, policy_for
 from tb.lib.axil import on_host
-from tb.lib.dut import note_error
+from tb.lib.dut import note_error, reset
 from tb.transport.surroundings import FIRST_PSN, INCARNATION, Surroundings
 
 LAG_TICKS = 12
@@ -277,3 +279,98 @@ async def every_message_completes_whatever_the_driver_and_pacer_do(dut):
     ]
     wanted = {"descriptors_refused": 3, "sends_refused": 2, "bad_commands": 3}
     assert await bench.counts(*wanted) == wanted
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def what_waited_for_the_wire_does_not_reach_the_next_peer(dut):
+    bench = await Surroundings.start(dut, probe=0)
+    await bench.open(0, mtu=256)
+    bench.wire.chance = 0
+    send(bench, 0, 4 * 256)
+    await bench.settle(300)
+    for _ in range(2):
+        bench.deliver(bench.frame(PacketType.PUSH_DATA, 0, psn=FIRST_PSN))
+    await bench.settle()
+    other = Peer(mac="02:00:00:00:00:07", ip="2001:db8::7", connection=7, incarnation=7)
+    await on_host(bench.driver.open, 0, other)
+    send(bench, 0, 100, address=3)
+    bench.wire.chance = 1
+    await bench.settle(400)
+    assert [(p.ip["version"], p.fields["incarnation"], p.payload) for p in bench.packets] == [
+        (4, INCARNATION, bench.memory.read(0, 256)),
+        (6, 7, bench.memory.read(3, 100)),
+    ]
+    wanted = {"withdrawn": 5, "answers_sent": 0}
+    assert await bench.counts(*wanted) == wanted
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def packets_held_for_over_a_second_need_no_timeouts(dut):
+    bench = await sending(dut, 4)
+    for _ in range(5):
+        sent = len(bench.frames)
+        refuse(bench, 0, 0, NackCode.NOT_READY, rnr_timeout=21)
+        await bench.settle(60)
+        await on_host(bench.driver.write, "set_time", (await bench.time() + 2**21) % 2**32)
+        await frames(bench, sent + 1)
+    acknowledge(bench, 0, 1)
+    await bench.settle(400)
+    assert numbers(bench)[-3:] == [1, 2, 3]
+    assert await bench.counts("timeouts") == {"timeouts": 0}
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def stalled_outputs_lose_nothing_of_a_flood(dut):
+    bench = await sending(dut, 1, speed=1)
+    for port in bench.outputs:
+        port.chance = 0
+    for tag in range(100):
+        work = {"connection": 1 + tag % 15, "address": 0, "length": 1, "tag": tag}
+        bench.sends.append(work)
+        bench.buffers.append(work)
+    for path in range(50):
+        acknowledge(bench, 0, 0, path=path)
+    await ClockCycles(dut.clk, 700)
+    for port in bench.outputs:
+        port.chance = 1
+    await bench.settle(300)
+    for completions in (bench.sent, bench.received):
+        assert [done["tag"] for done in completions] == list(range(100))
+    paths = [event["path"] for event in bench.events if event["kind"] == EventKind.ACK]
+    assert paths == list(range(50))
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def jumping_while_idle_equals_stepping(dut):
+    bench = await Surroundings.start(dut, probe=0, initial_rto=0, ack_every=2, ack_delay=2e-6)
+    bench.rto, first = 12, (1 << ROUND_BITS) - 2000
+
+    async def wait_until(cycle, jumps):
+        bench.may_jump_to, edges = (first + cycle - 8) * jumps, 0
+        while bench.now < first + cycle:
+            await RisingEdge(dut.clk)
+            edges += 1
+        return edges
+
+    async def run(jumps):
+        """A timeout, a delayed ACK, a rest across the start of a round, and a packet after it."""
+        bench.now = first
+        bench.frames.clear()
+        await reset(dut, 4)
+        await bench.set_up()
+        await bench.open(0)
+        send(bench, 0, 10)
+        await wait_until(1100, jumps)
+        acknowledge(bench, 0, 1)
+        bench.buffers.append({"connection": 0, "address": 100, "length": 9, "tag": 0})
+        bench.deliver(bench.frame(PacketType.PUSH_DATA, 0, psn=FIRST_PSN, last=1))
+        edges = await wait_until(4000, jumps)
+        send(bench, 0, 10)
+        await wait_until(4100, jumps)
+        return [frame.data for frame in bench.frames], edges
+
+    (stepped, steps), (jumped, edges) = await run(False), await run(True)
+    kinds = [packet.kind for packet in bench.packets]
+    assert kinds == [*[PacketType.PUSH_DATA] * 2, PacketType.BACK, PacketType.PUSH_DATA]
+    assert jumped == stepped
+    assert edges < steps / 3

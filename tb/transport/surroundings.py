@@ -24,7 +24,8 @@ from tb.lib.streams import StreamDriver, StreamMonitor
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
 
 OUR_MAC, PEER_MAC = "02:00:00:00:00:01", "02:aa:bb:cc:dd:ee"
-OUR_IPS, PEER_IPS = ("192.0.2.1", "2001:db8::1"), ("198.51.100.254", "2001:db8:ffff::2")
+# The halves of both IPv4 addresses sum to a carry that ripples far into the checksum.
+OUR_IPS, PEER_IPS = ("203.0.113.127", "2001:db8::1"), ("198.51.100.252", "2001:db8:ffff::2")
 PEER_CONNECTION = 0xABC000
 INCARNATION = 0x1234
 FIRST_PSN = 2**32 - 5
@@ -62,6 +63,7 @@ class Surroundings:
         self.cwnd, self.rto, self.srtt = settings.window, 100_000, 80
         self.choice = {"label": 0, "path": 0}
         self.refusals, self.cycles_per_edge = 0, 1
+        self.now = self.may_jump_to = 0
 
         logging.getLogger(f"cocotb.{dut._name}.m_axi").setLevel(logging.WARNING)
         self.memory = AxiRam(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, size=MEMORY_BYTES)
@@ -87,10 +89,15 @@ class Surroundings:
         self._refused = driver("s_refused", ["flow"])
         self.descriptors, completion = [], ["connection", "tag", "status"]
         self.wire = FrameMonitor(dut, "m_axis", chance, self.frames.append)
-        StreamMonitor(dut, "m_sent", completion, chance, self.sent.append)
-        StreamMonitor(dut, "m_received", [*completion, "length"], chance, self.received.append)
-        StreamMonitor(dut, "m_event", ["flow", "path", *Event._fields], chance, self._respond)
-        StreamMonitor(dut, "m_descriptor", ["flow", "length"], chance, self._pace)
+        self.outputs = [
+            StreamMonitor(dut, name, fields, chance, take)
+            for name, fields, take in (
+                ("m_sent", completion, self.sent.append),
+                ("m_received", [*completion, "length"], self.received.append),
+                ("m_event", ["flow", "path", *Event._fields], self._respond),
+                ("m_descriptor", ["flow", "length"], self._pace),
+            )
+        ]
         cocotb.start_soon(self._keep_time())
 
     async def set_up(self):
@@ -100,10 +107,13 @@ class Surroundings:
         await on_host(self.driver.write, "set_time", 2**32 - 40)
 
     async def _keep_time(self):
-        now, edge = 0, RisingEdge(self.dut.clk)
+        dut, edge = self.dut, RisingEdge(self.dut.clk)
         while True:
             await edge
-            self.dut.now.value = now = now + self.cycles_per_edge
+            self.now += self.cycles_per_edge
+            if self.now < self.may_jump_to and dut.idle.value:
+                self.now = max(self.now, min(int(dut.next_event.value), self.may_jump_to))
+            dut.now.value = self.now
 
     def _respond(self, event):
         self.events.append(event)
