@@ -1,0 +1,1 @@
+"""The failure controller of a hybrid fabric. It sees drivers and values, never a simulation."""

@@ -1,0 +1,180 @@
+"""Training scenarios from file to folder, on a small fabric."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lightpace.cli.main import main
+from lightpace.defs.errors import InputError
+from lightpace.defs.training.settings import CostSettings, HybridSettings
+from lightpace.sim.runs.fabric.scenario import load_scenario
+from lightpace.sim.runs.training.cluster import Cluster
+from lightpace.sim.runs.training.cost import cost_figures
+from lightpace.sim.runs.training.scenario import simulate, summarise, with_switch_size
+from lightpace.sim.runs.training.studies import cases_of
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+SMALL = "hybrid.hosts_per_leaf=2 multipath.slots=128 training.compute=1ms hybrid.retrain=5ms "
+CUT = SMALL + "training.study=none training.steps=3 training.gradients=8MB "
+
+
+def scenario(name, settings=""):
+    return load_scenario([EXAMPLES / f"training-{name}.toml"], settings.split())
+
+
+def cases(name, settings):
+    return {case.name: case for case in simulate(scenario(name, settings))}
+
+
+def run(capsys, *arguments):
+    with pytest.raises(SystemExit) as stopped:
+        main(["run", *map(str, arguments), "--json"])
+    printed = capsys.readouterr()
+    return stopped.value.code, json.loads(printed.out or "{}"), printed.err
+
+
+def options(settings):
+    return [word for item in settings.split() for word in ("--set", item)]
+
+
+def test_a_cut_on_the_verilog_loses_no_byte_and_its_manifest_reruns(capsys, tmp_path):
+    first, again = tmp_path / "first", tmp_path / "again"
+    settings = options(CUT + "hybrid.leaves=2 hybrid.circuits=2 run.name=<b>cut</b>")
+    example = EXAMPLES / "training-fibre-cut.toml"
+    status, summary, _ = run(capsys, example, "-o", first, "--engine", "both", *settings)
+    assert status == 0 and summary["mismatches"] == 0
+    assert summary["drops"] > 0 and summary["flows_finished"] == summary["flows_total"]
+    assert summary["delivered_bytes"] == 3 * 4 * 8_000_000  # steps, hosts; 2 (n - 1) / n is 1
+    assert summary["reroute_ms"] < 1 and 5 < summary["first_light_ms"] < 10
+    assert summary["retrain_ms"] == pytest.approx(5, abs=0.5)
+    late_ms = summary["job_ms"] - summary["cases"][1]["job_ms"]
+    assert summary["accelerator_ms_lost"] == pytest.approx(4 * late_ms, abs=1e-4) and late_ms > 0
+    events = iter(moment["event"] for moment in summary["timeline"])
+    order = "fault, detected, path tables in force, mirrors commanded, first light, restored"
+    assert all(event in events for event in order.split(", "))
+    assert "&lt;b&gt;cut" in (first / "report.html").read_text()
+
+    assert json.loads((first / "manifest.json").read_text())["format_version"] == 1
+    assert run(capsys, first, "-o", again, "--set", "run.report=false")[0] == 0
+    for name in ("cases.csv", "steps.csv", "timeline.csv"):
+        assert (again / name).read_text() == (first / name).read_text()
+
+
+def test_first_light_follows_the_mirrors_and_the_controller_saves_the_job():
+    settings = "training.study=fault servo.move_time=14ms fault.side=output training.steps=4"
+    found = cases("fibre-cut", f"{CUT} {settings} training.timeout=50ms")
+    assert 11 < found["controller"].reaction["first_light_ms"] < 16
+    assert found["path tables alone"].reaction["first_light_ms"] is None
+    assert found["no controller"].figures["drops"] > 3 * found["controller"].figures["drops"] > 0
+
+
+def test_a_fading_fibre_costs_no_packet():
+    settings = "fault.kind=fade fault.fade_time=10ms training.compute=0 training.steps=40"
+    case = cases("fibre-cut", f"{CUT} {settings} hybrid.leaves=2 hybrid.circuits=2")["as given"]
+    assert case.reaction["detect_ms"] + case.reaction["fault_ms"] < case.figures["job_ms"] - 2
+    assert case.figures["drops"] == 0 and case.reaction["restore_ms"]
+
+
+def test_a_slow_spine_is_withdrawn():
+    settings = "training.study=fault fault.kind=spine fault.share=0.02 fault.step=1"
+    found = cases("fibre-cut", f"{CUT} {settings}")
+    assert found["controller"].step_ms[-1] - 1 < (found["no controller"].step_ms[-1] - 1) / 2
+    assert not found["no fault"].timeline
+
+
+def test_a_job_that_cannot_finish_fails(capsys, tmp_path):
+    settings = options(CUT + "run.report=true run.duration=1.1ms")
+    status, summary, said = run(
+        capsys, EXAMPLES / "training-fibre-cut.toml", "-o", tmp_path, *settings
+    )
+    assert status == 1 and "step 1 of 3 did not finish" in said and "struck nothing" in said
+    assert summary["undelivered_bytes"] > 0 and summary["step_p50_ms"] is None
+
+
+@pytest.mark.parametrize("model", ["dense", "moe"])
+def test_no_flow_starts_before_what_it_needs(model):
+    settings = f"{CUT} fault.kind=none hybrid.circuits=0 training.model={model} training.skew=1"
+    cluster = Cluster(with_switch_size(scenario("fibre-cut", settings + " training.tokens=2MB")))
+    cluster.run()
+    flows, steps = cluster.sim.world.flows, cluster.job.steps
+    for before, step in itertools.pairwise(steps):
+        barrier_ps = flows["finished_at"][before.closing].max()
+        assert flows["started_at"][step.flows].min() == barrier_ps + 10**9
+    assert (np.diff([0, *cluster.barriers_s]) > [1e-3 + step.ideal_s for step in steps]).all()
+    if model == "dense":
+        assert steps[0].bytes == 8 * 8_000_000 * 2 * 3 // 4
+        given, chunk_ps = cluster.job.workload.flows, 8 * 1_000_000 / 400e9 * 1e12
+        later = np.arange(16, steps[0].flows.stop)
+        feeders = given["waits_for"][later]
+        assert (given["dst"][feeders] == given["src"][later]).all()
+        assert (flows["started_at"][later] > flows["started_at"][feeders] + chunk_ps).all()
+
+
+def test_the_circuits_follow_the_model_without_a_drop():
+    sizes = "training.gradients=1MB training.tokens=2MB hybrid.hosts_per_leaf=4 run.cc=none"
+    settings = f"{SMALL} {sizes} training.steps=6 training.moe_from=2 training.compute=10ms"
+    case = cases("topology", settings + " training.study=none")["as given"]
+    assert case.reaction["circuits_moved"] == 4 and case.figures["drops"] == 0
+    assert case.step_ms[-1] < case.step_ms[1]
+
+
+def test_unpaced_senders_overflow_a_buffer_that_swift_does_not():
+    settings = SMALL + "training.steps=2 training.skew=1 fabric.buffer=4MB hybrid.circuits=0"
+    found = cases("pacing", settings)
+    assert found["paced"].figures["drops"] == 0 < found["unpaced"].figures["drops"]
+    assert found["unpaced with PFC"].figures["drops"] == 0
+
+
+def test_priorities_keep_calls_out_of_the_queues(capsys, tmp_path):
+    settings = options(SMALL + "training.steps=3 rpc.rate=50kHz hybrid.circuits=0")
+    _, summary, _ = run(capsys, EXAMPLES / "training-inference.toml", "-o", tmp_path, *settings)
+    ahead, level = (case["rpc_p99_us"] for case in summary["cases"])
+    flight_us = 2 * 4 * 1.0  # there and back over four links
+    assert flight_us < ahead < 1.5 * flight_us and level > 2 * ahead
+
+
+def test_costs_add_up():
+    clos = cost_figures(HybridSettings(circuits=0, spines=8), CostSettings(), 0.9)
+    assert clos["transceivers"] == 64 and clos["uplink_watts"] == 32 * 2 * (8 + 10)
+    assert clos["idle_cost_per_hour"] == pytest.approx(32 * 2.5 * 0.1)
+    hybrid = cost_figures(HybridSettings(), CostSettings(), 0.9)
+    assert hybrid["transceivers"] == 16 + 24 + 8
+    assert hybrid["network_watts"] == pytest.approx(32 * 28 + 8 * 36 + 32 * 20 + 16 * 0.8)
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("training-*.toml")), ids=lambda p: p.stem)
+def test_every_example_is_a_study(path):
+    assert len(cases_of(load_scenario([path]))) > 1
+
+
+def test_an_idle_fibre_is_reported_as_such():
+    summary = summarise(simulate(scenario("fibre-cut", CUT + "fault.port=16 training.steps=2")))
+    assert "struck nothing" in summary["warnings"][0] and summary["drops"] == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("hybrid.circuits=5", "hybrid.circuits = 5: must be even"),
+        ("hybrid.leaves=40", "at most 136"),
+        ("hybrid.pmd=ZR9", "hybrid.pmd"),
+        ("hybrid.pmd=DR4", "bears more loss"),
+        ("hybrid.circuits=2 training.model=moe", "a mesh of 4 leaves needs 3"),
+        ("hybrid.circuits=0", "no fibre to damage"),
+        ("multipath.paths=8", "multipath.paths = 8"),
+        ("ocs.ports=8", "ocs.ports = 8"),
+        ("fault.port=17", "ports 1 to 16"),
+        ("fault.step=4", "at most training.steps"),
+        ("fault.kind=spine fault.spine=3", "at most hybrid.spines"),
+        ("training.study=priorities", "set rpc.rate"),
+        ("training.moe_from=9", "training.moe_from"),
+        ("training.steps=90000", "flows are more than the limit"),
+        ("training.steps=1000 training.gradients=60GB", "packets are more than the limit"),
+    ],
+)
+def test_refusals(settings, message):
+    with pytest.raises(InputError, match=message):
+        simulate(scenario("fibre-cut", CUT + settings))
