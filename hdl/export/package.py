@@ -27,8 +27,17 @@ class Package:
     """Text by file name."""
 
     def write(self, folder: Path) -> dict[str, Any]:
-        write_folder(folder, self.files)
+        write_folder(folder, self._displaced_manifest(folder) | self.files)
         return {"top": self.top, "files": [str(folder / name) for name in self.files]}
+
+    def _displaced_manifest(self, folder: Path) -> dict[str, str]:
+        """Another core's manifest in ``folder``, under a name of its own."""
+        try:
+            text = (folder / "manifest.json").read_text(encoding="utf-8")
+            top = json.loads(text)["top"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return {}
+        return {f"{top}.manifest.json": text} if top != self.top and str(top).isidentifier() else {}
 
 
 def package(core: Core[S], settings: S, options: ExportSettings | None = None) -> Package:

@@ -1,5 +1,6 @@
 """The wrapper's options, synthesis, and an installed wheel."""
 
+import json
 import os
 import shutil
 import sys
@@ -9,6 +10,7 @@ from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from lightpace.defs.export.settings import ExportSettings
+from lightpace.hdl.export.package import package
 from lightpace.hdl.export.synthesis import synthesise, tables_outside_block_ram
 from lightpace.hdl.export.verilog import export, wrap
 from tb.hdl_lib.fixture import FIXTURE, FixtureSettings
@@ -86,3 +88,14 @@ def test_an_installed_wheel_generates_the_same_files_from_their_manifest(tmp_pat
     assert {p.name: p.read_bytes() for p in there.iterdir()} == {
         p.name: p.read_bytes() for p in here.iterdir()
     }
+
+
+def test_a_second_core_in_a_folder_keeps_the_first_ones_manifest(tmp_path):
+    for suffix, depth in (("a", 8), ("a", 2), ("b", 4)):
+        options = ExportSettings(suffix=suffix)
+        package(FIXTURE, FixtureSettings(depth=depth), options).write(tmp_path)
+    depths = {
+        path.name: json.loads(path.read_text())["settings"]["fixture"]["depth"]
+        for path in tmp_path.glob("*.json")
+    }
+    assert depths == {"lightpace_lib_a.manifest.json": 2, "manifest.json": 4}
