@@ -124,7 +124,8 @@ class Classifier(wiring.Component):
         is_open = ~first & ~discarding
         m.d.sync += silence.eq(Mux(valid | ~is_open, 0, silence + 1))
         stalls = named(m, is_open & ~valid & silence[-1], "stalls")
-        overruns = named(m, is_open & valid & ~last & (cells == self.frame_cells - 1), "overruns")
+        is_full = ~discarding & (cells == self.frame_cells - 1)
+        overruns = named(m, is_full & valid & ~last, "overruns")
         m.d.sync += [self.valid.eq(valid & ~discarding | stalls), self.first.eq(first)]
         m.d.sync += self.truncated.eq(stalls | overruns)
         with m.If(stalls | overruns):
