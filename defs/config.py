@@ -30,10 +30,10 @@ class Config:
 
     def __init__(self, tables: Mapping[str, Mapping[str, Any]] | None = None) -> None:
         self.given = {name: dict(values) for name, values in (tables or {}).items()}
-        for name, values in self.given.items():
+        for name in self.given:
             if name not in known_tables():
                 raise unknown_name("settings table", name, known_tables())
-            known_tables()[name].from_mapping(values)
+            self[known_tables()[name]]  # with the table that it extends, if any
 
     def __getitem__(self, kind: type[_S]) -> _S:
         """A table whose class extends another's also takes that table's values, under its own."""

@@ -127,3 +127,17 @@ def configure_int(
     """Write the int settings to the INT cores, and switch them on or off."""
     with open_card(load_config(config, overrides), device, sim, parse_integer(offset)) as card:
         print_result(card.configure_int(core, enable, reports), as_json)
+
+
+@app.command()
+def configure(
+    device: Device = None,
+    offset: Offset = "0",
+    sim: Sim = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the settings of a nic and of its parts to it, and switch its telemetry on."""
+    with open_card(load_config(config, overrides), device, sim, parse_integer(offset)) as card:
+        print_result(card.configure_nic(), as_json)

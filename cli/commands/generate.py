@@ -9,9 +9,9 @@ from ...files.config import load_config
 from ...hdl.export.core import core_names
 from ...hdl.export.package import package
 from ...hdl.export.shells.plugin import plugin_package
-from ...sim.runs.cores import chosen_core
+from ...sim.runs.cores import choose, left_to_the_driver
 from ..options import ConfigOption, JsonOption, OutputFolder, SetOption, command_app
-from ..output import print_result
+from ..output import print_result, warn
 
 app = command_app()
 
@@ -21,8 +21,9 @@ def generate(
     name: Annotated[str, typer.Argument(metavar="CORE", help=", ".join(core_names()))],
     output: OutputFolder,
     cc: Annotated[
-        str, typer.Option(metavar="FILE.py", help="For swift: a rule of your own in its place.")
-    ] = "swift",
+        str | None,
+        typer.Option(metavar="swift|hpcc|FILE.py", help="For swift and nic: the rule."),
+    ] = None,
     shell: Annotated[
         str,
         typer.Option(
@@ -35,9 +36,12 @@ def generate(
     as_json: JsonOption = False,
 ) -> None:
     """Write a core's Verilog, C header, SystemRDL, FuseSoC core, constraints and data sheet."""
-    core, config = chosen_core(name, cc), load_config(config_file, overrides)
+    config = load_config(config_file, overrides)
+    core, settings = choose(name, cc, config)
+    for table in left_to_the_driver(core, config):
+        warn(f"[{table}] does not go into a NIC's Verilog: `lightpace ctl configure` writes it")
     if shell:
         files = plugin_package(core.name, shell, config)
     else:
-        files = package(core, config[core.settings], config[ExportSettings])
+        files = package(core, settings, config[ExportSettings])
     print_result(files.write(output), as_json)

@@ -9,7 +9,7 @@ from ...files.config import load_config
 from ...hdl.export.core import core_names
 from ...hdl.export.synthesis import TARGETS, synthesise
 from ...sim.rtl.designs import cached_design
-from ...sim.runs.cores import chosen_core
+from ...sim.runs.cores import choose
 from ..options import ConfigOption, JsonOption, SeedOption, SetOption, command_app
 from ..output import print_result, progress_bar
 
@@ -24,15 +24,15 @@ def synth(
     keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the logs here.")] = None,
     seed: SeedOption = 1,
     cc: Annotated[
-        str, typer.Option(metavar="FILE.py", help="For swift: a rule of your own in its place.")
-    ] = "swift",
+        str | None,
+        typer.Option(metavar="swift|hpcc|FILE.py", help="For swift and nic: the rule."),
+    ] = None,
     config_file: ConfigOption = None,
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Estimate a core's area and, on ECP5, its clock rate."""
-    core = chosen_core(name, cc)
-    settings = load_config(config_file, overrides)[core.settings]
+    core, settings = choose(name, cc, load_config(config_file, overrides))
     with progress_bar(f"Synthesising {name}"):
         design = cached_design(core, settings)
         figures = synthesise(design, target, route=route, seed=seed, keep=keep)

@@ -46,3 +46,16 @@ def next_in_turn(m: Module, asking: Any, later: Any, name: str) -> Value:
     """Round robin: the first that is ``asking`` among the ``later`` ones, or else among all."""
     ahead = named(m, asking & later, f"{name}_ahead")
     return Mux(ahead.any(), lowest(ahead), lowest(asking))
+
+
+def lowest_lanes(count: Any, lanes: int) -> Value:
+    """The ``tkeep`` of a beat of ``count`` bytes."""
+    return Cat(_exceeds(count, lane) for lane in range(lanes))
+
+
+def _exceeds(value: Any, constant: int) -> Any:
+    """``value > constant`` as plain logic; a comparison would take a carry chain for each lane."""
+    result: Any = 0
+    for place, bit in enumerate(value):
+        result = bit & result if constant >> place & 1 else bit | result
+    return result

@@ -13,7 +13,7 @@ from ..lib.axil import AxiLite, axil_signature
 from ..lib.logic import any_of, named, registered
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, axis_layout, fired
-from .bits import encode, pick
+from .bits import encode, lowest_lanes, pick
 from .cells import cell_layout, with_mark
 from .inlet import Inlet
 from .meters import Meters
@@ -115,13 +115,7 @@ class Egress(wiring.Component):
         passes = registered(m, fired(peer.o) & peer.o.payload.tlast, "peer_passes")
         m.d.comb += [
             peer.o.ready.eq(1),
-            peer.obey.eq(registers["pfc_obey"]),
-            peer.quanta_per_cycle.eq(registers["quanta_per_cycle"]),
-            peer.watchdog.eq(registers["watchdog"]),
-            registers["paused"].eq(peer.paused),
-            registers["storms"].eq(peer.storms),
-            registers.flag("storms_seen", peer.storms),
-            registers.count("pauses_received", peer.received),
+            *peer.attached(registers),
             registers.count("peer_ignored", peer.ignored + passes),
         ]
         return peer
@@ -184,17 +178,9 @@ class Egress(wiring.Component):
             self.m_axis.valid.eq(output.o.valid),
             output.o.ready.eq(self.m_axis.ready),
             beat.tdata.eq(leaving.data),
-            beat.tkeep.eq(Cat(_exceeds(leaving.bytes, lane) for lane in range(len(beat.tkeep)))),
+            beat.tkeep.eq(lowest_lanes(leaving.bytes, len(beat.tkeep))),
             beat.tlast.eq(leaving.last),
             beat.tuser.eq(leaving.error),
             *(self.hop[name].eq(leaving[name]) for name in _HOP_FIELDS),
             self.hop.latency.eq(leaving.egress_time - leaving.ingress_time),
         ]
-
-
-def _exceeds(value: Any, constant: int) -> Any:
-    """``value > constant`` as plain logic; a comparison would take a carry chain for each lane."""
-    result: Any = 0
-    for place, bit in enumerate(value):
-        result = bit & result if constant >> place & 1 else bit | result
-    return result

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ...defs.link import wire
 from ..lib.logic import named, registered
+from ..lib.registers import RegisterFile
 from ..lib.streams import fired
 from .bits import field
 
@@ -52,6 +53,18 @@ class PfcReceiver(wiring.Component):
                 "idle": Out(1),
             }
         )
+
+    def attached(self, registers: RegisterFile) -> list[Any]:
+        """The statements that join it to registers named as the egress port's."""
+        return [
+            self.obey.eq(registers["pfc_obey"]),
+            self.quanta_per_cycle.eq(registers["quanta_per_cycle"]),
+            self.watchdog.eq(registers["watchdog"]),
+            registers["paused"].eq(self.paused),
+            registers["storms"].eq(self.storms),
+            registers.flag("storms_seen", self.storms),
+            registers.count("pauses_received", self.received),
+        ]
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

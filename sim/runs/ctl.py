@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...defs.config import Config
 from ...defs.errors import InputError, unknown_name
 from ...defs.int.settings import IntSettings
+from ...defs.nic import registers as nic
+from ...defs.nic.parts import parts_of
+from ...defs.nic.settings import NicSettings
 from ...defs.registers import RegisterMap
 from ...defs.units import parse_integer
 from ...hdl.export.core import core_names, find_core
 from ...host.bar import open_bar
+from ...host.bus import Window
 from ...host.discovery import MAX_PAGES, PAGE_BYTES, Found, discover
 from ...host.driver import Driver
 from ...host.int import IntDriver
+from ...host.nic import NicDriver
 from ...host.pacer import PacerDriver
 from ...host.pacer_axis import PacerAxisDriver
 from ..rtl.simulation import Simulation
@@ -40,6 +45,7 @@ class Card:
             {"core": core.name, "counter": name, "value": value}
             for core in self.cores
             for name, value in core.driver.counters().items()
+            if core.driver.registers[name].offset < PAGE_BYTES  # a NIC's parts have their own rows
         ]
         return {"counters": rows}
 
@@ -90,19 +96,37 @@ class Card:
         for found in roles:
             role = found.name.removeprefix("int-")
             driver = IntDriver(found.driver.bus, role)
-            driver.configure(self.config[IntSettings])
-            if enable:
-                driver.enable(reports=reports and role == "sink")
+            settings = self.config[IntSettings]
+            if self._is_nic:
+                settings = parts_of(NicSettings(), self.config).int
+            if "mtu" in driver.registers and "mtu" not in self.config.given.get("int", {}):
+                settings = replace(settings, mtu=driver.read("mtu"))  # a shell may have set it
+            driver.configure(settings)
+            if enable and role == "sink":
+                driver.enable(records=self._is_nic, reports=reports)
+            elif enable:
+                driver.enable()
             else:
                 driver.disable()
         return {"configured": [found.name for found in roles], "enabled": enable}
+
+    def configure_nic(self) -> Result:
+        if not self._is_nic:
+            raise InputError(f"no nic is here, only {self._names}")
+        driver = NicDriver(self.cores[0].driver.bus)
+        driver.configure(self.config)
+        return {"configured": [c.name for c in self.cores if driver.swift or c.name != "swift"]}
+
+    @property
+    def _is_nic(self) -> bool:
+        return self.cores[0].name == "nic"
 
     @property
     def _names(self) -> str:
         return ", ".join(core.name for core in self.cores)
 
     def _one(self, name: str | None) -> Found:
-        if name is None and len(self.cores) > 1:
+        if name is None and len(self.cores) > 1 and not self._is_nic:
             raise InputError(f"say which core with --core: {self._names}")
         for core in self.cores:
             if name in (None, core.name):
@@ -130,12 +154,25 @@ def open_card(
         else:
             core = find_core(str(simulated))
             bus, end = Simulation.of(core, config[core.settings]), MAX_PAGES * PAGE_BYTES
-        yield Card(discover(bus, _known_maps(config), offset, end), config)
+        cores = discover(bus, _known_maps(config), offset, end)
+        yield Card(_nic_and_parts(cores[0], config) if cores[0].name == "nic" else cores, config)
 
 
 def _known_maps(config: Config) -> dict[str, RegisterMap]:
-    cores = map(find_core, core_names())
-    return {core.name: core.registers(config[core.settings]) for core in cores}
+    # A `[transport]` that suits the card need not suit a NIC, so that waits until one is found.
+    cores = (find_core(name) for name in core_names() if name != "nic")
+    known = {core.name: core.registers(config[core.settings]) for core in cores}
+    return known | {"nic": nic.own_registers(NicSettings())}
+
+
+def _nic_and_parts(found: Found, config: Config) -> list[Found]:
+    bus, settings = found.driver.bus, config[NicSettings]
+    rule = NicDriver(bus).rule
+    cores = [Found("nic", found.base, Driver(bus, nic.register_map(settings, rule)))]
+    for name, registers in nic.part_registers(settings, rule).items():
+        base = nic.BASES[name]
+        cores.append(Found(name, found.base + base, Driver(Window(bus, base), registers)))
+    return cores
 
 
 def _identity(core: Found) -> Result:

@@ -76,6 +76,9 @@ def test_no_output_is_unknown_after_reset(name, tmp_path):
     assert set(re.findall("X on .*|done", printed)) == {"done"}
 
 
-@pytest.mark.parametrize("name", core_names())
+# The NIC takes minutes, and is made of the others.
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "nic")) for n in core_names()]
+)
 def test_tables_stay_in_block_ram(name):
     assert tables_outside_block_ram(cached_design(*small(name))) == []

@@ -1,0 +1,1 @@
+"""The NIC's settings and registers, and those that it gives its parts."""

@@ -1,0 +1,162 @@
+"""The whole NIC."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ...defs.nic.parts import parts_of
+from ...defs.nic.registers import NIC_ADDRESS_BITS, own_registers
+from ...defs.nic.settings import NicSettings
+from ...defs.pacer.settings import TIME_BITS
+from ...defs.swift.events import WINDOW_FRACTION, Event, EventKind, Response
+from ...defs.swift.rule import Rule
+from ..int.sink import IntSink
+from ..int.source import IntSource
+from ..lib.axil import AxiLite, axil_signature
+from ..lib.logic import struct
+from ..lib.merge import Merge
+from ..lib.registers import RegisterFile
+from ..lib.streams import Fifo, SkidBuffer, axis_layout, fired
+from ..multipath.core import Multipath
+from ..pacer.core import Pacer
+from ..swift.core import Swift
+from ..swift.hpcc import hpcc_gateware
+from ..swift.rule import SWIFT_GATEWARE
+from ..transport.core import Transport, user_members
+from .echo import Echo
+from .endpoint import join
+from .pages import split_pages
+from .port import Port
+
+_BEAT = ("tdata", "tkeep", "tlast", "tuser")
+_EVENTS_UNDER_WAY = 256
+
+
+class Nic(wiring.Component):
+    """Moves messages between memories over lossless or lossy Ethernet, paced by the path's state.
+
+    It is the transport, congestion control, the pacer, the load balancer, an INT source and sink,
+    and PFC. Each has a 4 KiB page of ``s_axil``.
+
+    Interface: each message on ``s_send`` completes on ``m_sent``, and each buffer on ``s_receive``
+    on ``m_received``. Payloads cross ``m_axi``. ``m_axis`` and ``s_axis`` go to a MAC, with
+    ``tuser`` on the last beat of a bad frame; ``s_axis`` is always ready. ``now`` counts cycles.
+    Latency: it depends on memory and on the pace. After reset, clearing takes a cycle a connection.
+    Throughput: a beat a cycle, each way.
+    """
+
+    m_axis: stream.Interface
+    s_axis: stream.Interface
+    m_axis_reports: stream.Interface
+    s_axil: AxiLite
+    now: Signal
+
+    def __init__(self, settings: NicSettings, rule: Rule | None = None) -> None:
+        self.settings, parts = settings, parts_of(settings)
+        self.rule = rule or (hpcc_gateware(parts.hpcc) if settings.cc == "hpcc" else SWIFT_GATEWARE)
+        self.transport = Transport(settings, pausable=True)
+        self.swift = Swift(parts.swift, self.rule)
+        self.pacer = Pacer(parts.pacer)
+        self.multipath = Multipath(parts.multipath)
+        self.source, self.sink = IntSource(parts.int), IntSink(parts.int)
+
+        members, frames = user_members(self.transport.layouts), axis_layout(settings.width)
+        self._passed = [name for name in members if name not in ("m_axis", "s_axis")]
+        members |= {"m_axis": Out(stream.Signature(frames)), "s_axis": In(stream.Signature(frames))}
+        if settings.reports:
+            members["m_axis_reports"] = self.sink.signature.members["m_axis_reports"]
+        members |= {"s_axil": In(axil_signature(NIC_ADDRESS_BITS)), "now": In(TIME_BITS)}
+        super().__init__(members)
+
+    def elaborate(self, platform: Any) -> Module:
+        m, registers = Module(), RegisterFile(own_registers(self.settings, self.rule))
+        parts = ("transport", "swift", "pacer", "multipath", "source", "sink")
+        for name in parts:
+            m.submodules[name] = getattr(self, name)
+        m.submodules.port = port = Port(self.settings, registers)
+        # Last, as the port names its counters while it is elaborated.
+        m.submodules.registers = registers
+        split_pages(m, self.s_axil, [registers.bus, *(getattr(self, n).s_axil for n in parts)])
+        for name in self._passed:
+            wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(self.transport, name))
+        timed = (self.transport, self.swift, self.pacer, self.multipath)
+        m.d.comb += [core.now.eq(self.now) for core in timed]
+
+        self._pace(m)
+        self._control(m, registers)
+        self._send(m, port)
+        self._receive(m, port, registers)
+        return m
+
+    def _pace(self, m: Module) -> None:
+        transport, pacer, multipath = self.transport, self.pacer, self.multipath
+        wiring.connect(m, self.swift.m_rate, pacer.s_command)
+        join(m, transport.m_descriptor, pacer.s_descriptor, ["flow", "length"])
+        join(m, pacer.m_departure, multipath.s_packet, ["flow"])
+        join(m, multipath.m_packet, transport.s_departure, ["flow", "label", "path"])
+        join(m, pacer.m_refused, transport.s_refused, ["flow"])
+
+    def _control(self, m: Module, registers: RegisterFile) -> None:
+        """Responses keep their events' order, so a queue pairs them for the load balancer."""
+        events, responses = self.transport.m_event, self.swift.m_response
+        layout = self.multipath.s_feedback.payload.shape()
+        of_event = {name: layout.members[name] for name in ("kind", "path", "acked")}
+        m.submodules.asked = asked = Fifo(struct(**of_event), _EVENTS_UNDER_WAY, block_ram=True)
+        m.submodules.feedback = feedback = SkidBuffer(layout)
+        wiring.connect(m, feedback.o, self.multipath.s_feedback)
+        _fork(m, events, (self.swift.s_event, ["flow", *Event._fields]), (asked.i, list(of_event)))
+        granted = (self.transport.s_response, ["flow", *Response._fields])
+        _fork(m, responses, granted, (feedback.i, ["flow", "congested"]))
+        m.d.comb += [
+            asked.o.ready.eq(fired(responses)),
+            feedback.i.payload.cwnd.eq(responses.payload.cwnd[WINDOW_FRACTION:]),
+            *(feedback.i.payload[name].eq(asked.o.payload[name]) for name in of_event),
+        ]
+        with m.If(events.valid & (events.payload.kind == EventKind.ACK)):
+            m.d.sync += registers["echoed"].eq(events.payload.telemetry)
+
+    def _send(self, m: Module, port: Port) -> None:
+        """ACKs go around the INT source, which would move them into the class of data."""
+        frames, source = self.transport.m_axis, self.source
+        m.submodules.answers_first = answers = Merge(self.m_axis.payload.shape())
+        m.submodules.pauses_first = pauses = Merge(self.m_axis.payload.shape())
+        is_answer = frames.payload.tdest
+        for branch, is_taken in ((answers.first, is_answer), (source.s_axis, ~is_answer)):
+            m.d.comb += branch.valid.eq(frames.valid & is_taken)
+            m.d.comb += [branch.payload[name].eq(frames.payload[name]) for name in _BEAT]
+        m.d.comb += frames.ready.eq(Mux(is_answer, answers.first.ready, source.s_axis.ready))
+        m.d.comb += self.transport.paused.eq(port.paused)
+        m.d.comb += [source.hop.ingress_time.eq(self.now), source.hop.egress_time.eq(self.now)]
+        join(m, source.m_axis, answers.second, _BEAT)
+        join(m, port.pauses, pauses.first, _BEAT[:-1])
+        wiring.connect(m, answers.o, pauses.second)
+        wiring.connect(m, pauses.o, wiring.flipped(self.m_axis))
+
+    def _receive(self, m: Module, port: Port, registers: RegisterFile) -> None:
+        sink = self.sink
+        layouts = (each.payload.shape() for each in (sink.m_axis, sink.m_axis_records))
+        m.submodules.echo = echo = Echo(*layouts)
+        join(m, self.s_axis, port.arriving, _BEAT)
+        join(m, port.received, sink.s_axis, _BEAT)
+        wiring.connect(m, sink.m_axis, echo.frames)
+        wiring.connect(m, sink.m_axis_records, echo.records)
+        wiring.connect(m, echo.o, self.transport.s_axis)
+        m.d.comb += [
+            sink.hop.ingress_time.eq(self.now),
+            echo.was_stripped.eq(sink.length_change[-1]),
+            registers.count("stacks_read", echo.read),
+            registers.count("stacks_missed", echo.missed),
+        ]
+        if self.settings.reports:
+            wiring.connect(m, sink.m_axis_reports, wiring.flipped(self.m_axis_reports))
+
+
+def _fork(m: Module, source: Any, *branches: tuple[Any, list[str]]) -> None:
+    """Give each branch its fields in one transfer. No ``ready`` may depend on its ``valid``."""
+    m.d.comb += source.ready.eq(Cat(sink.ready for sink, _ in branches).all())
+    for sink, fields in branches:
+        others_are_ready = Cat(other.ready for other, _ in branches if other is not sink).all()
+        m.d.comb += sink.valid.eq(source.valid & others_are_ready)
+        m.d.comb += [sink.payload[name].eq(source.payload[name]) for name in fields]

@@ -1,0 +1,129 @@
+"""The NIC's driver."""
+
+from typing import Annotated, NamedTuple
+
+from ..defs.config import Config
+from ..defs.errors import InputError
+from ..defs.int import wire
+from ..defs.int.settings import IntSettings
+from ..defs.nic.parts import DEPTH_INSTRUCTION, UTILISATION_INSTRUCTION, parts_of, rule_of
+from ..defs.nic.registers import BASES, OTHER_RULE, own_registers, register_map
+from ..defs.nic.settings import RULES, NicSettings
+from ..defs.registers import Access
+from ..defs.swift.records import Bits
+from ..defs.swift.rule import Rule
+from .bus import Bus, Window
+from .driver import Driver
+from .int import IntDriver
+from .multipath import MultipathDriver
+from .pacer import PacerDriver
+from .swift import SwiftDriver
+from .transport import Peer, TransportDriver
+
+_SIZES = {
+    "connections": "transport_connections",
+    "window": "transport_window",
+    "mtu": "transport_mtu",
+    "width": "width",
+    "clock": "pacer_clock_hz",
+    "paths": "multipath_paths",
+    "slots": "multipath_slots",
+    "receive_buffer": "receive_buffer",
+}
+
+
+class _Unknown(NamedTuple):
+    first_parameter: Annotated[int, Bits(32, "The first word of the rule's parameters")]
+
+
+_UNKNOWN_RULE = Rule(name="unknown", Params=_Unknown, State=_Unknown, params=lambda _: (0,))
+
+
+class NicDriver(Driver):
+    """Reaches every register by its name in the data sheet, and each part by that part's driver.
+
+    For a NIC generated with a rule of your own, give that ``rule``. Without it ``swift`` is
+    ``None``, and the rule's registers are left alone.
+    """
+
+    def __init__(self, bus: Bus, rule: Rule | None = None) -> None:
+        super().__init__(bus, own_registers(NicSettings()))
+        number = self.read("rule")
+        self.cc = None if number == OTHER_RULE else RULES[number]
+        """``swift`` or ``hpcc``, unless the rule is another."""
+        self.rule = rule or (rule_of(NicSettings(cc=self.cc)) if self.cc else _UNKNOWN_RULE)
+        self.registers = register_map(NicSettings(), self.rule)
+        page = {name: Window(bus, base) for name, base in BASES.items()}
+        self.transport = TransportDriver(page["transport"])
+        self.swift = SwiftDriver(page["swift"], self.rule) if rule or self.cc else None
+        self.pacer = PacerDriver(page["pacer"])
+        self.multipath = MultipathDriver(page["multipath"])
+        self.source = IntDriver(page["int-source"], "source")
+        self.sink = IntDriver(page["int-sink"], "sink")
+
+    def configure(self, config: Config | None = None, *, path_table: bool = True) -> None:
+        """Write ``[nic]`` and the tables of its parts, and switch INT on. Bad input writes nothing.
+
+        The sizes in ``config`` must be the core's own, so start from its ``manifest.json``. The
+        path table costs a write a slot, and ``path_table=False`` leaves it as it is.
+        """
+        config = config or Config()
+        if self.cc and "cc" not in config.given.get("nic", {}):
+            config = config.updated({"nic": {"cc": self.cc}})
+        settings = config[NicSettings]
+        self._check_sizes(settings)
+        parts = parts_of(settings, config)
+        params = (rule_of(settings, config) if self.cc else self.rule).params_for(parts.swift)
+        if settings.telemetry:
+            _check_telemetry(settings, parts.int)
+
+        for register in own_registers(settings):
+            if register.access is Access.CONTROL and register.name != "mac":
+                self.write(register.name, register.reset)
+        self.transport.configure(settings)
+        if self.swift:
+            self.swift.write_params(params)
+        self.pacer.set_burst(parts.pacer.burst)
+        (self.multipath.configure if path_table else self.multipath.tune)(parts.multipath)
+        self.sink.configure(parts.int)
+        self.sink.enable(records=True, reports=bool(self.read("reports")))
+        self.source.configure(parts.int)
+        (self.source.enable if settings.telemetry else self.source.disable)()
+
+    def set_addresses(self, mac: str, *ips: str) -> None:
+        """Our MAC address, and an IPv4 address, an IPv6 one or both."""
+        self.transport.set_addresses(mac, *ips)
+        self.write("mac", self.transport.read("mac"))
+
+    def open(self, connection: int, peer: Peer, *, mtu: int = 0, cwnd: float = 0) -> None:
+        """As the transport's, but the label is the load balancer's alone."""
+        self.transport.open(connection, peer, mtu=mtu, cwnd=cwnd, label=0)
+
+    def close(self, connection: int) -> None:
+        self.transport.close(connection)
+
+    def query(self, connection: int) -> dict[str, dict[str, int]]:
+        return self.transport.query(connection)
+
+    def _check_sizes(self, settings: NicSettings) -> None:
+        for key, name in _SIZES.items():
+            if round(getattr(settings, key)) != (built := self.read(name)):
+                raise settings.refusal(key, f"this core was generated with {built}")
+        if settings.cc_shift != (built := self.read("cc_shift")):
+            raise settings.refusal("cc_tick", f"this core has 131.072 ns over {1 << built}")
+        if self.cc not in (None, settings.cc):
+            raise settings.refusal("cc", f"this core was generated with {self.cc}")
+
+
+def _check_telemetry(settings: NicSettings, roles: IntSettings) -> None:
+    if roles.marking is wire.Mode.DSCP:
+        settings.check_class("int.dscp", roles.dscp)
+    if settings.cc != "hpcc":
+        return
+    needed = (DEPTH_INSTRUCTION, UTILISATION_INSTRUCTION)
+    if not all(wire.asks_for(roles.instructions, bit) for bit in needed):
+        raise roles.refusal("instructions", "HPCC needs queue depth and utilisation, 0x1100")
+    if roles.sample_every > 1:
+        raise InputError(
+            "int.sample_every must be 1: HPCC takes an ACK without INT for an idle path"
+        )

@@ -1,0 +1,135 @@
+"""The NIC alone in cocotb: the bench is its user, its memory and the far end of its link."""
+
+import logging
+import random
+
+import cocotb
+from cocotb.triggers import ClockCycles, RisingEdge
+from cocotbext.axi import AxiBus, AxiRam
+
+from lightpace.defs.config import Config
+from lightpace.defs.int.wire import Hop
+from lightpace.defs.nic.parts import parts_of
+from lightpace.defs.nic.settings import NicSettings
+from lightpace.defs.transport.wire import PacketType
+from lightpace.host.nic import NicDriver
+from lightpace.host.transport import Peer
+from lightpace.sim.models.int import Sink
+from lightpace.sim.models.int.packet import Packet
+from lightpace.sim.models.link.frames import read_pfc
+from lightpace.sim.models.transport.packets import build, parse
+from tb.lib.axil import CocotbBus, on_host
+from tb.lib.axis import FrameMonitor
+from tb.lib.dut import bench_settings, start
+from tb.lib.streams import StreamDriver, StreamMonitor
+from tb.transport.surroundings import OUR_IPS, OUR_MAC, PEER_IPS, PEER_MAC, WORK, route
+
+INCARNATION = 0xA5C3
+
+
+class FarEnd:
+    """Odd connections use IPv6. Frames that leave go to ``data``, ``answers`` or ``pauses``."""
+
+    @classmethod
+    async def start(cls, dut, chance=1.0, **tables):
+        dut.now.value = 0
+        await start(dut)
+        config = Config({"nic": bench_settings(NicSettings).as_dict()}).updated(tables)
+        self = cls(dut, chance, config)
+        await self.set_up()
+        return self
+
+    def __init__(self, dut, chance, config):
+        self.dut, self.config, self.settings = dut, config, config[NicSettings]
+        self.parts = parts_of(self.settings, config)
+        self.sink = Sink(self.parts.int)
+        self.data, self.answers, self.pauses, self.reports = [], [], [], []
+        self.sent, self.received, self.cycle = [], [], 0
+
+        logging.getLogger(f"cocotb.{dut._name}.m_axi").setLevel(logging.WARNING)
+        self.size = 1 << self.settings.address_bits
+        self.memory = AxiRam(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, size=self.size)
+        self.memory.write(0, random.randbytes(self.size))
+        self.sends, self.buffers = (
+            StreamDriver(dut, n, WORK, chance) for n in ("s_send", "s_receive")
+        )
+        self.beats = StreamDriver(dut, "s_axis", ["tdata", "tkeep", "tlast", "tuser"], chance)
+        self.wire = FrameMonitor(dut, "m_axis", chance, self._sort)
+        self.collector = FrameMonitor(dut, "m_axis_reports", 1.0, self.reports.append)
+        completion = ["connection", "tag", "status"]
+        StreamMonitor(dut, "m_sent", completion, chance, self.sent.append)
+        StreamMonitor(dut, "m_received", [*completion, "length"], chance, self.received.append)
+        cocotb.start_soon(self._keep_time(random.getrandbits(55)))
+
+    async def set_up(self):
+        self.driver = await on_host(NicDriver, CocotbBus(self.dut))
+        await on_host(
+            self.driver.configure, self.config, path_table="multipath" in self.config.given
+        )
+        await on_host(self.driver.set_addresses, OUR_MAC, *OUR_IPS)
+
+    async def _keep_time(self, first):
+        edge = RisingEdge(self.dut.clk)
+        while True:
+            self.dut.now.value = first + self.cycle
+            await edge
+            self.cycle += 1
+
+    def _sort(self, frame):
+        if read_pfc(frame.data) is not None:
+            self.pauses.append(frame)
+            return
+        frame.result = self.sink.process(frame.data, Hop())
+        frame.packet = parse(frame.result.frame, self.settings.window)
+        (self.data if frame.packet.kind == PacketType.PUSH_DATA else self.answers).append(frame)
+
+    async def open(self, connection, **options):
+        ip = PEER_IPS[connection % 2]
+        peer = Peer(mac=PEER_MAC, ip=ip, connection=connection, incarnation=INCARNATION)
+        await on_host(self.driver.open, connection, peer, **options)
+
+    def post(self, port, connection, length):
+        """Returns the address that it picks."""
+        address = random.randrange(self.size - length)
+        work = {"connection": connection, "address": address, "length": length}
+        port.append(work | {"tag": random.getrandbits(self.settings.tag_bits)})
+        return address
+
+    def frame(self, kind, connection, payload=b"", **fields):
+        dscp = self.settings.data_dscp if kind == PacketType.PUSH_DATA else self.settings.ack_dscp
+        inward = route(connection % 2, inward=True, dscp=dscp)
+        fields = {"connection": connection, "incarnation": INCARNATION} | fields
+        return build(inward, kind, self.settings.window, payload, **fields)
+
+    def with_stack(self, frame, stack):
+        packet = Packet.find(frame)
+        packet.splice(packet.payload, packet.payload, stack, dscp=self.parts.int.dscp)
+        return bytes(packet.data)
+
+    def acknowledge(self, frame, **fields):
+        """All up to that data frame."""
+        given = frame.packet.fields
+        echo = {"data_base": given["psn"] + 1, "t1": given["timestamp"], "path": given["path"]}
+        self.deliver(self.frame(PacketType.BACK, given["connection"], **echo | fields))
+
+    def deliver(self, frame, *, is_bad=False):
+        size = self.settings.bus_bytes
+        for first in range(0, len(frame), size):
+            part, is_last = frame[first : first + size], first + size >= len(frame)
+            data = int.from_bytes(part + random.randbytes(size - len(part)), "little")
+            framing = {"tkeep": (1 << len(part)) - 1, "tlast": is_last}
+            self.beats.append({"tdata": data, "tuser": is_bad and is_last} | framing)
+
+    async def until(self, is_done, cycles=20_000):
+        for _ in range(cycles // 2):
+            if is_done():
+                return
+            await ClockCycles(self.dut.clk, 2)
+        raise AssertionError(f"nothing came in {cycles} cycles")
+
+    async def settle(self, cycles=200):
+        await self.until(lambda: not any(d._sendQ for d in (self.beats, self.sends, self.buffers)))
+        await ClockCycles(self.dut.clk, cycles)
+
+    async def counts(self, *names):
+        return [await on_host(self.driver.read, name) for name in names]
