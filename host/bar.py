@@ -32,10 +32,11 @@ class MappedBar:
 
 
 @contextmanager
-def open_bar(path: Path) -> Iterator[MappedBar]:
+def open_bar(path: Path, *, wait: bool = True) -> Iterator[MappedBar]:
     """Map a file such as ``/sys/bus/pci/devices/0000:01:00.0/resource2``.
 
     It is locked meanwhile, as two programs would otherwise tear each other's wide registers.
+    Without ``wait``, a BAR that is in use is an error.
     """
     try:
         file = os.fdopen(os.open(path, os.O_RDWR | os.O_SYNC), "r+b", buffering=0)
@@ -43,7 +44,10 @@ def open_bar(path: Path) -> Iterator[MappedBar]:
         hint = "; a BAR usually needs root" if isinstance(error, PermissionError) else ""
         raise DeviceError(f"cannot open {path}: {error.strerror}{hint}") from None
     with file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise DeviceError(f"{path} is in use by another program: stop that first") from None
         try:
             memory = mmap.mmap(file.fileno(), 0)
         except (OSError, ValueError) as error:

@@ -1,14 +1,16 @@
 """``lightpace ocs``."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from ...defs.units import ANGLE, parse_time
+from ...defs.units import ANGLE, parse_integer, parse_time
 from ...files.config import load_config
 from ...sim.runs.engine import Engine
 from ...sim.runs.ocs.commands import run_calibrate, run_hold, run_switch
+from ...sim.runs.ocs.serve import run_apply, run_serve
 from ..options import (
     ConfigOption,
     EngineOption,
@@ -21,7 +23,7 @@ from ..options import (
 )
 from ..output import exit_if, print_result, progress_bar, warn
 
-app = command_app("Steer, hold and calibrate the optical circuit switch.")
+app = command_app("Steer, hold, calibrate and serve the optical circuit switch.")
 
 TableOption = Annotated[
     Path | None,
@@ -32,6 +34,10 @@ LinkOption = Annotated[
     typer.Option(
         "--link", metavar="FILE.toml", help="As for `budget`; by default FR4 and two patches."
     ),
+]
+TokenOption = Annotated[
+    Path | None,
+    typer.Option("--token-file", metavar="FILE", help="The bearer token; or set LIGHTPACE_TOKEN."),
 ]
 
 
@@ -126,3 +132,60 @@ def calibrate(
             tolerance_rad=ANGLE.parse(tolerance),
         )
     print_result(summary, as_json)
+
+
+@app.command()
+def serve(
+    state: Annotated[Path, typer.Option(metavar="FILE", help="Keeps the circuits; made if new.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback requires a token.")
+    ] = "127.0.0.1",
+    token_file: TokenOption = None,
+    device: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A BAR's PCI resource file; else simulate.")
+    ] = None,
+    offset: Annotated[str, typer.Option(metavar="N", help="Where in the BAR the core is.")] = "0",
+    table: TableOption = None,
+    link: LinkOption = None,
+    engine: EngineOption = Engine.MODEL,
+    seed: SeedOption = 1,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Serve the switch over REST, with a live page at / and the API's pages at /docs."""
+
+    def announce(ready: dict[str, Any]) -> None:
+        if down := ready["circuits"] - ready["locked"]:
+            warn(f"{down} of the {ready['circuits']} stored circuits are not locked")
+        print(json.dumps(ready) if as_json else f"Serving on {ready['url']}", flush=True)
+
+    run_serve(
+        load_config(config_file, overrides),
+        state,
+        announce,
+        host=host,
+        port=port,
+        token_file=token_file,
+        device=device,
+        offset=parse_integer(offset),
+        table_file=table,
+        link_file=link,
+        engine=engine,
+        seed=seed,
+    )
+
+
+@app.command()
+def apply(
+    plan: Annotated[Path, typer.Argument(metavar="PLAN.json", help="From `lightpace topology`.")],
+    url: Annotated[str, typer.Option(help="Of `ocs serve`.")] = "http://127.0.0.1:8000",
+    switch: Annotated[int | None, typer.Option(metavar="N", help="Which of the plan's.")] = None,
+    token_file: TokenOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replace a running service's whole map with a plan's."""
+    result = run_apply(plan, switch, url, token_file)
+    print_result(result, as_json)
+    exit_if(not result["passed"])

@@ -60,6 +60,9 @@ class PlannerSettings(Settings, table="planner"):
     switch_loss: float = setting(
         2.0, "Loss of a circuit, where no table gives it", unit=DB, low=0, high=50
     )
+    tolerance: float = setting(
+        0.02, "Share of peak and of path length that may be lost to change less", low=0, high=10
+    )
     capacity_floor: float = setting(
         0.75, "Share of each node's links that stays in service during a change", low=0, high=1
     )

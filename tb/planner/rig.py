@@ -3,6 +3,8 @@
 import numpy as np
 from hypothesis import settings
 
+from lightpace.host.planner.graph import fill
+
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=40)
 
 
@@ -18,3 +20,9 @@ def links_of(plan):
             assert cabling.circulators or routes[target] == source
             arcs[(source - 1) // cabling.width, (target - 1) // cabling.width] += 1
     return arcs + arcs.T if cabling.circulators else arcs
+
+
+def random_links(cabling, random):
+    shares = np.triu(random.lognormal(size=(cabling.nodes,) * 2), 1)
+    shares *= random.random(shares.shape) < 0.8
+    return fill(np.zeros(shares.shape, int), shares + shares.T, cabling.uplinks)

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from lightpace.defs.errors import InputError
 from lightpace.defs.planner.plan import Cabling
 from lightpace.defs.planner.settings import JobSettings
-from lightpace.host.planner.graph import fill, uniform_mesh
+from lightpace.host.planner.graph import uniform_mesh
 from lightpace.host.planner.job import job_links, plan_job
 from lightpace.host.planner.split import split
-from tb.planner.rig import links_of, seeded
+from tb.planner.rig import links_of, random_links, seeded
 
 
 @pytest.mark.parametrize(
@@ -75,12 +75,6 @@ def test_going_from_dense_to_experts_moves_only_what_it_must(circulators):
 def test_a_job_that_cannot_be_built_is_refused_by_cause(shape, uplinks, message):
     with pytest.raises(InputError, match=message):
         plan_job(JobSettings(**shape), uplinks)
-
-
-def random_links(cabling, random):
-    shares = np.triu(random.lognormal(size=(cabling.nodes,) * 2), 1)
-    shares *= random.random(shares.shape) < 0.8
-    return fill(np.zeros(shares.shape, int), shares + shares.T, cabling.uplinks)
 
 
 @seeded

@@ -9,28 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from ....defs.budget.link import Element, Link
-from ....defs.budget.presets import transceiver
-from ....defs.budget.settings import BudgetSettings
 from ....defs.config import Config
 from ....defs.errors import InputError
 from ....defs.ocs.settings import OcsSettings, OpticsSettings, PlantSettings
 from ....files import calibration
 from ....files.atomic import atomic_folder, write_text
-from ....files.budget import read_description
 from ....files.tables import TableWriter
 from ....host.ocs.calibration import TOLERANCE_RAD, calibrate
 from ....host.ocs.driver import PortStatus
 from ....host.ocs.scan import scan
-from ...models.budget import evaluate, with_switch_loss
 from ...optics.plant import Plant
 from ..engine import Engine
 from .hold import hold
+from .link import FR4_LINK, margin_rule
 from .reshuffle import LOCK_DB, connect_all, count_locked, reshuffle
 from .switch import SimulatedSwitch
 
 FORMAT_VERSION = 1
-DEFAULT_LINK = Link(transceiver("400G-FR4"), (Element("patch", 0.5),) * 2)
+DEFAULT_LINK = FR4_LINK
 STRESS_DRIFT_RAD_PER_S = 100e-6
 MAX_HOLD_SECONDS = 3600.0
 CIRCUIT_COLUMNS = ("in_port", "out_port", "state", "power_dbm", "loss_db", "margin_db")
@@ -51,7 +47,7 @@ def run_switch(
     ports = config[OcsSettings].ports
     if moved is not None and not 2 <= moved <= ports:
         raise InputError(f"--move {moved}: must be from 2 to ocs.ports = {ports}")
-    link, margin_db = _margin_rule(config, link_file)
+    link, margin_db = margin_rule(config, link_file, DEFAULT_LINK)
     with atomic_folder(folder) as scratch:
         switch, random = _started(config, engine, seed, table_file), np.random.default_rng(seed)
         result = reshuffle(switch, connect_all(switch, random), moved or ports, random)
@@ -98,7 +94,7 @@ def run_hold(
     if not 0 < seconds <= MAX_HOLD_SECONDS:
         raise InputError(f"--duration {seconds:g} s: must be above 0 and at most an hour")
     config = with_stress_drift(config)
-    _, margin_db = _margin_rule(config, link_file)
+    _, margin_db = margin_rule(config, link_file, DEFAULT_LINK)
     with atomic_folder(folder) as scratch:
         switch = _started(config, engine, seed, table_file)
         result = hold(switch, connect_all(switch, np.random.default_rng(seed)), seconds, progress)
@@ -169,25 +165,6 @@ def run_calibrate(
 def _started(config: Config, engine: Engine, seed: int, table_file: Path | None) -> SimulatedSwitch:
     table = calibration.read_table(table_file, config[OcsSettings]) if table_file else None
     return SimulatedSwitch(config, engine, seed=seed).start(table)
-
-
-def _margin_rule(
-    config: Config, link_file: Path | None
-) -> tuple[Link, Callable[[float | None], float]]:
-    """The link, and its margin as a function of the switch's loss (None: dark)."""
-    link = DEFAULT_LINK
-    if link_file:
-        description = read_description(link_file)
-        link = description.link()
-        config = Config({"budget": description.settings}).updated(config.given)
-    settings = config[BudgetSettings]
-
-    def margin_db(loss_db: float | None) -> float:
-        # Noise can make a lossless path look like a gain.
-        loss_db = None if loss_db is None else max(loss_db, 0)
-        return evaluate(with_switch_loss(link, loss_db), settings).margin_db
-
-    return link, margin_db
 
 
 def _circuit_row(status: PortStatus, margin_db: Callable[[float | None], float]) -> list[Any]:

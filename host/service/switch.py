@@ -1,0 +1,231 @@
+"""Keeps a switch's mirrors and its stored map in step.
+
+A change is checked, made, verified and stored, in that order, and only then acknowledged. At the
+start the stored map is made again, which also undoes a change that a crash cut short.
+"""
+
+import dataclasses
+import re
+import threading
+from collections.abc import Iterable, Mapping
+
+from ...defs.errors import InputError
+from ...defs.ocs.formats import PortState
+from ..ocs.driver import OcsDriver, PortStatus
+from .errors import ServiceError, conflict, invalid
+from .schema import Circuit, CircuitStatus, Connection, Port, PortRequest, Replacement
+from .store import PortNotes, Store
+
+_MAX_FAULTS_NAMED = 5
+
+
+class ManagedSwitch:
+    """Safe to call from many threads. ``driver`` must be configured and powered up."""
+
+    def __init__(
+        self, driver: OcsDriver, store: Store, *, max_loss_db: float, launch_dbm: float
+    ) -> None:
+        self.size, self.max_loss_db = driver.settings.ports, max_loss_db
+        self._driver, self._store, self._default_launch_dbm = driver, store, launch_dbm
+        self._lock = threading.RLock()
+        self._restore()
+
+    def _restore(self) -> None:
+        driver, store = self._driver, self._store
+        for port in (*store.routes, *store.routes.values()):
+            if port not in range(1, self.size + 1):
+                raise InputError(
+                    f"{store.path} has a circuit on port {port}, and ocs.ports = {self.size}: "
+                    "use the settings that it was written with"
+                )
+        for source in range(1, self.size + 1):
+            driver.set_launch_power(source, self._launch_dbm(source))
+        if store.is_new:  # a first start beside live hardware must not drop its circuits
+            driver.wait_settled()
+            store.save_routes(driver.routes())
+        driver.replace(store.routes)
+        driver.wait_settled()
+
+    # Circuits
+
+    def circuits(self) -> list[Circuit]:
+        with self._lock:
+            return [self._circuit(*pair) for pair in self._store.routes.items()]
+
+    def connect(self, source: int, target: int) -> Circuit:
+        """An input that has another output is moved. Asking again retries a failed circuit."""
+        self._check(source, target)
+        with self._lock:
+            for holder, held in self._store.routes.items():
+                if held == target and holder != source:
+                    raise conflict(f"output {target} is in use by input {holder}")
+            return self._change({source: target})[0]
+
+    def disconnect(self, source: int, target: int | None = None) -> Circuit:
+        """``target``, if given, must be the input's output. An idle input is no error."""
+        self._check(source, target)
+        with self._lock:
+            held = self._store.routes.get(source)
+            if held and target not in (None, held):
+                raise conflict(f"input {source} is connected to output {held}, not {target}")
+            if held:
+                self._change({source: None})
+        return Circuit(source_port=source, target_port=held, status="DISCONNECTED")
+
+    def replace(self, pairs: Iterable[tuple[int, int]]) -> Replacement:
+        """Circuits that stay are not touched, and their health does not decide the outcome."""
+        routes: dict[int, int] = {}
+        holders: dict[int, int] = {}
+        for source, target in pairs:
+            self._check(source, target)
+            if source in routes:
+                raise conflict(f"input {source} is listed twice")
+            if target in holders:
+                raise conflict(
+                    f"output {target} is wanted by inputs {holders[target]} and {source}"
+                )
+            routes[source], holders[target] = target, source
+        with self._lock:
+            old = self._store.routes
+            made, removed = routes.items() - old.items(), old.items() - routes.items()
+            if made or removed:
+                self._change({source: None for source, _ in removed} | dict(sorted(made)))
+            return Replacement(
+                circuits=self.circuits(),
+                connected=len(made),
+                disconnected=len(removed),
+                unchanged=len(routes) - len(made),
+            )
+
+    def _check(self, source: int, target: int | None) -> None:
+        for key, port in (("source_port", source), ("target_port", target)):
+            if port is not None and not 1 <= port <= self.size:
+                raise invalid(f"{key} {str(port)[:20]}: must be from 1 to {self.size}")
+
+    def _change(self, changes: Mapping[int, int | None]) -> list[Circuit]:
+        """All or nothing. Gives the new circuits as they were verified."""
+        driver, old = self._driver, self._store.routes
+        wanted = {source: target for source, target in changes.items() if target}
+        driver.apply(changes)
+        try:
+            driver.wait_settled(wanted)
+            made = [self._circuit(*pair) for pair in wanted.items()]
+            self._verify(made)
+            self._store.save_routes({s: t for s, t in {**old, **changes}.items() if t})
+        except Exception:
+            undo = {source: old.get(source) for source in changes}
+            driver.apply({s: target for s, target in undo.items() if target != changes[s]})
+            driver.wait_settled()
+            raise
+        when = self._store.updated
+        return [c.model_copy(update={"last_updated": when[c.source_port]}) for c in made]
+
+    def _verify(self, circuits: list[Circuit]) -> None:
+        if not (faulty := [circuit for circuit in circuits if circuit.status != "LOCKED"]):
+            return
+        reasons = [self._fault(circuit) for circuit in faulty[:_MAX_FAULTS_NAMED]]
+        if len(faulty) > len(reasons):
+            reasons.append(f"{len(faulty) - len(reasons)} more failed")
+        raise ServiceError(422, faulty[0].status, "; ".join([*reasons, "the map is as it was"]))
+
+    def _fault(self, circuit: Circuit) -> str:
+        name = f"input {circuit.source_port} to output {circuit.target_port}"
+        if circuit.status == "OVER_BUDGET":
+            return (
+                f"{name} loses {circuit.insertion_loss_db:.2f} dB, and the link budget allows "
+                f"{self.max_loss_db:.2f} dB"
+            )
+        if circuit.status == "DARK":
+            return f"{name} has lost its light"
+        return f"{name} did not lock: it has no light, or more loss than servo.loss_limit"
+
+    def _circuit(self, source: int, target: int) -> Circuit:
+        seen = self._driver.status(source)
+        return Circuit(
+            source_port=source,
+            target_port=target,
+            status=self._status(seen, target),
+            insertion_loss_db=_rounded(seen.loss_db),
+            output_power_dbm=_rounded(seen.power_dbm),
+            last_updated=self._store.updated.get(source),
+        )
+
+    def _status(self, seen: PortStatus, target: int) -> CircuitStatus:
+        if seen.output != target or seen.state is PortState.FAILED:
+            return "FAILED"
+        if seen.state is PortState.TUNING:
+            return "TUNING"
+        if seen.loss_db is None:
+            return "DARK"
+        return "LOCKED" if seen.loss_db <= self.max_loss_db else "OVER_BUDGET"
+
+    # Ports
+
+    def ports(self) -> list[Port]:
+        """The inputs, then the outputs."""
+        with self._lock:
+            inputs = self._driver.statuses()
+            feeding = {seen.output: seen for seen in inputs}
+            return [self._port("in", seen.input, seen) for seen in inputs] + [
+                self._port("out", index, feeding.get(index)) for index in range(1, self.size + 1)
+            ]
+
+    def port(self, name: str) -> Port:
+        side, index = self._parse(name)
+        return self.ports()[index - 1 + self.size * (side == "out")]
+
+    def describe(self, name: str, request: PortRequest) -> Port:
+        side, index = self._parse(name)
+        if request.launch_dbm is not None and side == "out":
+            raise invalid(f"launch_dbm: {name} is an output, and only inputs have one")
+        with self._lock:
+            given = request.model_dump(exclude_none=True)
+            self._store.save_notes(name, dataclasses.replace(self._notes(name), **given))
+            if request.launch_dbm is not None:
+                self._driver.set_launch_power(index, request.launch_dbm)
+            return self.port(name)
+
+    def health(self) -> tuple[str, dict[str, int]]:
+        """The supply's state, and the core's counters."""
+        with self._lock:
+            return self._driver.power.name, self._driver.counters()
+
+    def _parse(self, name: str) -> tuple[str, int]:
+        found = re.fullmatch(r"(in|out)([1-9][0-9]{0,3})", name)
+        if not found or int(found[2]) > self.size:
+            names = f"in1 to in{self.size} and out1 to out{self.size}"
+            raise invalid(f"there is no port {name[:40]!r}: they are {names}", 404)
+        return found[1], int(found[2])
+
+    def _notes(self, name: str) -> PortNotes:
+        return self._store.notes.get(name, PortNotes())
+
+    def _launch_dbm(self, source: int) -> float:
+        stated = self._notes(f"in{source}").launch_dbm
+        return self._default_launch_dbm if stated is None else stated
+
+    def _port(self, side: str, index: int, seen: PortStatus | None) -> Port:
+        seen = seen or PortStatus(0, PortState.BLOCKED)
+        notes, is_input = self._notes(f"{side}{index}"), side == "in"
+        peer = f"out{seen.output}" if is_input else f"in{seen.input}"
+        powers = {
+            "input-optical-power": None if seen.dark else _rounded(self._launch_dbm(seen.input)),
+            "output-optical-power": _rounded(seen.power_dbm),
+        }
+        connected = seen.state is PortState.TUNED and not seen.dark
+        fields = {
+            "name": f"{side}{index}",
+            "group": f"{side}put",
+            "index": index,
+            "alias": notes.alias,
+            "description": notes.description,
+            "status": seen.state.name,
+            "connection": Connection(peer=peer if seen.output else None, connected=connected),
+            "insertion_loss_db": _rounded(seen.loss_db),
+            "launch_dbm": self._launch_dbm(index) if is_input else None,
+        }
+        return Port.model_validate(fields | powers)
+
+
+def _rounded(decibels: float | None) -> float | None:
+    return None if decibels is None else round(decibels, 2)

@@ -1,0 +1,120 @@
+"""What ``ocs serve`` and ``ocs apply`` do: put a switch behind the service, or a plan into it."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ....defs.config import Config
+from ....defs.errors import InputError, ToolError
+from ....defs.ocs.formats import Power
+from ....defs.ocs.settings import OcsSettings, OpticsSettings, ServoSettings
+from ....files import calibration
+from ....files.plans import read_plan
+from ....files.text import read_text
+from ....host.bar import open_bar
+from ....host.bus import Bus, Window
+from ....host.ocs.driver import OcsDriver
+from ....host.service.errors import ServiceError
+from ....host.service.store import open_store
+from ..engine import Engine
+from .link import max_switch_loss_db
+from .switch import SimulatedSwitch
+
+TOKEN_VARIABLE = "LIGHTPACE_TOKEN"
+
+
+def run_serve(
+    config: Config,
+    state_file: Path,
+    on_ready: Callable[[dict[str, Any]], None],
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token_file: Path | None = None,
+    device: Path | None = None,
+    offset: int = 0,
+    table_file: Path | None = None,
+    link_file: Path | None = None,
+    engine: Engine = Engine.MODEL,
+    seed: int = 1,
+) -> None:
+    """Serve until a signal. ``on_ready`` is called once the stored circuits are back."""
+    _require("serve", "fastapi", "uvicorn")
+    from ....host.service.app import create_app
+    from ....host.service.server import listen, server_of, url_of
+    from ....host.service.switch import ManagedSwitch
+
+    token, max_loss_db = _token(token_file), max_switch_loss_db(config, link_file)
+    table = calibration.read_table(table_file, config[OcsSettings]) if table_file else None
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        listener = stack.enter_context(listen(host, port, token))
+        store = stack.enter_context(open_store(state_file))
+        simulated = None
+        if device:
+            bar = stack.enter_context(open_bar(device, wait=False))
+            driver = _attach(Window(bar, offset), config, table)
+        else:
+            simulated = SimulatedSwitch(config, engine, seed=seed).start(table)
+            driver = simulated.driver
+        launch_dbm = config[OpticsSettings].launch
+        switch = ManagedSwitch(driver, store, max_loss_db=max_loss_db, launch_dbm=launch_dbm)
+        server = server_of(create_app(switch, token, lambda: _backend(simulated)))
+        states = [circuit.status for circuit in switch.circuits()]
+        on_ready(
+            {"url": url_of(listener), "circuits": len(states), "locked": states.count("LOCKED")}
+        )
+        server.run([listener])
+
+
+def run_apply(
+    plan_file: Path, switch: int | None, url: str, token_file: Path | None = None
+) -> dict[str, Any]:
+    """Make one switch of a plan the whole map of the service at ``url``."""
+    _require("apply", "httpx", "pydantic")
+    from ....host.service.client import OcsClient
+
+    maps = read_plan(plan_file)[0].maps
+    if not 1 <= (number := int(len(maps) == 1) if switch is None else switch) <= len(maps):
+        raise InputError(f"{plan_file}: choose a switch with --switch, from 1 to {len(maps)}")
+    with OcsClient(url, _token(token_file)) as client:
+        try:
+            done = client.replace(maps[number - 1])
+        except ServiceError as error:
+            if error.status not in ("FAILED", "DARK", "OVER_BUDGET"):
+                raise
+            return {"status": error.status, "error": str(error), "passed": False}
+    return done.model_dump() | {"circuits": len(done.circuits), "passed": True}
+
+
+def _require(command: str, *modules: str) -> None:
+    if missing := [module for module in modules if not find_spec(module)]:
+        raise ToolError(f"`ocs {command}` needs {missing[0]}: install Lightpace's `control` extra")
+
+
+def _token(file: Path | None) -> str | None:
+    """Never an argument, which every user of the machine can read."""
+    if file:
+        return read_text(file, max_bytes=4096).strip()
+    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
+
+
+def _attach(bus: Bus, config: Config, table: Any) -> OcsDriver:
+    """A switch that is running is left as it is."""
+    driver = OcsDriver(bus, config[OcsSettings])
+    if driver.power is Power.OFF:
+        if table is not None:
+            driver.configure(config[OpticsSettings], config[ServoSettings], table)
+        elif not driver.read("slope_0"):
+            raise InputError("the switch has no calibration since its reset: give --table CSV")
+    driver.power_up()
+    return driver
+
+
+def _backend(switch: SimulatedSwitch | None) -> dict[str, Any]:
+    if not switch:
+        return {"simulated": False}
+    facts = {"simulated": True, "engine": switch.engine.value, "seconds": switch.seconds}
+    return facts | ({"mismatches": switch.mismatches} if switch.engine is Engine.BOTH else {})

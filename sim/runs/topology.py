@@ -1,0 +1,252 @@
+"""What ``lightpace topology`` does, from files to files."""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...defs.config import Config
+from ...defs.errors import InputError
+from ...defs.ocs.settings import OcsSettings
+from ...defs.planner.plan import Cabling, Plan
+from ...defs.planner.settings import JobSettings, PlannerSettings
+from ...defs.units import parse_number
+from ...files.budget import read_description
+from ...files.loss_table import read_loss_table
+from ...files.plans import circuit_records, read_plan, switch_records, write_plan
+from ...files.traffic import Traffic, read_traffic
+from ...host.planner import torus
+from ...host.planner.graph import Hops, count_links, hops
+from ...host.planner.job import plan_job
+from ...host.planner.split import split
+from ...host.planner.stages import Stage, plan_stages
+from ...host.planner.traffic import Design, engineer, route
+from .ocs.link import CIRCULATOR_LINK, FR4_LINK, margin_rule
+
+Result = dict[str, Any]
+
+TRAFFIC_UPLINKS = 256
+AVAILABILITIES = ("99%", "99.5%", "99.9%", "99.99%")
+_STAGE_ROUNDS = 5
+"""Weights for a passing state need not be the very best."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What every kind of plan takes."""
+
+    config: Config
+    output: Path | None = None
+    link_file: Path | None = None
+    loss_tables: Sequence[str] = ()
+    """``FILE`` for all switches, or ``N=FILE`` for one."""
+    previous_file: Path | None = None
+    circulators: bool | None = None
+
+
+def run_torus(options: Options, shape: str, twisted: bool, cubes: int, failed: list[str]) -> Result:
+    sides, ports = torus.parse_shape(shape), options.config[OcsSettings].ports
+    if not 1 <= cubes <= ports:
+        raise InputError(f"--cubes {cubes}: must be from 1 to ocs.ports = {ports}")
+    down = [word for text in failed for word in text.replace(",", " ").split()]
+    if not all(word.isdecimal() and len(word) < 9 for word in down):
+        raise InputError(f"--failed {','.join(down)}: give the cubes' numbers, like 3,17")
+    chosen = torus.plan_slice(sides, twisted=twisted, cubes=cubes, failed=list(map(int, down)))
+    summary = {"shape": "x".join(map(str, sides)), "twisted": twisted, "chips": np.prod(sides)}
+    summary |= {"cubes": len(chosen.cubes)} | _figures(chosen.plan, torus.chip_hops(chosen.plan))
+    return _finish(options, chosen.plan, summary, cubes=chosen.cubes)
+
+
+def run_goodput(shape: str, cubes: int, availabilities: Sequence[str]) -> Result:
+    chips = int(np.prod(torus.parse_shape(shape)))
+    rows = []
+    for text in availabilities or AVAILABILITIES:
+        number, percent, _ = text.partition("%")
+        availability = round(parse_number(number) / (100 if percent else 1), 12)
+        switched, fixed = torus.goodput(chips // torus.EDGE**3, availability, cubes)
+        rows.append({"availability": availability, "switched": switched, "static": fixed})
+    return {"goodput": rows, "chips": chips, "cubes": cubes}
+
+
+def run_job(options: Options) -> Result:
+    config, (previous, _) = options.config, _previous(options)
+    if "job" not in config.given:
+        raise InputError("there is no [job] table: give its tensor, pipeline and data degrees")
+    job, settings = config[JobSettings], config[PlannerSettings]
+    plan = plan_job(
+        job,
+        settings.uplinks,
+        ports=config[OcsSettings].ports,
+        circulators=_circulators(options, previous, False),
+        previous=previous,
+    )
+    links = count_links(job.nodes, plan.node_pairs())
+    summary = {"ranks": job.ranks, "nodes": job.nodes, "uplinks": plan.cabling.uplinks}
+    summary |= _figures(plan, hops(links))
+    stages = plan_stages(previous, plan, settings.capacity_floor) if previous else []
+    summary |= _change(previous, plan, stages)
+    records = [_stage_record(stage) for stage in stages]
+    return _finish(options, plan, summary, links=links.tolist(), stages=records)
+
+
+def run_traffic(options: Options, traffic: Traffic | Path) -> Result:
+    traffic = traffic if isinstance(traffic, Traffic) else read_traffic(traffic)
+    settings, (previous, names) = options.config[PlannerSettings], _previous(options)
+    if previous:
+        traffic = _on_blocks(traffic, names or traffic.names, previous.cabling)
+    blocks, demand = traffic.names, traffic.rates_bps / settings.link
+    cabling = (previous and previous.cabling) or Cabling.fit(
+        len(blocks),
+        settings.uplinks or TRAFFIC_UPLINKS,
+        ports=options.config[OcsSettings].ports,
+        circulators=_circulators(options, previous, True),
+    )
+    old_links = count_links(len(blocks), previous.node_pairs()) if previous else None
+    found = engineer(demand, cabling.uplinks, old_links, settings.tolerance)
+    chosen, mesh = found.chosen, found.mesh
+    plan = split(chosen.links, cabling, previous)
+    summary: Result = {"blocks": len(blocks), "uplinks": cabling.uplinks}
+    summary |= _figures(plan, hops(chosen.links)) | {
+        "peak_utilisation": chosen.peak_utilisation,
+        "lp_bound": found.bound,
+        "above_bound": max(chosen.peak_utilisation / found.bound - 1, 0),
+        "direct_share": chosen.direct_share,
+        "mesh_peak_utilisation": mesh and mesh.peak_utilisation,
+        "mesh_above_bound": mesh and max(mesh.peak_utilisation / found.bound - 1, 0),
+        "mesh_direct_share": mesh and mesh.direct_share,
+    }
+    stages = plan_stages(previous, plan, settings.capacity_floor, demand) if previous else []
+    summary |= _change(previous, plan, stages)
+    drained = [route(demand, stage.links, _STAGE_ROUNDS) for stage in stages]
+    if stages:
+        summary["stage_peak_utilisation"] = max(
+            d.peak_utilisation if d else np.inf for d in drained
+        )
+    if not options.output:
+        return _finish(options, plan, summary)
+    details = {
+        "blocks": blocks,
+        "links": chosen.links.tolist(),
+        "weights": _weights(chosen, blocks),
+    }
+    details["stages"] = [
+        _stage_record(stage) | {"weights": design and _weights(design, blocks)}
+        for stage, design in zip(stages, drained, strict=True)
+    ]
+    return _finish(options, plan, summary, **details)
+
+
+def _previous(options: Options) -> tuple[Plan | None, list[str] | None]:
+    if not options.previous_file:
+        return None, None
+    plan, names = read_plan(options.previous_file)
+    cabling, uplinks = plan.cabling, options.config[PlannerSettings].uplinks
+    if uplinks not in (0, cabling.uplinks) or options.circulators == (not cabling.circulators):
+        raise InputError(
+            f"{options.previous_file} has {cabling.uplinks} uplinks ({cabling}), and a change of "
+            "circuits cannot recable: drop planner.uplinks and --circulators, or --from"
+        )
+    if any(a == b for a, b in plan.node_pairs()):
+        raise InputError(f"{options.previous_file} joins a node to itself: is it a torus?")
+    return plan, names
+
+
+def _on_blocks(traffic: Traffic, names: list[str], cabling: Cabling) -> Traffic:
+    """Blocks keep their cables, also those that have no traffic today."""
+    if unknown := [name for name in traffic.names if name not in names]:
+        raise InputError(f"the previous plan has no block {unknown[0]!r}")
+    if len(names) != cabling.nodes:
+        raise InputError(f"the previous plan has {cabling.nodes} blocks, not {len(names)}")
+    rates, places = np.zeros((len(names),) * 2), [names.index(name) for name in traffic.names]
+    rates[np.ix_(places, places)] = traffic.rates_bps
+    return Traffic(names, rates)
+
+
+def _circulators(options: Options, previous: Plan | None, default: bool) -> bool:
+    if previous:
+        return previous.cabling.circulators
+    if options.circulators is not None:
+        return options.circulators
+    return read_description(options.link_file).circulators if options.link_file else default
+
+
+def _figures(plan: Plan, found: Hops) -> Result:
+    counts = {"switches": plan.cabling.switches, "circuits": plan.circuits}
+    return counts | {"diameter": found.diameter, "mean_hops": found.mean}
+
+
+def _change(previous: Plan | None, plan: Plan, stages: list[Stage]) -> Result:
+    if not previous:
+        return {}
+    old, new = (count_links(p.cabling.nodes, p.node_pairs()) for p in (previous, plan))
+    return {
+        "changed": plan.changed_from(previous),
+        "changed_bound": np.maximum(new - old, 0).sum() // (2 if plan.cabling.circulators else 1),
+        "stages": len(stages),
+        "stage_capacity": min((stage.capacity for stage in stages), default=1.0),
+    }
+
+
+def _stage_record(stage: Stage) -> Result:
+    def steps(index: int) -> Result:
+        before, after = stage.before[index].items(), stage.after[index].items()
+        return {
+            "switch": index + 1,
+            "drain": circuit_records(dict(sorted(before - after))),
+            "replace": {"circuits": circuit_records(stage.after[index])},
+            "undrain": circuit_records(dict(sorted(after - before))),
+        }
+
+    return {"capacity": stage.capacity, "switches": [steps(index) for index in stage.after]}
+
+
+def _weights(design: Design, names: list[str]) -> list[Result]:
+    weights, records = design.routing.weights.round(6), []
+    for a, b in np.argwhere(weights.any(axis=1)).tolist():
+        via = {names[k]: weights[a, k, b] for k in weights[a, :, b].nonzero()[0].tolist()}
+        direct = via.pop(names[b], 0.0)
+        records.append({"source": names[a], "target": names[b], "direct": direct, "via": via})
+    return records
+
+
+def _loss_tables(texts: Sequence[str], switches: int) -> dict[int | None, Any]:
+    tables = {}
+    for text in texts:
+        found = re.fullmatch(r"([0-9]{1,6})=(.+)", text)
+        switch = int(found[1]) if found else None
+        if switch in tables or not (switch is None or 1 <= switch <= switches):
+            raise InputError(
+                f"--loss-table {text}: give each of switches 1 to {switches} one table"
+            )
+        tables[switch] = read_loss_table(found[2] if found else text)
+    return tables
+
+
+def _finish(options: Options, plan: Plan, summary: Result, **details: Any) -> Result:
+    """Hold every circuit against the link budget. A plan with one that fails is not written."""
+    circulators = plan.cabling.circulators
+    default = CIRCULATOR_LINK if circulators else FR4_LINK
+    link, margin_db = margin_rule(options.config, options.link_file, default, circulators)
+    margin_db, assumed_db = functools.cache(margin_db), options.config[PlannerSettings].switch_loss
+    tables = _loss_tables(options.loss_tables, plan.cabling.switches)
+    rows = []
+    for switch, routes in enumerate(plan.maps, 1):
+        table = tables.get(switch, tables.get(None, {}))
+        for record, pair in zip(circuit_records(routes), routes.items(), strict=True):
+            loss_db = table.get(pair, assumed_db)
+            figures = {"loss_db": loss_db, "margin_db": margin_db(loss_db)}
+            rows.append({"switch": switch} | record | figures)
+    refused = [row for row in rows if not row["margin_db"] >= 0]
+    summary |= {
+        "link": link.transceiver.name,
+        "margin_db": min(row["margin_db"] for row in rows),
+        "refused": refused,
+        "passed": not refused,
+    }
+    if options.output and not refused:
+        write_plan(options.output, plan, **details)
+    return summary | {"maps": [] if refused else switch_records(plan)}

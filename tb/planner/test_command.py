@@ -1,0 +1,108 @@
+"""``lightpace topology``, as it is typed."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from lightpace.files.plans import read_plan
+from lightpace.host.service.schema import MapRequest
+from tb.lib.command import lightpace
+from tb.planner.rig import links_of
+
+EXAMPLES = Path(__file__).parents[2] / "examples/topology"
+
+
+def topology(*arguments):
+    done = lightpace("topology", *arguments, "--json")
+    assert done.status == 0, done.stderr
+    return done.json
+
+
+def test_torus():
+    result = topology("torus", "--shape", "4×8×8", "--twisted", "--failed", "1,2", "--failed", 5)
+    assert (result["circuits"], result["diameter"], result["mean_hops"]) == (192, 6, 4.3125)
+    assert {c["source_port"] for c in result["maps"][0]["circuits"]} == {3, 4, 6, 7}
+    assert "mean_hops  4\n" in lightpace("topology", "torus", "--shape", "4x4x8").stdout
+
+
+def test_goodput():
+    rows = topology("goodput", "--availability", "99.5%", "--availability", "0.999")["goodput"]
+    found = [value for row in rows for value in row.values()]
+    assert found == pytest.approx([0.995, 0.75, 0.28, 0.999, 0.84, 0.77], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("command", "first", "second"),
+    [("plan", "dense.toml", "experts.toml"), ("traffic", "day.csv", "night.csv")],
+)
+def test_the_stages_in_the_file_lead_from_one_plan_to_the_next(tmp_path, command, first, second):
+    old, new = tmp_path / "old.json", tmp_path / "new.json"
+    topology(command, EXAMPLES / first, "-o", old)
+    assert topology(command, EXAMPLES / first, "--from", old)["changed"] == 0
+    result = topology(command, EXAMPLES / second, "--from", old, "-o", new)
+    assert 0 < result["changed_bound"] <= result["changed"] < result["circuits"] / 3
+    assert result["stage_capacity"] >= 0.75
+
+    switches, document = json.loads(old.read_text())["switches"], json.loads(new.read_text())
+    for stage in document["stages"]:
+        for step in stage["switches"]:
+            before, after = switches[step["switch"] - 1]["circuits"], step["replace"]["circuits"]
+            assert step["drain"] == [circuit for circuit in before if circuit not in after]
+            assert step["undrain"] == [circuit for circuit in after if circuit not in before]
+            switches[step["switch"] - 1] = MapRequest(**step["replace"]).model_dump()
+    assert switches == document["switches"] == result["maps"]
+    assert links_of(read_plan(new)[0]).tolist() == document["links"]
+    for row in document.get("weights", []):
+        assert row["direct"] + sum(row["via"].values()) == pytest.approx(1, abs=1e-4)
+
+
+def test_a_block_without_traffic_keeps_its_cables_and_a_new_one_is_refused(tmp_path):
+    old, matrix = tmp_path / "old.json", tmp_path / "matrix.csv"
+    topology("traffic", EXAMPLES / "day.csv", "-o", old)
+    matrix.write_text("src,dst,gbps\nstorage,train-c,1000\n")
+    assert topology("traffic", matrix, "--from", old)["blocks"] == 6
+    matrix.write_text("src,dst,gbps\nstorage,train-d,1000\n")
+    assert "no block 'train-d'" in lightpace("topology", "traffic", matrix, "--from", old).stderr
+
+
+@pytest.mark.parametrize("loss", ["4.9", "dark"])
+def test_a_circuit_over_the_link_budget_is_refused_and_no_plan_is_written(tmp_path, loss):
+    table, output = tmp_path / "losses.csv", tmp_path / "plan.json"
+    table.write_text(f"in,out,loss\n1,2,{loss}\n2,1,1.5\n")
+    output.write_text("earlier")
+    torus = ("torus", "--shape", "4x4x8", "-o", output, "--loss-table")
+    done = lightpace("topology", *torus, f"40={table}", "--json")
+    assert (done.status, output.read_text(), done.json["maps"]) == (1, "earlier", [])
+    assert [tuple(row.values())[:3] for row in done.json["refused"]] == [(40, 1, 2)]
+    assert lightpace("topology", *torus, table).status == 1
+    assert topology(*torus, f"1={table}")["passed"]  # switch 1 does not join cubes 1 and 2
+
+
+def test_the_link_and_the_assumed_loss_decide_without_a_table():
+    plan = ("topology", "plan", EXAMPLES / "ring.toml", "--set")
+    assert lightpace(*plan, "planner.switch_loss=3dB").status == 0
+    assert lightpace(*plan, "planner.switch_loss=3.1dB").status == 1
+    link = ("--link", EXAMPLES.parent / "budget/fr4_switch.toml")
+    assert lightpace(*plan, "planner.switch_loss=2dB", *link).status == 0
+    assert lightpace(*plan, "planner.switch_loss=2dB", *link, "--circulators").status == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("plan",), "no [job] table"),
+        (("plan", "absent.toml"), "absent.toml"),
+        (("plan", "--set", "job.tensr=2"), "did you mean 'job.tensor'"),
+        (("plan", "--set", "job.data=4", "--from", EXAMPLES / "ring.toml"), "not a plan"),
+        (("torus", "--shape", "4x4x4", "--failed", "one"), "--failed"),
+        (("torus", "--shape", "4x4x4", "--loss-table", "49=x.csv"), "1 to 48"),
+        (("torus", "--shape", "9996x9996x9996"), "64 of 64"),
+        (("goodput", "--availability", "99"), "from 0 to 1"),
+        (("traffic", EXAMPLES / "day.csv", "--set", "planner.uplinks=7"), "pairs"),
+    ],
+)
+def test_bad_input(arguments, cause):
+    done = lightpace("topology", *arguments)
+    assert (done.status, done.stdout) == (2, "")
+    assert cause in done.stderr
