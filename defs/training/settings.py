@@ -181,4 +181,5 @@ class CostSettings(Settings, table="cost"):
 @dataclass(frozen=True, kw_only=True)
 class TrainingBenchSettings(Settings, table="training_bench"):
     part: str = setting("all", "The one table to measure", choices=("all", *BENCH_PARTS))
-    seeds: int = setting(6, "Cuts timed on the Verilog, for each age of table", low=1, high=1000)
+    cuts: int = setting(24, "Timed on the model, for each age of table", low=1, high=10_000)
+    rtl_cuts: int = setting(4, "Timed on the Verilog, held to the model", low=1, high=10_000)

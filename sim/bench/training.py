@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...defs.config import Config
 from ...defs.errors import InputError
 from ...defs.training.settings import TrainingBenchSettings
+from ..fabric.statistics import percentile
 from ..runs.fabric.scenario import load_scenario
-from ..runs.training.results import Case
-from ..runs.training.scenario import simulate
+from ..runs.training.cluster import Cluster
+from ..runs.training.results import Case, case_of
+from ..runs.training.scenario import simulate, with_switch_size
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -18,7 +22,10 @@ _COSTS = ("transceivers", "network_watts", "uplink_watts", "network_price")
 _HOURLY = ("network_cost_per_hour", "idle_cost_per_hour")
 _ALONE = "training.study=none"
 # The mirrors care nothing for the job, so a short one serves to time them.
-_SHORT = f"{_ALONE} training.steps=1 training.compute=0 training.gradients=2MB fault.step=1"
+_SHORT = (
+    "training.steps=1 training.compute=0 training.gradients=2MB fault.step=1 "
+    "hybrid.hosts_per_leaf=1 multipath.slots=64 hybrid.retrain=30ms"
+)
 
 
 def measure(config: Config) -> dict[str, Any]:
@@ -27,15 +34,15 @@ def measure(config: Config) -> dict[str, Any]:
         raise InputError("`bench training` runs the files of examples/: use it from a checkout")
     parts = {
         "cut": lambda: _rows("fibre-cut", "", (*_STEPS, "job_ms", "accelerator_ms_lost", *_TIMES)),
-        "first_light": lambda: _first_light(bench.seeds),
+        "first_light": lambda: _first_light(bench),
         "faults": _other_faults,
-        "pacing": lambda: _rows("pacing", "", (*_STEPS, "loss_rate")),
+        "pacing": _pacing,
         "all_reduce": _all_reduce,
         "topology": _topology,
         "inference": lambda: _rows(
             "inference", "", ("rpc_calls", "rpc_p50_us", "rpc_p99_us", *_STEPS)
         ),
-        "cost": lambda: _rows("cost", "", (*_STEPS, *_COSTS, *_HOURLY)),
+        "cost": _cost,
     }
     results: dict[str, Any] = {n: part() for n, part in parts.items() if bench.part in ("all", n)}
     return results | {
@@ -43,8 +50,12 @@ def measure(config: Config) -> dict[str, Any]:
     }
 
 
+def _scenario(example: str, changes: str) -> Config:
+    return load_scenario([EXAMPLES / f"training-{example}.toml"], changes.split())
+
+
 def _cases(example: str, changes: str) -> list[Case]:
-    return simulate(load_scenario([EXAMPLES / f"training-{example}.toml"], changes.split()))
+    return simulate(_scenario(example, changes))
 
 
 def _row(case: Case, keys: tuple[str, ...]) -> dict[str, Any]:
@@ -56,30 +67,53 @@ def _rows(example: str, changes: str, keys: tuple[str, ...]) -> list[dict[str, A
     return [{"case": case.name} | _row(case, keys) for case in _cases(example, changes)]
 
 
-def _first_light(seeds: int) -> list[dict[str, Any]]:
-    """On the Verilog, held to the model. Each seed is another die, and cuts another fibre."""
+def _cut(seed: int, changes: str) -> Case:
+    """Each seed is another die, and cuts another fibre."""
+    side = ("input", "output")[seed // 12 % 2 ^ seed % 2]
+    place = f"run.seed={seed} fault.port={1 + 5 * seed % 12} fault.side={side}"
+    cluster = Cluster(with_switch_size(_scenario("fibre-cut", f"{_SHORT} {place} {changes}")))
+    cluster.run()
+    return case_of("cut", cluster)
+
+
+def _first_light(bench: TrainingBenchSettings) -> list[dict[str, Any]]:
     rows = []
-    for name, error in (("typical", "150urad"), ("stale", "400urad")):
-        cases = [
-            _cases(
-                "fibre-cut",
-                f"{_SHORT} run.engine=both run.seed={seed} plant.table_error={error} "
-                f"fault.port={1 + 5 * seed % 12} fault.side={('input', 'output')[seed % 2]} "
-                "hybrid.retrain=5ms",
-            )[0]
-            for seed in range(1, seeds + 1)
-        ]
-        times_ms = [case.reaction["first_light_ms"] or float("inf") for case in cases]
+    for engine, error, cuts in (
+        ("both", "150urad", bench.rtl_cuts),
+        ("model", "150urad", bench.cuts),
+        ("model", "400urad", bench.cuts),
+    ):
+        changes = f"run.engine={engine} plant.table_error={error}"
+        cases = [_cut(seed, changes) for seed in range(1, cuts + 1)]
+        times_ms = np.array([case.reaction["first_light_ms"] or np.inf for case in cases])
         rows.append(
             {
-                "table": name,
-                "best_ms": min(times_ms),
-                "worst_ms": max(times_ms),
+                "engine": engine,
+                "table_error": error,
+                "cuts": cuts,
+                "median_ms": percentile(times_ms, 50),
+                "worst_ms": times_ms.max(),
+                "within_10_ms": (times_ms <= 10).sum(),
+                "within_20_ms": (times_ms <= 20).sum(),
                 "undelivered_bytes": sum(case.figures["undelivered_bytes"] for case in cases),
                 "mismatches": sum(case.mismatches for case in cases),
             }
         )
     return rows
+
+
+def _pacing() -> list[dict[str, Any]]:
+    return [
+        {"buffer": buffer} | row
+        for buffer in ("16MB", "32MB")
+        for row in _rows("pacing", f"fabric.buffer={buffer}", (*_STEPS, "loss_rate"))
+    ]
+
+
+def _cost() -> list[dict[str, Any]]:
+    keys = (*_STEPS, *_COSTS, *_HOURLY)
+    bare = _row(_cases("cost", "hybrid.spares=0")[0], keys)
+    return [*_rows("cost", "", keys), {"case": "hybrid without spares"} | bare]
 
 
 def _other_faults() -> list[dict[str, Any]]:
@@ -97,7 +131,6 @@ def _all_reduce() -> list[dict[str, Any]]:
     one_step = f"{_ALONE} training.steps=1 fault.kind=none training.gradients=256MB"
     cases = {
         "swift": "",
-        "swift, cutting on SACK loss": "swift.cut_on_sack_loss=true",
         "swift, a hash a flow": "fabric.balance=ecmp",
         "unpaced": "run.cc=none",
     }

@@ -16,7 +16,7 @@ from ...files.config import Tables
 from ..runs.training.cost import parts_of
 from ..runs.training.light import DARK_DB
 from ..runs.training.results import MS, Case
-from .page import COLOURS, GREY, Page
+from .page import COLOURS, Page
 
 MOST_POINTS = 3000
 _DASHES = ("-", "--", "-.", ":")
@@ -50,12 +50,10 @@ def training_page(summary: Mapping[str, Any], tables: Tables, cases: Sequence[Ca
     page.figures({label: form.format(summary[key]) for key, (label, form) in known.items()})
     for message in (*summary["failures"], *summary["warnings"]):
         page.note(message)
-    _step_plot(page, cases)
-    if summary.get("fault_ms") is not None or training.moe_from:
-        _progress_plot(page, cases)
+    _step_plot(page, cases, training.compute * MS)
+    if summary.get("fault_ms") is None:
+        _utilisation_plot(page, cases, training.compute * MS)
     else:
-        _collective_plot(page, cases, training.compute * MS)
-    if summary.get("fault_ms") is not None:
         _fault_plots(page, cases[0], summary)
     if len(cases[0].rpc_us):
         _call_plot(page, cases)
@@ -87,17 +85,18 @@ def _style(place: int, case: Case) -> dict[str, Any]:
     return {"label": case.name, "linestyle": _DASHES[place % len(_DASHES)], "zorder": 9 - place}
 
 
-def _step_plot(page: Page, cases: Sequence[Case]) -> None:
-    caption = "From barrier to barrier. The grey line is compute alone."
-    with page.plot("Step time", "Step", "Time (ms)", caption) as axes:
+def _step_plot(page: Page, cases: Sequence[Case], compute_ms: float) -> None:
+    caption = f"From barrier to barrier, less the {compute_ms:g} ms of compute."
+    with page.plot("Each step's wait for the network", "Step", "Time (ms)", caption) as axes:
         for place, case in enumerate(cases):
             numbers, marker = 1 + np.arange(len(case.step_ms)), "." * (len(case.steps) <= 40)
-            axes.plot(numbers, case.step_ms, marker=marker, **_style(place, case))
-        compute_ms = cases[0].config[TrainingSettings].compute * MS
-        axes.axhline(compute_ms, color=GREY, linewidth=0.8)
+            axes.plot(numbers, case.step_ms - compute_ms, marker=marker, **_style(place, case))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        if max(case.step_ms.max(initial=0) for case in cases) > 8 * compute_ms > 0:
+        waits_ms = np.concatenate([case.step_ms for case in cases]) - compute_ms
+        if len(waits_ms) and waits_ms.max() > 8 * waits_ms.min():
             _logarithmic(axes, "y")
+        else:
+            axes.set_ylim(bottom=0)
 
 
 def _logarithmic(axes: Axes, name: str) -> None:
@@ -110,18 +109,7 @@ def _logarithmic(axes: Axes, name: str) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def _progress_plot(page: Page, cases: Sequence[Case]) -> None:
-    caption = "Each rise is a barrier. The distance between two lines is time lost."
-    with page.plot("Progress", "Time (ms)", "Steps done", caption) as axes:
-        for place, case in enumerate(cases):
-            ends_ms = np.append(0, np.cumsum(case.step_ms))
-            axes.step(ends_ms, np.arange(len(ends_ms)), where="post", **_style(place, case))
-        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-        if cases[0].is_complete:
-            axes.set_xlim(0, min(axes.get_xlim()[1], 2 * cases[0].step_ms.sum()))
-
-
-def _collective_plot(page: Page, cases: Sequence[Case], compute_ms: float) -> None:
+def _utilisation_plot(page: Page, cases: Sequence[Case], compute_ms: float) -> None:
     caption = "A collective's time with its busiest host link always full, over the time it took."
     with page.plot("Link utilisation", "Utilisation (%)", "Share of steps (%)", caption) as axes:
         for place, case in enumerate(cases):
@@ -137,27 +125,36 @@ def _fault_plots(page: Page, case: Case, summary: Mapping[str, Any]) -> None:
     """From just before the fault until a while after the reaction."""
     delivered_bytes, loss_db = np.array(case.samples).T
     times_ms = (1 + np.arange(len(loss_db))) * TICK_SECONDS * MS - summary["fault_ms"]
-    marks = {"detected": "detect_ms", "first light": "first_light_ms", "restored": "restore_ms"}
+    marks = {"rerouted": "reroute_ms", "first light": "first_light_ms", "restored": "restore_ms"}
     marks_ms = {name: summary[key] for name, key in marks.items() if summary.get(key) is not None}
-    span_ms = 1.25 * max([*marks_ms.values(), 20])
-    near = np.flatnonzero((times_ms > -0.15 * span_ms) & (times_ms < span_ms))
-    near = near[:: len(near) // MOST_POINTS + 1]
+    whole_ms = 1.25 * max([*marks_ms.values(), 20])
 
-    def mark(axes: Axes) -> None:
+    def near(from_ms: float, to_ms: float) -> Any:
+        ticks = np.flatnonzero((times_ms > from_ms) & (times_ms < to_ms))
+        return ticks[:: len(ticks) // MOST_POINTS + 1]
+
+    def mark(axes: Axes, to_ms: float) -> None:
         for (name, time_ms), colour in zip(marks_ms.items(), COLOURS[1:], strict=False):
-            axes.axvline(time_ms, color=colour, linestyle="--", linewidth=1, label=name)
+            if time_ms < to_ms:
+                axes.axvline(time_ms, color=colour, linestyle="--", linewidth=1, label=name)
 
     caption = "New payload that reached all hosts. Between collectives the accelerators compute."
-    with page.plot("Traffic", "From the fault (ms)", "Goodput (Tb/s)", caption) as axes:
-        rates = 8e-9 * np.diff(delivered_bytes[near]) / np.diff(times_ms[near])
-        axes.stairs(rates, times_ms[near], fill=True)
-        mark(axes)
-    if np.isfinite(loss_db[near]).any():
+    close_ms = 3 * max(marks_ms.get("rerouted", 0), 0.3)
+    for title, ticks, to_ms in (
+        ("Traffic at the fault", near(-close_ms / 2, close_ms), close_ms),
+        ("Traffic until the repair", near(-0.15 * whole_ms, whole_ms), whole_ms),
+    ):
+        with page.plot(title, "From the fault (ms)", "Goodput (Tb/s)", caption) as axes:
+            rates = 8e-9 * np.diff(delivered_bytes[ticks]) / np.diff(times_ms[ticks])
+            axes.stairs(rates, times_ms[ticks], fill=True)
+            mark(axes, to_ms)
+    ticks = near(-0.15 * whole_ms, whole_ms)
+    if np.isfinite(loss_db[ticks]).any():
         caption = f"From the plant, at the struck circuit's sound end. {DARK_DB:g} dB is dark."
         with page.plot("Light", "From the fault (ms)", "Switch and damage (dB)", caption) as axes:
-            axes.plot(times_ms[near], np.minimum(loss_db[near], DARK_DB))
+            axes.plot(times_ms[ticks], np.minimum(loss_db[ticks], DARK_DB))
             axes.set_ylim(DARK_DB + 1, 0)
-            mark(axes)
+            mark(axes, whole_ms)
 
 
 def _call_plot(page: Page, cases: Sequence[Case]) -> None:

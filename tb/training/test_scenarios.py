@@ -170,6 +170,7 @@ def test_an_idle_fibre_is_reported_as_such():
         ("fault.step=4", "at most training.steps"),
         ("fault.kind=spine fault.spine=3", "at most hybrid.spines"),
         ("training.study=priorities", "set rpc.rate"),
+        ("training.study=priorities rpc.rate=1kHz", "needs fabric.priorities"),
         ("training.moe_from=9", "training.moe_from"),
         ("training.steps=90000", "flows are more than the limit"),
         ("training.steps=1000 training.gradients=60GB", "packets are more than the limit"),

@@ -43,8 +43,10 @@ class Fault:
 
     @property
     def loss_db(self) -> float:
-        """Of the light through ``sound_end``."""
-        seen = self._light.beam_at(self.sound_end) if self._light and self.sound_end else None
+        """Of the light through the fibre, and once it is struck through ``sound_end``."""
+        fibre = self.sound_end if self.moments else self._fibre
+        watching = self.settings.kind in ("cut", "fade")
+        seen = self._light.beam_at(fibre) if self._light and fibre and watching else None
         return seen[1].loss_db if seen else math.inf
 
     def update(self, now_s: float) -> None:

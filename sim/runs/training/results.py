@@ -1,6 +1,7 @@
 """What one simulated case comes to."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from ...fabric.engine.state import NONE
 from ...fabric.statistics import PS_PER_US, Floats, percentile
 from .cluster import Cluster, Sample
 from .cost import cost_figures
+from .faults import Fault
 from .job import Step
 from .timeline import Fact, Moment
 
@@ -54,15 +56,17 @@ def case_of(name: str, cluster: Cluster) -> Case:
     if cluster.training.study == "cost":
         busy = figures["accelerator_utilisation"]
         figures |= cost_figures(cluster.hybrid, cluster.config[CostSettings], busy)
+    timeline = cluster.timeline
+    reaction = _fault_times(timeline, cluster.fault) | _change_times(timeline)
     return Case(
         name,
         cluster.config,
         {key: tidy(value) for key, value in figures.items()},
-        {key: tidy(value) for key, value in _reaction(cluster).items()},
+        {key: tidy(value) for key, value in reaction.items()},
         job.steps,
         step_ms,
         rpc_us,
-        cluster.timeline,
+        timeline,
         cluster.samples,
         switch.mismatches if switch else 0,
         switch.first_mismatch if switch else "",
@@ -108,43 +112,56 @@ def _packet_figures(cluster: Cluster) -> dict[str, Any]:
     }
 
 
-def _reaction(cluster: Cluster) -> dict[str, float]:
-    timeline, figures = cluster.timeline, {}
+def _fault_times(timeline: list[Moment], fault: Fault) -> dict[str, float]:
+    struck_s, end = fault.struck_s, fault.sound_end
+    if struck_s is None:
+        return {}
+    if fault.settings.kind != "spine" and not end:
+        return {"fault_ms": struck_s * MS}
 
-    def times_ms(event: str, start_s: float, fibre: object = None) -> list[float]:
-        return [
-            (moment.time_s - start_s) * MS
-            for moment in timeline
-            if moment.event == event
-            and moment.time_s >= start_s
-            and (fibre is None or str(fibre) in moment.detail.split(" to "))
-        ]
+    def times_ms(event: str, from_ms: float = 0, *, of_circuit: bool = False) -> list[float]:
+        moments = (moment for moment in timeline if moment.event == event)
+        if of_circuit:  # the one that was struck or, for a spine, any
+            name = re.compile(rf"\b{end or 'input'}\b")
+            moments = (moment for moment in moments if name.search(moment.detail))
+        return [ms for moment in moments if (ms := (moment.time_s - struck_s) * MS) >= from_ms]
 
-    if (struck_s := cluster.fault.struck_s) is not None:
-        end = cluster.fault.sound_end
-        if cluster.fault.settings.kind != "spine" and not end:
-            return {"fault_ms": struck_s * MS}
+    def first(times: list[float]) -> float:
+        return min(times, default=math.nan)
 
-        def first_ms(event: str, not_before_ms: float, fibre: object = None) -> float:
-            later = (ms for ms in times_ms(event, struck_s, fibre) if ms >= not_before_ms)
-            return min(later, default=math.nan)
+    detect_ms = first(times_ms(Action.DETECTED))
+    restored_ms = first(times_ms(Action.RESTORED, detect_ms, of_circuit=True))
+    trained_ms = light_ms = math.nan
+    # A probe may drop a link that has only just come up, so the light that lasted counts.
+    for lit, trained in zip(
+        times_ms(Fact.FIRST_LIGHT, detect_ms, of_circuit=True),
+        times_ms(Fact.RETRAINED, detect_ms, of_circuit=True),
+        strict=False,
+    ):
+        if not trained > restored_ms:
+            light_ms, trained_ms = lit, trained
+    return {
+        "fault_ms": struck_s * MS,
+        "detect_ms": detect_ms,
+        "reroute_ms": first(times_ms(Fact.REROUTED, detect_ms)),
+        "first_light_ms": light_ms,
+        "retrain_ms": trained_ms - light_ms,
+        "restore_ms": first(times_ms(Fact.REROUTED, restored_ms)),
+    }
 
-        detect_ms = first_ms(Action.DETECTED, 0)
-        light_ms = first_ms(Fact.FIRST_LIGHT, detect_ms, end)
-        trained_ms = first_ms(Fact.RETRAINED, light_ms, end)
-        figures |= {
-            "fault_ms": struck_s * MS,
-            "detect_ms": detect_ms,
-            "reroute_ms": first_ms(Fact.REROUTED, detect_ms),
-            "first_light_ms": light_ms,
-            "retrain_ms": trained_ms - light_ms,
-            "restore_ms": first_ms(Fact.REROUTED, first_ms(Action.RESTORED, trained_ms)),
-        }
-    for changed_s in (moment.time_s for moment in timeline if moment.event == Fact.MODEL_CHANGES):
-        lit_ms = times_ms(Fact.FIRST_LIGHT, changed_s)
-        figures |= {
-            "circuits_moved": len(lit_ms),
-            "change_first_light_ms": max(lit_ms, default=math.nan),
-            "change_restore_ms": max(times_ms(Action.RESTORED, changed_s), default=math.nan),
-        }
-    return figures
+
+def _change_times(timeline: list[Moment]) -> dict[str, float]:
+    changed_s = next((m.time_s for m in timeline if m.event == Fact.MODEL_CHANGES), None)
+    if changed_s is None:
+        return {}
+    later = [moment for moment in timeline if moment.time_s >= changed_s]
+
+    def last_ms(event: str) -> float:
+        times_s = (moment.time_s for moment in later if moment.event == event)
+        return (max(times_s, default=math.nan) - changed_s) * MS
+
+    return {
+        "circuits_moved": len({m.detail for m in later if m.event == Fact.FIRST_LIGHT}),
+        "change_first_light_ms": last_ms(Fact.FIRST_LIGHT),
+        "change_restore_ms": last_ms(Action.RESTORED),
+    }

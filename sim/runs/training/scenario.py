@@ -140,6 +140,8 @@ def _warnings(cases: Sequence[Case]) -> Iterator[str]:
     for kind, keys in unread.items():
         for key in (key for key in keys if getattr(config[kind], key) != getattr(kind(), key)):
             yield f"{kind.TABLE}.{key} has no effect on a training job"
+    if config[RunSettings].engine != "model" and not config[HybridSettings].circuits:
+        yield "run.engine has no effect: it runs the mirror controller, and there are no circuits"
     if first.mismatches:
         yield f"the RTL and the model first differ at {first.first_mismatch}"
     if fault.kind != "none" and "detect_ms" not in first.reaction:

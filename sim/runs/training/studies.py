@@ -1,7 +1,7 @@
 """A study is the scenario as written, and then the same with a few settings changed."""
 
 from ....defs.config import Config
-from ....defs.fabric.settings import RunSettings
+from ....defs.fabric.settings import FabricSettings, RunSettings
 from ....defs.training.settings import (
     FaultSettings,
     HybridSettings,
@@ -11,7 +11,6 @@ from ....defs.training.settings import (
 from ....files.config import Tables
 
 NO_FAULT, CLOS = "no fault", "electrical Clos"
-UNPACED, NO_PRIORITIES, FIXED_RING = "unpaced", "no priorities", "fixed ring"
 
 
 def cases_of(config: Config) -> dict[str, Config]:
@@ -41,20 +40,22 @@ def _changes(config: Config) -> tuple[str, dict[str, Tables]]:
             if config[RunSettings].cc == "none":
                 raise training.refusal("study", "compares run.cc with none: choose another run.cc")
             return "paced", {
-                UNPACED: {"run": {"cc": "none"}, "fabric": {"pfc": False}},
+                "unpaced": {"run": {"cc": "none"}, "fabric": {"pfc": False}},
                 "unpaced with PFC": {"run": {"cc": "none"}, "fabric": {"pfc": True}},
             }
         case "topology":
             return "reconfigured" if hybrid.layout == "follow" else "as given", {
-                FIXED_RING: {"hybrid": {"layout": "ring"}},
+                "fixed ring": {"hybrid": {"layout": "ring"}},
                 "fixed mesh": {"hybrid": {"layout": "mesh"}},
                 CLOS: clos,
             }
         case "priorities":
             if not config[RpcSettings].rate:
                 raise training.refusal("study", "needs calls to measure: set rpc.rate")
+            if not (config[FabricSettings].priorities or config[FabricSettings].pfc):
+                raise training.refusal("study", "needs fabric.priorities = true")
             level = {"fabric": {"priorities": False}, "rpc": {"priority": training.priority}}
-            return "priorities", {NO_PRIORITIES: level}
+            return "priorities", {"no priorities": level}
         case "cost":
             return "hybrid", {CLOS: clos}
     return "as given", {NO_FAULT: no_fault} if has_fault else {}
