@@ -1,0 +1,1 @@
+"""Generated NICs around a generated switch port."""
