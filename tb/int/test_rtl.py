@@ -104,6 +104,13 @@ def test_a_stalled_telemetry_port_drops_and_counts_but_never_slows_traffic(stall
         assert [unpack_report(report).sequence for report in late] == [*range(kept), 200]
 
 
+def test_the_long_run_does_not_forgive_records_lost_at_a_port_that_is_always_ready():
+    frames = with_int([sized_frame(300, Random(seed)) for seed in range(200)], DEFAULT)
+    pair = Pair("sink", DEFAULT)
+    pair.rtl.outputs.remove("m_axis_records")  # to the check, this looks like a core at fault
+    assert "records[0]" in pair.compare(frames)[0]
+
+
 def test_the_sizes_that_miss_line_rate_are_those_of_any_512_bit_bus():
     cycles = cycles_by_size(DEFAULT, range(60, 400))
     assert cycles == {size: -(-size // 64) for size in range(60, 400)}

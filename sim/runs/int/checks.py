@@ -9,7 +9,14 @@ import numpy as np
 from ....defs.int.settings import MODES, IntSettings
 from ....defs.int.wire import Hop
 from ...models.int import Source
-from .engines import BATCH_FRAMES, ModelRole, RtlRole, counter_differences, differences
+from .engines import (
+    BATCH_FRAMES,
+    REPORTING_LOAD,
+    ModelRole,
+    RtlRole,
+    counter_differences,
+    differences,
+)
 from .traffic import random_frame, random_hop, random_settings, sized_frame
 
 EVERY_LENGTH = (*range(14, 1601), 4095, 4096, 4097, 8900, *range(8960, 9020, 3), 9216, 16384, 65535)
@@ -33,7 +40,8 @@ class Pair:
     ) -> list[str]:
         """Every difference in output, length change and counters; ``left`` gets the frames.
 
-        A telemetry port may lose whole packets, so long as it counts them.
+        A telemetry port that is stalled may lose whole packets, so long as it counts them. So may
+        the reports under a heavy load, as they can be longer than their frames.
         """
         hops = [random_hop(self._rng) for _ in frames]
         offer, ready, seed = *stalls, self._rng.getrandbits(31)
@@ -43,9 +51,10 @@ class Pair:
         counters, expected = self.rtl.counters(), self.model.counters()
         gone = set(wanted.discarded)
         survivors = [len(frame) for index, frame in enumerate(frames) if index not in gone]
+        may_lose = {"records": ready < 1, "reports": ready < 1 or offer > REPORTING_LOAD}
         for tap in _TAPS if "records" in counters else ():
             sent, due = getattr(found, tap), getattr(wanted, tap)
-            if len(sent) < len(due) and _is_subsequence(sent, due):
+            if may_lose[tap] and len(sent) < len(due) and _is_subsequence(sent, due):
                 self._lost[tap] += len(due) - len(sent)
                 discarded = found.discarded if tap == "records" else wanted.discarded
                 wanted = replace(wanted, **{tap: sent}, discarded=discarded)
