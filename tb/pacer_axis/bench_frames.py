@@ -75,6 +75,28 @@ async def dropping_at_the_cap_spares_other_flows(dut):
 
 
 @cocotb.test(**TIMEOUT)
+async def every_length_passes_back_to_back(dut):
+    rig = await Rig.start(dut)
+    for length in range(SETTINGS.max_frame + 1):
+        rig.send(length % 3, length)
+    await rig.drain()
+    assert not rig.dropped
+
+
+@cocotb.test(**TIMEOUT)
+async def dropping_and_registers_go_on_while_the_link_is_down(dut):
+    rig = await Rig.start(dut, ready=0)
+    await rig.host("set_dropping", True)
+    for _ in range(200):
+        rig.send(random.randrange(SETTINGS.flows), random.choice([8, any_length()]))
+    await rig.settle()
+    await rig.host("set_rate", 1, 5e9)
+    assert rig.dropped and not rig.left
+    rig.output.chance = 1
+    await rig.drain()
+
+
+@cocotb.test(**TIMEOUT)
 async def stalling_at_the_cap_holds_up_other_flows(dut):
     rig = await Rig.start(dut)
     await rig.host("set_flow_cap", 2)

@@ -9,6 +9,7 @@ import numpy as np
 from cocotb.triggers import ClockCycles, RisingEdge
 
 from lightpace.defs.ethernet import wire_bytes
+from lightpace.defs.pacer.settings import TIME_BITS
 from lightpace.defs.pacer_axis.settings import PacerAxisSettings
 from lightpace.hdl.pacer.inline.core import PacerAxis
 from lightpace.host.pacer_axis import PacerAxisDriver
@@ -37,7 +38,8 @@ class Rig:
     async def start(cls, dut, *, offer=1.0, ready=1.0):
         rig = cls()
         rig.dut, rig.cycle = dut, 0
-        dut.now.value = 0
+        rig.origin = (1 << TIME_BITS) - random.randrange(100, 1500)  # `now` wraps in mid-run
+        dut.now.value = rig.origin
         await start(dut)
         rig.sender = FrameDriver(dut, "s_axis", offer)
         rig.output = FrameMonitor(dut, "m_axis", ready, rig._receive)
@@ -64,7 +66,7 @@ class Rig:
         while True:
             await edge
             self.cycle += 1
-            dut.now.value = self.cycle
+            dut.now.value = (self.origin + self.cycle) % (1 << TIME_BITS)
             if dut.rst.value:
                 continue
             if dut.s_axis_tvalid.value and dut.s_axis_tready.value and dut.s_axis_tlast.value:

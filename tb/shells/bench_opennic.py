@@ -119,6 +119,20 @@ async def sizes_are_right_from_the_first_beat_both_ways(dut):
     assert sum(map(is_report, receive.frames)) == reports > 5
 
 
+@cocotb.test(**TIMEOUT)
+async def sizes_stay_right_after_a_drop_at_any_beat(dut):
+    cores = await drivers(await start(dut))
+    await switch_on(cores.source)
+    transmit, longest = transmit_path(dut), await on_host(cores.pacer.read, "max_frame")
+    excesses = [1, *(-longest % 64 + 64 * beats + last for beats in range(5) for last in (0, 1))]
+    kept = [ip_frame(300) for _ in excesses]
+    for excess, frame in zip(excesses, kept, strict=True):
+        transmit.send(bytes(longest + excess))
+        transmit.send(frame)
+    assert sorted(await transmit.take(len(kept))) == sorted(map(with_telemetry, kept))
+    assert await on_host(cores.pacer.read, "dropped_long") == len(excesses)
+
+
 def classified(pacer):
     """Frames of each kind that the classifier tells apart, with the flow that they belong to."""
     yield ARP, OTHER_FLOW

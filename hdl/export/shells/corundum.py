@@ -8,9 +8,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...lib.logic import registered
+from ...lib.merge import Merge
 from ...lib.streams import Fifo
 from .exported import Exported
-from .merge import Merge
 from .port import Port, Sideband, forward
 
 TAG_BITS = 16

@@ -1,43 +1,5 @@
-"""Two streams into one."""
+"""``Merge`` under the name that programs may already import."""
 
-from typing import Any
+from ...lib.merge import Merge
 
-from amaranth import Module, Mux, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
-
-from ...lib.streams import SkidBuffer, fired
-
-
-class Merge(wiring.Component):
-    """``first`` wins whenever it has something. Frames, if there is a ``tlast``, stay whole.
-
-    Latency: one cycle. Throughput: one a cycle.
-    """
-
-    first: stream.Interface
-    second: stream.Interface
-    o: stream.Interface
-
-    def __init__(self, layout: Any) -> None:
-        self._layout = layout
-        items = stream.Signature(layout)
-        super().__init__({"first": In(items), "second": In(items), "o": Out(items)})
-
-    def elaborate(self, platform: Any) -> Module:
-        m = Module()
-        m.submodules.buffer = buffer = SkidBuffer(self._layout)
-        wiring.connect(m, buffer.o, wiring.flipped(self.o))
-        is_inside, was_first, is_first = Signal(), Signal(), Signal()
-        m.d.comb += [
-            is_first.eq(Mux(is_inside, was_first, self.first.valid)),
-            buffer.i.valid.eq(Mux(is_first, self.first.valid, self.second.valid)),
-            buffer.i.payload.eq(Mux(is_first, self.first.payload, self.second.payload)),
-            self.first.ready.eq(buffer.i.ready & is_first),
-            self.second.ready.eq(buffer.i.ready & ~is_first),
-        ]
-        if "tlast" in self._layout.members:
-            item: Any = buffer.i.payload
-            with m.If(fired(buffer.i)):
-                m.d.sync += [is_inside.eq(~item.tlast), was_first.eq(is_first)]
-        return m
+__all__ = ["Merge"]

@@ -13,10 +13,10 @@ from ....defs.int.settings import IntSettings
 from ....defs.int.wire import FIELD_BITS
 from ....defs.pacer_axis.settings import PacerAxisSettings
 from ...lib.axil import axil_signature
+from ...lib.merge import Merge
 from ...lib.streams import axis_layout
 from ..cores import int_sink, int_source, pacer_axis
 from .exported import Exported
-from .merge import Merge
 
 PAGES = ("pacer", "source", "sink")
 """The cores of a port, in the order of their register pages."""
