@@ -54,6 +54,8 @@ class Simulation:
     a ``Bus`` on the core's ``s_axil``, so drivers run on it.
     """
 
+    OPTIMISATION = "-O2"
+
     def __init__(self, design: Design, *, seed: int = 1) -> None:
         self.design = design
         self.widths = {"rst": 1} | {port.name: port.width for port in design.ports}
@@ -93,7 +95,7 @@ class Simulation:
         )
         harness = Path(__file__).with_name("harness.cpp").read_text()
         sources = {"ports.h": header, "harness.cpp": harness}
-        options = ["-O2", "-shared", "-fno-semantic-interposition"]
+        options = [self.OPTIMISATION, "-shared", "-fno-semantic-interposition"]
         return compile_design(
             _with_latched_inputs(self.design), "core.so", sources, compiler_options=options
         )

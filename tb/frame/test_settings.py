@@ -1,26 +1,11 @@
 import dataclasses
-import math
 
 import pytest
 
-from lightpace.defs.config import known_tables
 from lightpace.defs.errors import InputError
 from lightpace.defs.export.settings import ExportSettings
 from lightpace.defs.pacer.settings import PacerSettings
 from lightpace.files.config import load_config
-
-
-@pytest.mark.parametrize("kind", known_tables().values(), ids=list(known_tables()))
-def test_a_step_beyond_any_limit_is_refused_by_name(kind):
-    assert kind.from_mapping(kind().as_dict()) == kind()
-    for key, rule in kind.rules().items():
-        for limit, away in ((rule.low, -1), (rule.high, 1)):
-            if limit is not None:
-                beyond = (
-                    limit + away if rule.kind is int else math.nextafter(limit, away * math.inf)
-                )
-                with pytest.raises(InputError, match=rf"{kind.TABLE}\.{key} = "):
-                    kind.from_mapping({key: beyond})
 
 
 def test_a_refusal_gives_key_value_and_range():

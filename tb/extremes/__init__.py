@@ -1,0 +1,1 @@
+"""Every core at the ends of its settings: ``python -m tb.extremes``."""

@@ -1,0 +1,92 @@
+"""What any core must do at any settings. A check that fails raises ``AssertionError``."""
+
+import re
+from dataclasses import replace
+from itertools import zip_longest
+
+from lightpace.defs.registers import Access
+from lightpace.host.driver import Driver
+from lightpace.sim.rtl.simulation import Simulation
+from tb.extremes.storm import Storm
+
+STORM_CYCLES = 3000
+_DRAIN_CYCLES = 64
+
+
+class QuickSimulation(Simulation):
+    """These runs are short, and the builds are large."""
+
+    OPTIMISATION = "-O0"
+
+
+class Subject:
+    """A core at some settings, and its Verilog."""
+
+    def __init__(self, core, settings, design):
+        self.settings, self.design = settings, design
+        self.registers = core.registers(settings)
+
+    def storm(self, sim, seed):
+        return Storm(sim, self.settings, self.registers, seed).run(STORM_CYCLES)
+
+    def cold(self):
+        return QuickSimulation(self.design, seed=1)
+
+    def warm(self):
+        """Other junk in its RAM, and reset for two cycles in the middle of a storm."""
+        sim = QuickSimulation(self.design, seed=2)
+        self.storm(sim, seed=2).calm()
+        sim.reset()
+        return sim
+
+
+def registers_start_as_stated(subject):
+    driver = Driver(subject.warm(), subject.registers)
+    for register in subject.registers:
+        if register.access in (Access.CONSTANT, Access.CONTROL, Access.COUNTER):
+            found = driver.read(register.name)
+            assert found == register.reset, f"{register.name} is {found:#x} after a warm reset"
+
+
+def a_warm_reset_equals_a_cold_one(subject):
+    cold, warm = (subject.storm(sim, seed=1) for sim in (subject.cold(), subject.warm()))
+    _assert_same(cold.seen, warm.seen, "after a warm reset")
+    assert any(not name.startswith("s_axil") for _, name, _ in cold.seen), "nothing came out"
+
+
+def counters_wrap(subject):
+    """Returns how many counters the storm took across their wrap, of how many."""
+    counters = {r.name: r.width for r in subject.registers if r.access is Access.COUNTER}
+    late = QuickSimulation(with_all_ones_at_reset(subject.design, counters))
+    storms = [subject.storm(sim, seed=1) for sim in (subject.cold(), late)]
+    _assert_same(*(storm.seen for storm in storms), "with counters near their wrap")
+    counted, wrapped = (_counters_after(storm, subject.registers) for storm in storms)
+    moved = [name for name in counters if counted[name]]
+    for name in moved:
+        wanted = counted[name] - 1
+        assert wrapped[name] == wanted, f"{name} wrapped to {wrapped[name]}, not {wanted}"
+    return len(moved), len(counters)
+
+
+def with_all_ones_at_reset(design, widths):
+    """The same Verilog, but that reset fills the flip-flops of these names and widths."""
+    modules = design.verilog.split("\nendmodule")
+    for name, width in widths.items():
+        for index, module in enumerate(modules):
+            if source := re.search(rf"^    \\?{name} +<= (\S+) ;", module, re.M):
+                zero = rf"(if \(rst\) begin\s+{re.escape(source[1])} += {width}')[hd]0+;"
+                modules[index] = re.sub(zero, rf"\g<1>h{(1 << width) - 1:x};", module)
+    return replace(design, verilog="\nendmodule".join(modules))
+
+
+def _counters_after(storm, registers):
+    storm.calm()
+    storm.sim["s_axil_rready"] = storm.sim["s_axil_bready"] = 1
+    storm.sim.run(_DRAIN_CYCLES)
+    storm.calm()
+    return Driver(storm.sim, registers).counters()
+
+
+def _assert_same(wanted, found, when):
+    for one, other in zip_longest(wanted, found):
+        assert one == other, f"{when}, (cycle, port, values) is {other}, not {one}"
