@@ -64,6 +64,10 @@ def engineer(demand: Any, uplinks: int, previous: Any = None, tolerance: float =
     mesh = route(demand, uniform_mesh(len(demand), uplinks))
     fitted = route(demand, _whole_links(demand, needs, least, uplinks))
     designs = [design for design in (fitted, mesh) if design]
+    if mesh and not (fitted and fitted.peak_utilisation <= mesh.peak_utilisation):
+        # Rounding has left a busy block too few ways round: keep a thin mesh, and fit the rest.
+        thin = np.minimum(mesh.links, 1)
+        designs += filter(None, [route(demand, fill(thin, needs, uplinks))])
     if not designs:
         raise InputError(
             f"planner.uplinks = {uplinks}: no topology was found that gives every demand a path "
@@ -94,8 +98,9 @@ def _whole_links(demand: Any, needs: Any, least: Any, uplinks: int) -> Any:
 
 
 def _matching(pairs: Any) -> Any:
+    """Shuffled, as links taken in order form small cliques, which bring few blocks within reach."""
     chosen = np.zeros_like(pairs)
-    for a, b in np.argwhere(pairs).tolist():
+    for a, b in np.random.default_rng(0).permutation(np.argwhere(pairs)).tolist():
         if not (chosen[a].any() or chosen[b].any()):
             chosen[a, b] = chosen[b, a] = True
     return chosen
