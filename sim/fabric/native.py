@@ -16,6 +16,7 @@ from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
 from ...defs.swift.records import widths_of
+from .tables import CACHE_LINE
 
 Words = NDArray[np.int64]
 
@@ -24,7 +25,6 @@ RULE_SIGNATURE = types.int64(types.int64, _WORDS, _WORDS, _WORDS, _WORDS)
 """``rule(flow, context, state, event, response)`` answers 0 if it failed."""
 FLOAT_RULE_SIGNATURE = types.int64(types.int64, _FLOATS, _FLOATS, _WORDS, _WORDS)
 
-_CACHE_LINE = 64
 _INLINED: Any = {"_nrt": False, "forceinline": True}
 _RULE_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)
 
@@ -54,6 +54,18 @@ def _compiled_lowest_bit(word: Any) -> Any:
     return count
 
 
+def bit_length(word: int) -> int:
+    return int(word).bit_length()
+
+
+@overload(bit_length, strict=False, jit_options=_INLINED)
+def _compiled_bit_length(word: Any) -> Any:
+    def count(word: Any) -> Any:
+        return 64 - _leading_zeros(word)
+
+    return count
+
+
 def prefetch(row: object) -> None:
     """Compiled, this asks the processor to bring a table's row into its cache."""
 
@@ -79,6 +91,14 @@ def _trailing_zeros(_typing: Any, word: Any) -> Any:
 
 
 @_intrinsic
+def _leading_zeros(_typing: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctlz(values[0], cgutils.false_bit)
+
+    return types.int64(types.int64), generate
+
+
+@_intrinsic
 def _prefetch(_typing: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         is_record = isinstance(row, types.Record)
@@ -86,8 +106,8 @@ def _prefetch(_typing: Any, row: Any) -> Any:
         start, word = builder.bitcast(data, cgutils.voidptr_t), cgutils.int32_t
         kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        size = row.size if is_record else _CACHE_LINE
-        for offset in [*range(0, size, _CACHE_LINE), size - 1]:
+        size = row.size if is_record else CACHE_LINE
+        for offset in [*range(0, size, CACHE_LINE), size - 1]:
             builder.call(function, [cgutils.gep(builder, start, offset), word(0), word(3), word(1)])
 
     return types.void(row), generate

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .engine.state import NONE, RTT_BINS_PER_OCTAVE
+from .engine.state import NONE, QUEUE_BIN_BITS, RTT_BINS_PER_OCTAVE
 from .observation import WINDOW_PERCENTILES, Observation
 
 PS_PER_US = 1e6
@@ -78,7 +78,6 @@ def summarise(seen: Observation) -> dict[str, Any]:
     can_end = (seen.flows["bytes"] > 0) | (seen.flows["bytes"] == 0).all()
     times_us, slow = completion_times_ps(seen)[can_end] / PS_PER_US, slowdowns(seen)[can_end]
     rtt_bins = seen.final.rtt_bins - seen.warm.rtt_bins
-    queue_p99 = _binned_percentile(seen.final.queue_bins - seen.warm.queue_bins, 99)
 
     def since_warm(count: str) -> float:
         return getattr(final, count) - getattr(warm, count)
@@ -96,8 +95,8 @@ def summarise(seen: Observation) -> dict[str, Any]:
             since_warm("buffer_drops") + since_warm("link_drops"), since_warm("data_packets")
         ),
         "rtt_mean_us": _ratio(since_warm("rtt_sum"), since_warm("rtt_count")) / PS_PER_US,
-        "rtt_p50_us": _binned_percentile(rtt_bins, 50) / PS_PER_US,
-        "rtt_p99_us": _binned_percentile(rtt_bins, 99) / PS_PER_US,
+        "rtt_p50_us": _binned_percentile_ps(rtt_bins, 50) / PS_PER_US,
+        "rtt_p99_us": _binned_percentile_ps(rtt_bins, 99) / PS_PER_US,
         "jain": jain(flow_rates_gbps(seen)),
         "fct_p50_us": percentile(times_us, 50),
         "fct_p99_us": percentile(times_us, 99),
@@ -105,7 +104,7 @@ def summarise(seen: Observation) -> dict[str, Any]:
         "slowdown_p50": percentile(slow, 50),
         "slowdown_p99": percentile(slow, 99),
         "queue_peak_bytes": seen.samples["queue_peak_bytes"].max(),
-        "queue_p99_bytes": 0 if queue_p99 < 2 else np.round(queue_p99),
+        "queue_p99_bytes": _queue_percentile(seen.final.queue_bins - seen.warm.queue_bins, 99),
         "delivered_bytes": final.payload_bytes,
         "data_packets": final.data_packets,
         "drops": drops,
@@ -127,8 +126,15 @@ def _ratio(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
 
 
-def _binned_percentile(bins: NDArray[np.int64], percent: float) -> float:
+def _binned_percentile_ps(bins: NDArray[np.int64], percent: float) -> float:
     if not bins.any():
         return math.nan
     place = np.searchsorted(np.cumsum(bins), bins.sum() * percent / 100)
     return float(2 ** ((place + 0.5) / RTT_BINS_PER_OCTAVE))
+
+
+def _queue_percentile(bins: NDArray[np.int64], percent: float) -> float:
+    """The middle of a bin of ``queues.queue_bin``."""
+    place = int(np.searchsorted(np.cumsum(bins), bins.sum() * percent / 100))
+    cut, leading = divmod(place, 1 << QUEUE_BIN_BITS)
+    return (2 * leading + 1 << cut) // 2

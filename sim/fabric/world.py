@@ -22,6 +22,7 @@ from .engine.control import UPDATE_WORDS
 from .engine.loop import entries_needed
 from .engine.state import (
     NONE,
+    QUEUE_BINS,
     RTT_BINS,
     Account,
     Agenda,
@@ -32,6 +33,7 @@ from .engine.state import (
     Lane,
     Meter,
     Packet,
+    Port,
     Progress,
     Setup,
     Slot,
@@ -70,7 +72,7 @@ def new_world(
         policy=policy,
         agenda=new_agenda(),
         nodes=network.nodes.copy(),
-        ports=network.ports.copy(),
+        ports=grown(network.ports, new_table(Port, len(network.ports))),
         meters=meters,
         lanes=new_table(Lane, *lanes),
         accounts=new_table(Account, *lanes),
@@ -96,7 +98,7 @@ def new_world(
         rule_context=rule.context,
         updates=np.zeros((KEPT_UPDATES, UPDATE_WORDS), np.int64),
         rtt_bins=np.zeros(RTT_BINS, np.int64),
-        queue_bins=np.zeros(RTT_BINS, np.int64),
+        queue_bins=np.zeros(QUEUE_BINS, np.int64),
     )
     world = with_room(world)
     progress, timed = world.progress[0], triggers[-1]

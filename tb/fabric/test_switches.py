@@ -159,6 +159,6 @@ def test_a_rule_that_asks_for_no_telemetry_gets_none():
 
 
 def test_the_queue_percentile_is_of_what_packets_find():
-    assert summary("workload.incast=1 workload.size=1MB")["queue_p99_bytes"] <= PACKET
+    assert summary("workload.incast=1 workload.size=1MB")["queue_p99_bytes"] == 0
     result = summary("workload.incast=4 run.cc=none run.duration=5ms run.warmup=1ms")
     assert result["queue_p99_bytes"] == pytest.approx(4 * 128 * PACKET - 4.7 * 12_500, rel=0.01)

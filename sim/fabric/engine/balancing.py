@@ -18,7 +18,7 @@ def choose_path(world: World, row: int) -> None:
         world.balancer,
         table,
         _state(world.path_states[row]),
-        connection.flow,
+        int(connection.flow),
         now,
         progress.balanced,
     )

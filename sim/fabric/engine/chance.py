@@ -8,7 +8,7 @@ _MASK = CERTAIN - 1
 
 def mix(a: int, b: int) -> int:
     """A hash in which every bit depends on every low bit of both."""
-    x = (a + (b & _MASK) * 0x61C88647) & _MASK
+    x = (a + (int(b) & _MASK) * 0x61C88647) & _MASK
     x = (x ^ x >> 16) * 0x21F0AAAD & _MASK
     x = (x ^ x >> 15) * 0x735A2D97 & _MASK
     return x ^ x >> 15

@@ -84,7 +84,7 @@ def _open(world: World, number: int) -> int:
         world.bitmaps[row, word] = 0
     for word in range(world.rule_states.shape[1]):
         world.rule_states[row, word] = 0
-    for word in range(world.path_states.shape[1]):
+    for word in range(world.path_states.shape[1] if setup.chooses_paths else 0):
         world.path_states[row, word] = 0
     connection = world.connections[row]
     connection.flow, connection.label, connection.priority = number, label, flow.priority

@@ -1,20 +1,19 @@
 """Output queues by class, the buffer that a switch's queues share, and the links."""
 
-import math
-
 from ....defs.ethernet import OVERHEAD_BYTES
 from ...models.link import scheduling
+from ..native import bit_length
 from . import meters, pauses
 from .agenda import ARRIVAL, schedule
 from .chance import draw
 from .packets import drop
 from .paths import crossing, steer
-from .state import DATA, NONE, RTT_BINS_PER_OCTAVE, Packet, World
+from .state import DATA, NONE, QUEUE_BIN_BITS, Packet, World
 
 
-def enqueue(world: World, out: int, number: int) -> None:
+def enqueue(world: World, out: int, priority: int, number: int) -> None:
     packet, port = world.packets[number], world.ports[out]
-    lane = world.lanes[out][packet.priority]
+    lane = world.lanes[out][priority]
     packet.next = NONE
     if lane.head == NONE:
         lane.head = number
@@ -23,7 +22,7 @@ def enqueue(world: World, out: int, number: int) -> None:
     lane.tail = number
     lane.depth += packet.wire_bytes
     port.queued_bytes += packet.wire_bytes
-    port.asking |= 1 << packet.priority
+    port.asking |= 1 << priority
 
 
 def forward(world: World, number: int) -> int:
@@ -35,18 +34,25 @@ def forward(world: World, number: int) -> int:
     if out == NONE or packet.hops > setup.switches:  # it has gone round in a circle
         drop(world, number, False)
         return NONE
-    depth = world.lanes[out][packet.priority].depth
+    priority = packet.priority
+    depth = world.lanes[out][priority].depth
     if not _admit(world, packet, depth):
         world.meters[out].buffer_drops += 1
         drop(world, number, False)
         return NONE
     if packet.kind == DATA:
         packet.hops += 1
-        world.queue_bins[int(math.log2(depth) * RTT_BINS_PER_OCTAVE) if depth else 0] += 1
+        world.queue_bins[queue_bin(depth)] += 1
     if setup.meter_window:
         meters.catch_up(world, out)
-    enqueue(world, out, number)
+    enqueue(world, out, priority, number)
     return out
+
+
+def queue_bin(depth: int) -> int:
+    """How many low bits are cut off, and what is left."""
+    cut = max(bit_length(depth) - QUEUE_BIN_BITS, 0)
+    return cut << QUEUE_BIN_BITS | depth >> cut
 
 
 def _admit(world: World, packet: Packet, depth: int) -> bool:

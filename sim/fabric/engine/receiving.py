@@ -80,5 +80,5 @@ def send_answer(world: World, row: int, kind: int) -> int:
     packet.telemetry = connection.telemetry
     connection.marks = 0
     recovery.answered(receiver)
-    enqueue(world, connection.answer_port, number)
+    enqueue(world, connection.answer_port, setup.ack_priority, number)
     return connection.answer_port

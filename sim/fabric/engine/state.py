@@ -14,12 +14,15 @@ from ...models.link.scheduling import FIRST_TURN
 from ...models.recovery.policy import NEVER, Policy
 from ...models.recovery.receiver import Receiver
 from ...models.recovery.sender import Sender, Sent
+from ..tables import Small
 
 NONE = -1
 DATA = -1  # a packet's kind, beside the answers of the recovery model
 RATE_FRACTION = 16  # bits behind the point of `Port.ps_per_byte`
 RTT_BINS_PER_OCTAVE = 128
-RTT_BINS = 63 * RTT_BINS_PER_OCTAVE  # queues are binned alike
+RTT_BINS = 63 * RTT_BINS_PER_OCTAVE
+QUEUE_BIN_BITS = 8  # a depth's bin keeps this many of its leading bits
+QUEUE_BINS = 64 << QUEUE_BIN_BITS
 
 # Why the loop returned.
 RUNNING, PAUSED, FINISHED, CROWDED, NO_ROUTE, RULE_FAILED = range(6)
@@ -51,17 +54,17 @@ class Node:
 class Port:
     """One direction of a link, with the queues in front of it."""
 
-    node: int = 0
-    peer: int = 0
+    node: Small = 0
+    peer: Small = 0
+    back: Small = 0  # the port at the other end, if there is one
+    asking: Small = 0  # a bit for each class that has something to send
+    paused: Small = 0  # a bit for each class that the peer has stopped
+    waking: bool = False  # an event will come at `busy_until`
     ps_per_byte: int = 0
     delay: int = 0  # of the link, the NICs at its ends and the switch behind it
     loss: int = 0  # chance, out of 2**32; all of it is a dark link
     busy_until: int = 0
-    waking: bool = False  # an event will come at `busy_until`
-    asking: int = 0  # a bit for each class that has something to send
-    paused: int = 0  # a bit for each class that the peer has stopped
     queued_bytes: int = 0  # of all classes
-    back: int = 0  # the port at the other end, if there is one
     sent_bytes: int = 0
     sent_packets: int = 0
 
@@ -70,11 +73,11 @@ class Port:
 class Lane:
     """One class of a port."""
 
-    head: int = NONE  # queued packets
-    tail: int = NONE
-    depth: int = 0  # their wire bytes
-    first_ready: int = NONE  # a host's connections that may send, in turn
-    last_ready: int = NONE
+    head: Small = NONE  # queued packets
+    tail: Small = NONE
+    first_ready: Small = NONE  # a host's connections that may send, in turn
+    last_ready: Small = NONE
+    depth: int = 0  # wire bytes queued
 
 
 @dataclass
@@ -104,24 +107,26 @@ class Meter:
 
 @dataclass
 class Packet:
-    next: int = NONE  # in a queue, or among the free ones
-    node: int = 0  # where it is, or is flying to
-    dst: int = 0
-    wire_bytes: int = 0
+    """Switches need only the first cache line, up to ``whole_at``."""
+
+    next: Small = NONE  # in a queue, or among the free ones
+    node: Small = 0  # where it is, or is flying to
+    inlet: Small = 0  # the port by which it comes in there
+    dst: Small = 0
+    wire_bytes: Small = 0
+    priority: Small = 0  # its class
+    path: Small = 0  # the label's low bits, for switches that route on them
+    stride: Small = 0  # ways in which the path has branched so far
+    kind: Small = DATA
+    hops: Small = 0
+    marks: Small = 0  # ECN: of this packet, or of those that it answers
+    ack_request: bool = False
     label: int = 0  # what switches hash
-    path: int = 0  # the label's low bits, for switches that route on them
-    stride: int = 0  # ways in which the path has branched so far
-    priority: int = 0  # its class
-    inlet: int = 0  # the port by which it comes in
-    whole_at: int = 0  # when its last bit does
-    kind: int = DATA
-    hops: int = 0
-    marks: int = 0  # ECN: of this packet, or of those that it answers
+    whole_at: int = 0  # when its last bit comes in
     flow: int = 0
     connection: int = 0
     psn: int = 0  # of an answer, the receiver's base
     span: int = 0  # of an answer, bits in its bitmap
-    ack_request: bool = False
     t1: int = 0
     t2: int = 0
     t3: int = 0
@@ -130,14 +135,14 @@ class Packet:
 
 @dataclass
 class Flow:
-    src: int = 0
-    dst: int = 0
+    src: Small = 0
+    dst: Small = 0
+    when_sent: Small = NONE  # triggers to fire
+    when_received: Small = NONE
     bytes: int = 0
     priority: int = 0
     not_before: int = 0
     delay: int = 0  # after its trigger fires
-    when_sent: int = NONE  # triggers to fire
-    when_received: int = NONE
     started_at: int = NONE
     finished_at: int = NONE
     failed_at: int = NONE
@@ -150,10 +155,10 @@ class Flow:
 class Trigger:
     """Holds back the flows ``World.waiting[next:end]``."""
 
-    next: int = 0
-    released: int = 0  # those before here may start
-    end: int = 0
-    needs: int = 1
+    next: Small = 0
+    released: Small = 0  # those before here may start
+    end: Small = 0
+    needs: Small = 1
     one_by_one: bool = False
     fired_at: int = NONE  # when it last released any
 
@@ -162,26 +167,26 @@ class Trigger:
 class Connection:
     """A running flow. Its row also numbers its entries in the other tables and in the rule."""
 
-    flow: int = NONE
-    next: int = NONE  # among a port's ready ones, or among the free ones
+    flow: Small = NONE
+    next: Small = NONE  # among a port's ready ones, or among the free ones
+    port: Small = 0
+    priority: Small = 0
     ready: bool = False
-    port: int = 0
-    answer_port: int = 0
-    priority: int = 0
-    label: int = 0  # these two of its latest packet
-    path: int = NONE
+    path: Small = NONE  # these two of its latest packet
+    label: int = 0
     window: int = 0  # as the rule gave it
     gap: int = 0
     sent_at: int = -NEVER
     timer_at: int = NEVER
-    # What the receiver will echo.
+    # The receiver's port, and what it will echo.
+    answer_port: Small = 0
+    answer_path: Small = 0
+    hops: Small = 0
+    marks: Small = 0
+    answer_label: int = 0
     t1: int = 0
     t2: int = 0
-    hops: int = 0
-    marks: int = 0
     telemetry: int = 0
-    answer_label: int = 0
-    answer_path: int = 0
 
 
 @dataclass
@@ -196,8 +201,8 @@ class Entry:
 
 @dataclass
 class Slot:
-    first: int = NONE
-    last: int = NONE
+    first: Small = NONE
+    last: Small = NONE
 
 
 @dataclass
