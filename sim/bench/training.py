@@ -18,6 +18,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 _TIMES = ("detect_ms", "reroute_ms", "first_light_ms", "retrain_ms", "restore_ms")
 _STEPS = ("step_p50_ms", "step_p99_ms", "link_utilisation", "drops")
+_LOST = ("job_ms", "accelerator_ms_lost")
 _COSTS = ("transceivers", "network_watts", "uplink_watts", "network_price")
 _HOURLY = ("network_cost_per_hour", "idle_cost_per_hour")
 _ALONE = "training.study=none"
@@ -33,10 +34,10 @@ def measure(config: Config) -> dict[str, Any]:
     if not EXAMPLES.is_dir():
         raise InputError("`bench training` runs the files of examples/: use it from a checkout")
     parts = {
-        "cut": lambda: _rows("fibre-cut", "", (*_STEPS, "job_ms", "accelerator_ms_lost", *_TIMES)),
+        "cut": lambda: _rows("fibre-cut", "run.engine=rtl", (*_STEPS, *_LOST, *_TIMES)),
         "first_light": lambda: _first_light(bench),
         "faults": _other_faults,
-        "pacing": _pacing,
+        "pacing": lambda: _rows("pacing", "", (*_STEPS, "job_ms")),
         "all_reduce": _all_reduce,
         "topology": _topology,
         "inference": lambda: _rows(
@@ -102,14 +103,6 @@ def _first_light(bench: TrainingBenchSettings) -> list[dict[str, Any]]:
     return rows
 
 
-def _pacing() -> list[dict[str, Any]]:
-    return [
-        {"buffer": buffer} | row
-        for buffer in ("16MB", "32MB")
-        for row in _rows("pacing", f"fabric.buffer={buffer}", (*_STEPS, "loss_rate"))
-    ]
-
-
 def _cost() -> list[dict[str, Any]]:
     keys = (*_STEPS, *_COSTS, *_HOURLY)
     bare = _row(_cases("cost", "hybrid.spares=0")[0], keys)
@@ -117,12 +110,10 @@ def _cost() -> list[dict[str, Any]]:
 
 
 def _other_faults() -> list[dict[str, Any]]:
-    keys = (*_TIMES, "drops", "accelerator_ms_lost")
+    keys = (*_TIMES, "drops", *_LOST)
     return [
-        {"fault": kind} | row
+        {"fault": kind} | _row(_cases("fibre-cut", f"{_ALONE} fault.kind={kind}")[0], keys)
         for kind in ("fade", "spine")
-        for row in _rows("fibre-cut", f"fault.kind={kind}", keys)
-        if row["case"] in ("controller", "no controller")
     ]
 
 
