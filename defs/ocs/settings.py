@@ -23,22 +23,22 @@ class OcsSettings(Settings, table="ocs"):
 
     ports: int = setting(MAX_PORTS, "Inputs, and as many outputs", low=2, high=MAX_PORTS)
     dac: str = setting("ad5535b", "The DAC chips", choices=tuple(chips.DACS))
-    clock: float = setting(50e6, "The core's clock", unit=FREQUENCY, low=10e6, high=250e6)
+    clock: float = setting(50e6, "The core's clock", unit=FREQUENCY, low=14.62e6, high=250e6)
     full_scale: float = setting(200.0, "Electrode voltage at DAC full scale", unit=VOLTS, low=10)
     bias: float = setting(90.0, "Voltage of both electrodes at rest", unit=VOLTS, low=1)
-    voltage_limit: float = setting(180.0, "No electrode goes above this", unit=VOLTS, low=1)
+    voltage_limit: float = setting(180.0, "No electrode goes above this", unit=VOLTS, low=2)
     slew_limit: float = setting(5.0, "Most an electrode moves in a tick", unit=VOLTS, low=0.2)
     supply_settle: float = setting(
         3e-3, "From high-voltage enable to the first move", unit=TIME, low=TICK_SECONDS, high=10
     )
-    dac_sclk: float = setting(25e6, "Fastest DAC clock", unit=FREQUENCY, low=1e6, high=50e6)
+    dac_sclk: float = setting(25e6, "Fastest DAC clock", unit=FREQUENCY, low=6.6e6, high=50e6)
     dac_sample_edge: str = setting(
         "falling", "SCLK edge on which the DAC takes a bit", choices=("falling", "rising")
     )
     dac_setup: float = setting(
-        15e-9, "Least set-up and hold of SYNC and DIN", unit=TIME, low=1e-9, high=1e-6
+        15e-9, "Least set-up and hold of SYNC and DIN", unit=TIME, low=1e-9, high=75e-9
     )
-    dac_gap: float = setting(200e-9, "Least time between frames", unit=TIME, low=20e-9, high=1e-5)
+    dac_gap: float = setting(200e-9, "Least time between frames", unit=TIME, low=20e-9, high=2e-6)
     dac_reset_wait: float = setting(
         500e-6, "From DAC reset to the first frame", unit=TIME, low=TICK_SECONDS, high=1
     )

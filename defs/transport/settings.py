@@ -43,7 +43,11 @@ class TransportSettings(Settings, table="transport"):
     telemetry_bits: int = setting(0, "Path telemetry that ACKs echo", low=0, high=63)
     clock: float = setting(250e6, "Clock frequency", unit=FREQUENCY, low=50e6, high=1e9)
     cc_tick: float = setting(
-        TICK_SECONDS / 16, "Congestion control's tick: swift.tick", unit=TIME, low=2e-9, high=132e-9
+        TICK_SECONDS / 16,
+        "Congestion control's tick: swift.tick",
+        unit=TIME,
+        low=2.048e-9,
+        high=131.072e-9,
     )
 
     udp_port: int = setting(UDP_PORT, "Destination port of every packet", low=1, high=65535)

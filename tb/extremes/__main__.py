@@ -38,7 +38,7 @@ def main():
     failures = 0
     for core in map(find_core, chosen.core or core_names()):
         found = corners(core.settings)
-        for corner in (name for name in found if name in (chosen.corner or CORNERS)):
+        for corner in (name for name in found if name.startswith(tuple(chosen.corner or CORNERS))):
             try:
                 outcome = try_corner(core, corner, found[corner])
             except Exception:

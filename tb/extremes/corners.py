@@ -1,12 +1,15 @@
 """A few settings tables that between them hold every setting's minimum and maximum."""
 
+import itertools
+
 from lightpace.defs.errors import InputError
 
 # Where settings limit each other, what makes room for the ends that two corners cannot hold.
 ROOM = {
     "egress": {"lossless": "none", "inputs": 1},
     "nic": {"connections": 16, "width": 256, "rate": 25e9, "slots": 64, "pfc": False},
-    "ocs": {"ports": 2, "bias": 1.0, "voltage_limit": 9.0, "slew_limit": 1.0},
+    "ocs": {"ports": 2, "bias": 1.0, "voltage_limit": 9.0, "slew_limit": 1.0}
+    | {"clock": 250e6, "dac_sclk": 50e6, "adc_sclk": 16e6, "dac_setup": 1e-9, "dac_gap": 20e-9},
     "swift": {"flows": 2, "clock": 1e6, "tick": 1e-6},
     "transport": {"connections": 16, "width": 64},
 }
@@ -32,7 +35,7 @@ def ends(kind):
 
 
 def corners(kind):
-    """``minimum``, ``maximum`` and, if those two leave out an end that can be had, ``mixed``."""
+    """``minimum``, ``maximum`` and, for the ends that those leave out, ``mixed-1`` and on."""
     lowest, highest = ends(kind)
     defaults = kind().as_dict()
     # Other tests run the defaults, and a default of 0 often means "choose for me": try 1 instead.
@@ -41,11 +44,12 @@ def corners(kind):
     for name, wanted in (("minimum", lowest | ones), ("maximum", highest)):
         aside = SET_ASIDE.get((kind.TABLE, name), ())
         found[name] = _nearest(kind, {key: wanted[key] for key in wanted if key not in aside})
-    left = dict(reversed(ends_not_held(kind, found.values())))
-    mixed = _nearest(kind, left, ROOM.get(kind.TABLE, {}))
-    if any(getattr(mixed, key) == value for key, value in left.items()):
-        found["mixed"] = mixed
-    return found
+    for number in itertools.count(1):
+        left = dict(reversed(ends_not_held(kind, found.values())))
+        mixed = _nearest(kind, left, ROOM.get(kind.TABLE, {}))
+        if not any(getattr(mixed, key) == value for key, value in left.items()):
+            return found
+        found[f"mixed-{number}"] = mixed
 
 
 def ends_not_held(kind, tables):
