@@ -15,24 +15,33 @@ HEADER = (
     "| Core | Settings | LUTs | FFs | RAMB36 | URAM | DSPs | ECP5 MHz |\n"
     "|---|---|--:|--:|--:|--:|--:|--:|\n"
 )
-# Besides each core at its defaults: (core, settings, whether to place and route it).
-OTHER_SIZES = [("pacer", {"pacer": {"flows": 65536}}, False)]
-TOO_LARGE_FOR_ECP5 = {"egress", "transport"}
+SMALL_TRANSPORT = {
+    "connections": 128,
+    "window": 32,
+    "messages": 4,
+    "mtu": 1024,
+    "width": 64,
+    "address_bits": 32,
+}
+# Besides each core at its defaults: (core, settings, the placer if it goes onto the ECP5).
+OTHER_SIZES = [
+    ("pacer", {"pacer": {"flows": 65536}}, None),
+    ("transport", {"transport": SMALL_TRANSPORT}, "static"),
+]
+TOO_LARGE_FOR_ECP5 = {"egress", "nic", "transport"}
 
 
 def rows_wanted():
-    defaults = [(name, {}, name not in TOO_LARGE_FOR_ECP5) for name in core_names()]
+    defaults = [(name, {}, None if name in TOO_LARGE_FOR_ECP5 else "heap") for name in core_names()]
     return sorted(defaults + OTHER_SIZES, key=lambda row: row[0])
 
 
 def label(name, tables):
-    changes = [
-        f"`{t}.{key}={value}`" for t, values in tables.items() for key, value in values.items()
-    ]
+    changes = [f"`{key}={value}`" for values in tables.values() for key, value in values.items()]
     return f"| `{name}` | {', '.join(changes) or 'default'} |"
 
 
-def measure(name, tables, route):
+def measure(name, tables, placer):
     core = find_core(name)
     design = cached_design(core, Config(tables)[core.settings])
     area = synthesise(design, "xcup")
@@ -43,7 +52,7 @@ def measure(name, tables, route):
         area["urams"],
         area["dsps"],
     ]
-    fmax = f"{synthesise(design, 'ecp5')['fmax_mhz']:.1f}" if route else "-"
+    fmax = f"{synthesise(design, 'ecp5', placer=placer)['fmax_mhz']:.1f}" if placer else "-"
     return " | ".join([*(f"{count:,g}" for count in counts), fmax])
 
 
@@ -68,9 +77,9 @@ def main():
     parser.add_argument("--no-route", action="store_true")
     options = parser.parse_args()
     chosen = [find_core(name).name for name in options.cores or core_names()]
-    for name, tables, route in rows_wanted():
+    for name, tables, placer in rows_wanted():
         if name in chosen:
-            cells = measure(name, tables, route and not options.no_route)
+            cells = measure(name, tables, None if options.no_route else placer)
             print(label(name, tables), cells, "|", flush=True)
             write_text(PAGE, with_row(PAGE.read_text(), label(name, tables), cells))
 

@@ -7,7 +7,7 @@ import typer
 
 from ...files.config import load_config
 from ...hdl.export.core import core_names
-from ...hdl.export.synthesis import TARGETS, synthesise
+from ...hdl.export.synthesis import PLACERS, TARGETS, synthesise
 from ...sim.rtl.designs import cached_design
 from ...sim.runs.cores import choose
 from ..options import ConfigOption, JsonOption, SeedOption, SetOption, command_app
@@ -23,6 +23,9 @@ def synth(
     route: Annotated[bool, typer.Option(help="On ECP5, also place and route.")] = True,
     keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the logs here.")] = None,
     seed: SeedOption = 1,
+    placer: Annotated[
+        str, typer.Option(metavar="|".join(PLACERS), help="Try static if routing never ends.")
+    ] = "heap",
     cc: Annotated[
         str | None,
         typer.Option(metavar="swift|hpcc|FILE.py", help="For swift and nic: the rule."),
@@ -35,5 +38,5 @@ def synth(
     core, settings = choose(name, cc, load_config(config_file, overrides))
     with progress_bar(f"Synthesising {name}"):
         design = cached_design(core, settings)
-        figures = synthesise(design, target, route=route, seed=seed, keep=keep)
+        figures = synthesise(design, target, route=route, seed=seed, placer=placer, keep=keep)
     print_result(figures, as_json)

@@ -17,6 +17,9 @@ from .verilog import Design
 
 TARGETS = {"xcup": "UltraScale+", "ecp5": "LFE5U-85F-8 CABGA381, out of context"}
 
+PLACERS = {"heap": "", "static": " --placer static"}
+"""nextpnr's default packs tightly, which is faster where it routes and hopeless where it jams."""
+
 _SYNTHESIS = {
     "xcup": "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -uram -top {top}",
     "ecp5": "synth_ecp5 -nowidelut -top {top} -json netlist.json",
@@ -54,7 +57,13 @@ def find_tool(name: str) -> str | None:
 
 
 def synthesise(
-    design: Design, target: str, *, route: bool = True, seed: int = 1, keep: Path | None = None
+    design: Design,
+    target: str,
+    *,
+    route: bool = True,
+    seed: int = 1,
+    placer: str = "heap",
+    keep: Path | None = None,
 ) -> dict[str, Any]:
     """Cell counts and, with ``route`` on ECP5, Fmax.
 
@@ -63,13 +72,16 @@ def synthesise(
     """
     if target not in TARGETS:
         raise unknown_name("target", target, TARGETS)
+    if placer not in PLACERS:
+        raise unknown_name("placer", placer, PLACERS)
     route = route and target == "ecp5"
+    placement = f"{_PLACE_AND_ROUTE}{PLACERS[placer]} --seed {seed}" if route else ""
     tools = [_version(tool) for tool in ("yosys", "nextpnr-ecp5")[: 1 + route]]
-    options = [_SYNTHESIS[target], repr(_RESOURCES), f"{_PLACE_AND_ROUTE} {seed}" * route]
-    fresh = keep and _measure(design, target, route, seed, keep)
+    options = [_SYNTHESIS[target], repr(_RESOURCES), placement]
+    fresh = keep and _measure(design, target, placement, keep)
 
     def make(folder: Path) -> None:
-        figures = fresh or _measure(design, target, route, seed, None)
+        figures = fresh or _measure(design, target, placement, None)
         (folder / "figures.json").write_text(json.dumps(figures))
 
     saved = cached(f"synth-{design.top}", [design.verilog, *tools, *options], make)
@@ -88,9 +100,7 @@ def _version(tool: str) -> str:
     return (done.stdout or done.stderr).strip().rpartition("\n")[2]
 
 
-def _measure(
-    design: Design, target: str, route: bool, seed: int, keep: Path | None
-) -> dict[str, Any]:
+def _measure(design: Design, target: str, placement: str, keep: Path | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
@@ -107,8 +117,8 @@ def _measure(
         for resource, weights in _RESOURCES[target].items():
             figures[resource] = sum(cells[cell] * weight for cell, weight in weights.items())
         figures |= {"yosys": " ".join(area["creator"].split()[:2]), "cells": dict(cells)}
-        if route:
-            _run("nextpnr-ecp5", [*_PLACE_AND_ROUTE.split(), "--seed", str(seed)], folder)
+        if placement:
+            _run("nextpnr-ecp5", placement.split(), folder)
             figures |= _timing(json.loads((folder / "timing.json").read_text()))
     return figures
 
