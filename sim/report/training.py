@@ -151,7 +151,7 @@ def _fault_plots(page: Page, case: Case, summary: Mapping[str, Any]) -> None:
     ticks = near(-0.15 * whole_ms, whole_ms)
     if np.isfinite(loss_db[ticks]).any():
         caption = f"From the plant, at the struck circuit's sound end. {DARK_DB:g} dB is dark."
-        with page.plot("Light", "From the fault (ms)", "Switch and damage (dB)", caption) as axes:
+        with page.plot("Light", "From the fault (ms)", "Loss (dB)", caption) as axes:
             axes.plot(times_ms[ticks], np.minimum(loss_db[ticks], DARK_DB))
             axes.set_ylim(DARK_DB + 1, 0)
             mark(axes, whole_ms)
