@@ -1,5 +1,6 @@
 """Any INT role against its golden model, with sidebands, stalls, resets and live registers."""
 
+import itertools
 import random
 from collections import Counter
 from dataclasses import replace
@@ -11,10 +12,10 @@ from cocotb_bus.scoreboard import Scoreboard
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 from lightpace.defs.int.settings import MODES, IntSettings
-from lightpace.defs.int.wire import Hop
+from lightpace.defs.int.wire import VLAN_TYPES, Hop
 from lightpace.host.int import IntDriver
 from lightpace.sim.models.int import MODELS
-from lightpace.sim.runs.int.traffic import random_frame, random_hop, random_settings
+from lightpace.sim.runs.int.traffic import build_frame, random_frame, random_hop, random_settings
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import FrameDriver, FrameMonitor, side_fields
 from tb.lib.dut import bench_core, bench_settings, reset, start
@@ -24,6 +25,7 @@ SIZES = bench_settings(IntSettings)
 INT_SHARE = 0.1 if ROLE == "source" else 0.85
 TAPS = ("records", "reports") if ROLE == "sink" else ()
 DRAIN_CYCLES = 100
+TIMEOUT = {"timeout_time": 40 + 8000 // SIZES.width, "timeout_unit": "us"}
 
 
 def short_frame(settings):
@@ -109,7 +111,7 @@ class Checker:
         assert +Counter(await on_host(driver.counters)) == +self.counted
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
 @cocotb.parametrize(
     ("mode", list(MODES)), (("offer", "ready"), [(1, 1), (0.4, 1), (1, 0.4), (0.7, 0.7)])
 )
@@ -127,7 +129,7 @@ async def equals_the_model(dut, mode, offer, ready):
     await checker.check_counters(driver)
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
 async def passes_everything_unchanged_after_a_reset_in_mid_frame(dut):
     await start(dut)
     await switch_on(dut, SIZES)
@@ -145,7 +147,37 @@ async def passes_everything_unchanged_after_a_reset_in_mid_frame(dut):
     await checker.check_counters(await on_host(IntDriver, CocotbBus(dut), ROLE))
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
+async def jumbo_frames_are_edited_once_up_to_the_mtu(dut):
+    await start(dut)
+    driver, model = await switch_on(dut, SIZES), MODELS[ROLE](SIZES)
+    checker, source = Checker(dut), MODELS["source"](replace(SIZES, mtu=0xFFFF))
+    for length in (2100, 4200, SIZES.mtu - 100, SIZES.mtu - 60, SIZES.mtu + 8000):
+        frame = build_frame(random.randbytes(length))
+        with_int = source.process(frame, Hop()).frame
+        assert len(with_int) > len(frame)
+        checker.send(frame if ROLE == "source" else with_int, model)
+        checker.send(short_frame(SIZES), model)
+    await checker.drain()
+    await checker.check_counters(driver)
+
+
+@cocotb.test(**TIMEOUT)
+async def a_type_one_bit_from_a_known_one_is_not_taken_for_it(dut):
+    await start(dut)
+    driver, model = await switch_on(dut, SIZES), MODELS[ROLE](SIZES)
+    checker, source = Checker(dut), MODELS["source"](SIZES)
+    for version, tags in [(4, ()), (6, ()), *((4, (tag, tag)) for tag in VLAN_TYPES)]:
+        frame = build_frame(b"", version=version, tags=tags)
+        frame = frame if ROLE == "source" else source.process(frame, Hop()).frame
+        for at, bit in itertools.product(range(12, 14 + 4 * len(tags), 4), range(16)):
+            near = (int.from_bytes(frame[at : at + 2]) ^ 1 << bit).to_bytes(2)
+            checker.send(frame[:at] + near + frame[at + 2 :], model)
+    await checker.drain()
+    await checker.check_counters(driver)
+
+
+@cocotb.test(**TIMEOUT)
 async def an_empty_frame_does_not_harm_the_next(dut):
     await start(dut)
     driver, model = await switch_on(dut, SIZES), MODELS[ROLE](SIZES)
@@ -157,7 +189,7 @@ async def an_empty_frame_does_not_harm_the_next(dut):
     await checker.check_counters(driver)
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
 async def switching_on_and_off_never_splits_a_frame(dut):
     await start(dut)
     driver, model = await switch_on(dut, SIZES), MODELS[ROLE](SIZES)
@@ -175,7 +207,7 @@ async def switching_on_and_off_never_splits_a_frame(dut):
     assert set(taken) == {0, 1}
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
 async def works_with_cocotbext_axi(dut):
     await start(dut)
     await switch_on(dut, SIZES)

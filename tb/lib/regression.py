@@ -3,11 +3,12 @@
 import importlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,7 +17,7 @@ from find_libpython import find_libpython
 
 from lightpace.defs.errors import ToolError
 from lightpace.defs.settings import Settings
-from lightpace.hdl.export.core import Core, find_core
+from lightpace.hdl.export.core import Core, core_names, find_core
 from lightpace.hdl.export.verilog import Design
 from lightpace.sim.rtl.compiler import compile_design
 from lightpace.sim.rtl.designs import cached_design
@@ -24,6 +25,7 @@ from tb.lib.dut import CLOCK_PERIOD_NS
 
 ROOT = Path(__file__).parents[2]
 TIME_LIMIT_S = 900
+REGISTER_BENCH = "tb.lib.bench_registers"
 
 
 @dataclass(frozen=True)
@@ -67,23 +69,41 @@ class Outcome:
 
 
 def all_benches():
+    """Those of every suite, and the register bench on each exported core's first build."""
     suites = sorted((ROOT / "tb").glob("*/suite.py"))
     modules = (importlib.import_module(f"tb.{suite.parent.name}.suite") for suite in suites)
-    return [bench for module in modules for bench in module.BENCHES]
+    listed = [bench for module in modules for bench in module.BENCHES]
+    first = {bench.core: bench for bench in reversed(listed) if isinstance(bench.core, str)}
+    exported = [first[name] for name in core_names() if name in first]
+    return listed + [replace(b, module=REGISTER_BENCH, label="", tests="") for b in exported]
 
 
-def build_simulator(design: Design, *, waves=False):
+def counter_names(verilog):
+    """The flip-flops of every ``RegisterFile`` counter, which the register bench preloads."""
+    return sorted(set(re.findall(r"= \\?(\S+) +\+ \w+_due;", verilog)))
+
+
+def build_simulator(design: Design, *, waves=False, options=(), backdoors=None, speed=1):
+    """``options`` are Verilator's, and ``speed`` is the compiler's level of optimisation.
+
+    ``backdoors`` are (module, variable) that benches may write: by default, the counters.
+    """
     main = cocotb_config.share_dir / "lib" / "verilator" / "verilator.cpp"
-    # Only the wrapper is visible to benches, which leaves Verilator free to optimise the core.
-    visible = f'`verilator_config\npublic_flat_rw -module "{design.top}" -var "*"\n'
+    if backdoors is None:
+        backdoors = [("*registers", name) for name in counter_names(design.verilog)]
+    # Little but the wrapper is visible to benches, which leaves Verilator free to optimise.
+    visible = "`verilator_config\n" + "".join(
+        f'public_flat_rw -module "{module}" -var "{name}"\n'
+        for module, name in [(design.top, "*"), *backdoors]
+    )
     libraries = cocotb_config.libs_dir
     return compile_design(
         design,
         "simulator",
         {"main.cpp": main.read_text(), "visible.vlt": visible},
-        verilator_options=["--vpi", *(["--trace"] if waves else [])],
+        verilator_options=["--vpi", *options, *(["--trace"] if waves else [])],
         compiler_options=[
-            "-O1",
+            f"-O{speed}",
             f"-Wl,-rpath,{libraries}",
             f"-L{libraries}",
             "-lcocotbvpi_verilator",
@@ -91,19 +111,16 @@ def build_simulator(design: Design, *, waves=False):
     )
 
 
-def run_bench(bench: Bench, folder: Path, *, seed, waves=False, tests="", design=None):
-    """``folder`` gets ``log.txt`` and, with ``waves``, ``dump.vcd``."""
-    design = design or bench.design()
-    simulator = build_simulator(design, waves=waves)
+def bench_environment(bench: Bench, top, seed, tests=""):
     libpython = os.environ.get("LIBPYTHON_LOC") or find_libpython()
     if libpython is None:
         raise ToolError("cocotb needs Python's shared library: install python3-dev")
-    environment = os.environ | {
+    return os.environ | {
         "GPI_USERS": f"{libpython};{cocotb_config.pygpi_entry_point()}",
         "PYGPI_PYTHON_BIN": sys.executable,
         "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]),
         "PYTHONWARNINGS": "ignore::DeprecationWarning",
-        "COCOTB_TOPLEVEL": design.top,
+        "COCOTB_TOPLEVEL": top,
         "COCOTB_TEST_MODULES": bench.module,
         "COCOTB_TEST_FILTER": tests or bench.tests,
         "COCOTB_RANDOM_SEED": str(seed),
@@ -112,11 +129,22 @@ def run_bench(bench: Bench, folder: Path, *, seed, waves=False, tests="", design
         "BENCH_SETTINGS": json.dumps(bench.settings.as_dict()),
         "BENCH_CORE": bench.core_name,
     }
+
+
+def junk_arguments(seed):
+    """They make the simulator start its RAM with random contents."""
+    return ["+verilator+rand+reset+2", f"+verilator+seed+{seed % (2**31 - 1) or 1}"]
+
+
+def run_bench(bench: Bench, folder: Path, *, seed, waves=False, tests="", design=None, **build):
+    """``folder`` gets ``log.txt`` and, with ``waves``, ``dump.vcd``."""
+    design = design or bench.design()
+    simulator = build_simulator(design, waves=waves, **build)
+    environment = bench_environment(bench, design.top, seed, tests)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    junk = ["+verilator+rand+reset+2", f"+verilator+seed+{seed % (2**31 - 1) or 1}"]
     with (folder / "log.txt").open("w") as log:
-        command = [simulator, *junk, *(["--trace"] if waves else [])]
+        command = [simulator, *junk_arguments(seed), *(["--trace"] if waves else [])]
         try:
             status = subprocess.run(
                 command, cwd=folder, env=environment, stdout=log, stderr=log, timeout=TIME_LIMIT_S

@@ -19,6 +19,8 @@ from tb.lib.dut import bench_settings, note_error, reset, start
 
 TIMEOUT = {"timeout_time": 400, "timeout_unit": "us"}
 EVERY_CLASS = range(wire.CLASSES)
+HOP_FIELDS = ("ingress_port", "queue_id", "ingress_time", "egress_time", "latency", "utilisation")
+TIMES = 1 << wire.TIME_BITS
 
 
 class Port:
@@ -28,11 +30,18 @@ class Port:
         self.inputs = [FrameDriver(dut, f"s_axis_{n}", offer) for n in inputs]
         self.peer = FrameDriver(dut, "s_pause", offer)
         self.left, self.pauses = [], [[] for _ in inputs]
-        hop = ["hop_ingress_port", "hop_queue_id"]
+        hop = [f"hop_{name}" for name in HOP_FIELDS]
         self.output = FrameMonitor(dut, "m_axis", ready, self.left.append, hop)
         for n in inputs:
             FrameMonitor(dut, f"m_pause_{n}", 0.5, self.pauses[n].append)
-        dut.now.value = 0
+        self.now = -random.randrange(200) % TIMES
+        cocotb.start_soon(self._keep_time())
+
+    async def _keep_time(self):
+        while True:
+            self.dut.now.value = self.now
+            await RisingEdge(self.dut.clk)
+            self.now = (self.now + 1) % TIMES
 
     async def configure(self, **changes):
         self.settings = replace(self.settings, **changes)
@@ -69,6 +78,8 @@ class Port:
             sent = expected[frame.side[0]["hop_ingress_port"], frame.side[0]["hop_queue_id"]]
             assert frame.data == edit(sent[0].data), f"{sent[0].data.hex()} left as {frame}"
             assert frame.side[-1]["tuser"] == sent.popleft().side[-1]["tuser"]
+            came, left, stay = (frame.side[0][f"hop_{name}"] for name in HOP_FIELDS[2:5])
+            assert (came + stay) % TIMES == left and 0 < stay < 10_000
         assert not any(queue for (_, number), queue in expected.items() if number is not None)
         note_error(0, "bytes")
 
@@ -115,17 +126,52 @@ async def a_backlog_leaves_in_the_models_order(dut):
 
 
 @cocotb.test(**TIMEOUT)
-async def a_filling_class_is_paused_and_resumed(dut):
+@cocotb.parametrize((("index", "number"), [(0, 3), (1, 4), (2, 3), (0, 4), (1, 3), (2, 4)]))
+async def a_filling_class_is_paused_and_resumed(dut, index, number):
     await start(dut)
-    port = Port(dut, ready=0.0)
-    await port.configure(mac="02:11:22:33:44:55")
+    port, mac = Port(dut, ready=0.0), random.getrandbits(48) & ~(1 << 40)
+    await port.configure(mac=mac.to_bytes(6).hex(":"))
     for _ in range(port.settings.xoff_bytes // 1024 + 2):
-        port.inputs[1].send_frame(ipv4_frame(1024, 4))
+        port.inputs[index].send_frame(ipv4_frame(1024, number))
     await ClockCycles(dut.clk, port.settings.xoff_bytes // port.settings.cell_bytes + 100)
+    assert (await on_host(port.driver.held_bytes, index))[number] > port.settings.xoff_bytes
     port.output.chance = 1.0
     await port.settle()
-    expected = [pfc_frame(0x021122334455, {4: quanta}) for quanta in (wire.MAX_QUANTA, 0)]
-    assert [[frame.data for frame in each] for each in port.pauses] == [[], expected, []]
+    expected = [[] for _ in port.inputs]
+    expected[index] = [pfc_frame(mac, {number: quanta}) for quanta in (wire.MAX_QUANTA, 0)]
+    assert [[frame.data for frame in each] for each in port.pauses] == expected
+    assert port.left[-1].side[0]["hop_utilisation"] > 0
+
+
+@cocotb.test(**TIMEOUT)
+async def a_full_lossy_class_drops_whole_frames_and_counts_them(dut):
+    await start(dut)
+    port = Port(dut, ready=0.0)
+    await port.configure(ecn="none")
+    lossy, each = (0, 1, 2, 5, 6, 7), 7
+    for source in port.inputs:
+        for number in lossy * each:
+            source.send_frame(ipv4_frame(1500, number))
+    await ClockCycles(dut.clk, len(lossy) * each * 48 + 20)
+    port.output.chance = 1.0
+    await port.settle()
+    assert {len(frame.data) for frame in port.left} == {1500}
+    for index in range(len(port.inputs)):
+        passed = sum(frame.side[0]["hop_ingress_port"] == index for frame in port.left)
+        assert 0 < await on_host(port.driver.read, f"dropped_{index}") == len(lossy) * each - passed
+
+
+@cocotb.test(**TIMEOUT)
+async def an_oversize_frame_is_cut_short_with_an_error_on_every_input(dut):
+    await start(dut)
+    port = Port(dut)
+    await port.configure(ecn="none")
+    for index, source in enumerate(port.inputs):
+        sent = source.send_frame(ipv4_frame(port.settings.mtu + 100, 0))
+        await port.settle()
+        assert port.left[index].data == sent.data[: port.settings.mtu]
+        assert port.left[index].side[-1]["tuser"]
+        assert await on_host(port.driver.read, f"truncated_{index}") == 1
 
 
 @cocotb.test(**TIMEOUT)

@@ -12,12 +12,23 @@ from amaranth.lib.wiring import In
 
 from lightpace.defs.ocs.chips import DAC_CHANNELS
 from lightpace.defs.ocs.formats import DRIVE_BITS, Power
+from lightpace.defs.ocs.settings import OcsSettings
 from lightpace.hdl.lib.logic import named, registered
 from lightpace.hdl.lib.ram import Ram
 from lightpace.hdl.ocs_ctrl.guard import Guard
 from lightpace.hdl.ocs_ctrl.output import OutputStage
+from tb.signoff.checker import Harness
 
 INDUCTION_DEPTH = Guard.LATENCY + 1
+# High voltage comes on after 5 ticks of 800 cycles, and both limits are met within 5 more.
+QUICK = {
+    "ports": 2,
+    "clock": 16e6,
+    "slew_limit": 45,
+    "supply_settle": 50e-6,
+    "dac_reset_wait": 50e-6,
+}
+COVER_CYCLES = 20_000
 
 
 def implies(condition, consequence):
@@ -52,6 +63,7 @@ class LimitsProof(wiring.Component):
         bits = settings.chip.code_bits
         self.stage = OutputStage(settings)
         self.electrode = Signal(range(DAC_CHANNELS * settings.dac_lanes))
+        self.held = Signal(bits)  # what the chip drives the electrode with
         self.channel, self.lane = self.electrode[:5], self.electrode[5:]
         inputs = {"enable": 1, "drive": signed(DRIVE_BITS), "junk": bits}
         inputs["choice"] = self.electrode.shape()
@@ -77,7 +89,6 @@ class LimitsProof(wiring.Component):
         self.sclk_was = Signal(init=1)
         self.shifted = Signal(chip.frame_bits)
         self.count = Signal(range(chip.frame_bits + 1))
-        self.held = Signal(chip.code_bits)
         self.known = Signal()  # `held` has been written since the chip's reset
         self.written_this_tick = Signal()
 
@@ -203,3 +214,22 @@ class LimitsProof(wiring.Component):
                 holds((self.shifted[:bits] ^ expected[left:]) & matters[left:] == 0)
             with m.If((spi.bit == bits) & ~spi.select_n):
                 holds((outgoing[bits:] ^ expected[:left]) & matters[:left] == 0)
+
+
+class LimitsReached(Harness):
+    """The proof's covers. They lie thousands of cycles deep, so the inputs are led there."""
+
+    def __init__(self, dac):
+        super().__init__()
+        settings = OcsSettings(**QUICK | {"dac": dac, "clock": 22e6})
+        self.m.submodules.proof = proof = LimitsProof(settings)
+        self.m.d.comb += [
+            proof.enable.eq(1),
+            proof.junk.eq(settings.bias_code),  # where all the other electrodes seem to be
+            proof.drive.eq((1 << DRIVE_BITS - 1) - 1),
+        ]
+        is_on = proof.stage.hv_enable
+        self.cover("high voltage at the bias", is_on & (proof.held == settings.bias_code))
+        one_step_up = settings.bias_code + settings.slew_codes
+        self.cover("a step of the slew limit", is_on & (proof.held == one_step_up))
+        self.cover("the voltage limit", is_on & (proof.held == settings.limit_code))

@@ -12,12 +12,20 @@ FEW_PORTS = {"ports": 3, "clock": 25e6}
 AD5372_PORTS = {"ports": 17, "dac": "ad5372"}
 
 
-def new_switch(engine=Engine.MODEL, seed=1, ocs=FEW_PORTS, **tables):
-    return SimulatedSwitch(Config({"ocs": ocs, **tables}), engine, seed=seed)
+class StrictSwitch(SimulatedSwitch):
+    """Fails in the first tick in which the Verilog and the model differ."""
+
+    def tick(self):
+        super().tick()
+        assert not self.mismatches, self.first_mismatch
+
+
+def new_switch(engine=Engine.MODEL, seed=1, ocs=FEW_PORTS, kind=SimulatedSwitch, **tables):
+    return kind(Config({"ocs": ocs, **tables}), engine, seed=seed)
 
 
 def locked_switch(routes, engine=Engine.MODEL, **options):
-    switch = new_switch(engine, **options).start()
+    switch = new_switch(engine, kind=StrictSwitch, **options).start()
     switch.driver.replace(routes)
     switch.driver.wait_settled()
     assert all(switch.driver.status(port).state is PortState.TUNED for port in routes)
@@ -37,6 +45,7 @@ def volts_during(switch, action):
     volts, high_voltage = [], []
 
     def record():
+        assert not switch.mismatches, switch.first_mismatch
         controller = switch.board or switch.model
         codes = switch.board.codes if switch.board else switch.model.state.codes
         volts.append(codes * switch.settings.volts_per_code)

@@ -9,11 +9,6 @@ from tb.lib.axil import on_host
 from tb.pacer.rig import SETTINGS, TIMEOUT, Rig, rate_for_gap
 
 
-async def until_left(rig, count):
-    while len(rig.left) < count:
-        await rig.wait(1)
-
-
 @cocotb.test(**TIMEOUT)
 async def a_change_applies_from_the_next_departure(dut):
     rig = await Rig.start(dut)
@@ -25,7 +20,7 @@ async def a_change_applies_from_the_next_departure(dut):
         (PaceOp.DEFAULT, 0),
     ]
     for index, (op, value) in enumerate(changes):
-        await until_left(rig, 2 * index + 2)
+        await rig.until_left(2 * index + 2)
         rig.command(7, op, value)
     await rig.drain()
     assert list(np.diff(rig.cycles_of(7))) == [100, 100, 150, 150, 77, 77, 100, 100]
@@ -36,7 +31,7 @@ async def a_flow_in_full_flight_follows_a_change(dut):
     rig = await Rig.start(dut)
     await on_host(rig.driver.set_gap, 2, 2)
     rig.offer(2, length=9000, count=38)
-    await until_left(rig, 4)
+    await rig.until_left(4)
     rig.command(2, PaceOp.GAP, 5)
     await rig.drain()
     gaps = list(np.diff(rig.cycles_of(2)))
@@ -64,7 +59,7 @@ async def not_before_stops_a_flow_in_full_flight(dut):
     rig = await Rig.start(dut)
     await on_host(rig.driver.set_gap, 4, 3)
     rig.offer(4, count=38)
-    await until_left(rig, 2)
+    await rig.until_left(2)
     time = rig.cycle + 300
     await on_host(rig.driver.hold_until, 4, rig.origin + time)
     await rig.drain()
@@ -78,7 +73,7 @@ async def pause_holds_one_flow_until_resumed(dut):
     for flow in (1, 2):
         await on_host(rig.driver.set_gap, flow, 70)
         rig.offer(flow, count=8)
-    await until_left(rig, 4)
+    await rig.until_left(4)
     rig.command(1, PaceOp.PAUSE)
     await rig.wait(700)
     assert (len(rig.cycles_of(1)), len(rig.cycles_of(2))) == (2, 8)

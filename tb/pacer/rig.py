@@ -16,8 +16,11 @@ from tb.lib.dut import bench_settings, note_error, reset, start
 from tb.lib.streams import StreamDriver, StreamMonitor
 
 SETTINGS = bench_settings(PacerSettings)
-TIMEOUT = {"timeout_time": 2, "timeout_unit": "ms"}
+TIMEOUT = {"timeout_time": 400, "timeout_unit": "us"}
 FIELDS = ("flow", "length", "tag")
+_PATIENCE_CYCLES = 4000
+"""Of the clock, that is without jumps, in which something must leave."""
+_TAGS, _TAG_STRIDE = 1 << SETTINGS.tag_bits, 40503  # odd, so that numbers use every bit of a tag
 
 
 def rate_for_gap(cycles, length=60):
@@ -37,7 +40,7 @@ class Rig:
     @classmethod
     async def start(cls, dut, *, offer=1.0, ready=1.0, burst=0):
         rig = cls()
-        rig.dut, rig.cycle, rig.burst = dut, 0, burst
+        rig.dut, rig.cycle, rig.burst, rig.jump_until = dut, 0, burst, 0
         # Often just short of a wrap: of `now` itself, or of the shorter times inside.
         wrap = 1 << random.choice([TIME_BITS, TIME_BITS, 34, 32])
         rig.origin = random.choice([wrap - random.randrange(2000), random.getrandbits(TIME_BITS)])
@@ -53,15 +56,23 @@ class Rig:
 
     async def _configure(self):
         self.taken, self.left, self.refused = [], [], []
-        self.offered, self.rates, self.line_rate = 0, defaultdict(float), 0.0
+        self.offered, self.forgotten, self.rates, self.line_rate = 0, 0, defaultdict(float), 0.0
         self.driver = await on_host(PacerDriver, CocotbBus(self.dut), SETTINGS)
         await on_host(self.driver.set_burst, self.burst)
         await on_host(self.driver.use_default_rate, 0)  # answered once the tables are clear
 
-    async def reset(self):
+    def forget_departures(self):
+        """Start the logs afresh, so that the model may be given other rates."""
+        self.forgotten += len(self.left)
+        self.taken, self.left, self.offered = [], [], 0
+
+    async def reset(self, cycles=2):
         self.descriptors.clear()
-        await ClockCycles(self.dut.clk, 20)
-        await reset(self.dut)
+        self.commands.clear()
+        while self.dut.s_descriptor_valid.value or self.dut.s_command_valid.value:
+            await self.wait(1)
+        await reset(self.dut, cycles)
+        await self.wait(1)
         await self._configure()
 
     async def _keep_time(self):
@@ -72,9 +83,14 @@ class Rig:
             await edge
             for name, (valid, ready, *fields) in ports.items():
                 if valid.value and ready.value:
-                    seen = Seen(self.cycle, *(int(field.value) for field in fields))
-                    getattr(self, logs[name]).append(seen)
+                    flow, length, tag = (int(field.value) for field in fields)
+                    number = tag * pow(_TAG_STRIDE, -1, _TAGS) % _TAGS
+                    getattr(self, logs[name]).append(Seen(self.cycle, flow, length, number))
             self.cycle += 1
+            if self.cycle < self.jump_until and dut.idle.value:
+                wait = (int(dut.next_event.value) - self.origin - self.cycle) % (1 << TIME_BITS)
+                if not wait >> TIME_BITS - 1:
+                    self.cycle = min(self.cycle + wait, self.jump_until)
             dut.now.value = (self.origin + self.cycle) % (1 << TIME_BITS)
 
     async def set_rate(self, flow, rate):
@@ -88,15 +104,33 @@ class Rig:
 
     def offer(self, flow, length=60, count=1):
         for _ in range(count):
-            self.descriptors.append({"flow": flow, "length": length, "tag": self.offered})
+            tag = self.offered * _TAG_STRIDE % _TAGS
+            self.descriptors.append({"flow": flow, "length": length, "tag": tag})
             self.offered += 1
 
     async def wait(self, cycles):
         await ClockCycles(self.dut.clk, cycles)
 
-    async def drain(self):
-        while len(self.left) + len(self.refused) < self.offered:
-            await self.wait(8)
+    async def rest(self, cycles):
+        """Let time pass, by jumping wherever the pacer allows."""
+        self.jump_until = (end := self.cycle + cycles) - 2
+        await self._until(lambda: self.cycle >= end)
+
+    async def until_left(self, count):
+        await self._until(lambda: len(self.left) >= count)
+
+    async def _until(self, is_done, every=1):
+        progress, waited = None, 0
+        while not is_done():
+            await self.wait(every)
+            progress, before = len(self.left) + len(self.refused), progress
+            waited = waited + every if progress == before else 0
+            assert waited < _PATIENCE_CYCLES, f"nothing more has left by cycle {self.cycle}"
+
+    async def drain(self, *, jumping=False):
+        self.jump_until = jumping and self.cycle + (1 << 40)
+        await self._until(lambda: len(self.left) + len(self.refused) >= self.offered, every=8)
+        self.jump_until = 0
         await self.wait(80)  # for anything that should not come
 
     def cycles_of(self, flow):
@@ -109,7 +143,7 @@ class Rig:
             tags = [seen.tag for seen in self.left if seen.flow == flow]
             assert tags == sorted(tags), f"flow {flow} is out of order"
         counters = await on_host(self.driver.counters)
-        assert counters["accepted"] == counters["departed"] == len(self.left)
+        assert counters["accepted"] == counters["departed"] == self.forgotten + len(self.left)
         assert counters["refused_cap"] + counters["refused_pool"] == len(self.refused)
 
     async def check_against_model(self):

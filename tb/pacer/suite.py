@@ -7,5 +7,6 @@ SMALL = PacerSettings(flows=16, descriptors=96, flow_cap=40)
 BENCHES = [
     Bench("pacer", "tb.pacer.bench_traffic", SMALL, hostile_ram=True),
     Bench("pacer", "tb.pacer.bench_commands", SMALL, hostile_ram=True),
+    Bench("pacer", "tb.pacer.bench_time", SMALL, hostile_ram=True),
     Bench("pacer", "tb.pacer.bench_traffic", PacerSettings(), label="default", tests="random"),
 ]

@@ -9,6 +9,7 @@ from cocotb.triggers import ClockCycles, RisingEdge
 
 from lightpace.defs.pacer.commands import PaceOp
 from lightpace.defs.swift.events import Event, EventKind
+from lightpace.defs.swift.formats import MAX_TIMEOUTS
 from lightpace.defs.swift.settings import SwiftSettings
 from lightpace.hdl.swift.core import Swift
 from lightpace.host.swift import SwiftDriver
@@ -22,6 +23,7 @@ from tb.lib.dut import bench_settings, note_error, reset, start
 from tb.lib.streams import StreamDriver, StreamMonitor
 
 EVENT_PORTS = [name for name in EVENT_COLUMNS if name != "telemetry"]
+TIMEOUT = {"timeout_time": 200, "timeout_unit": "us"}
 
 
 def new_rng():
@@ -77,12 +79,18 @@ class Checker:
 
     async def drain(self):
         while self.responses or self.rates:
-            await ClockCycles(self.dut.clk, 16)
+            owed = len(self.responses) + len(self.rates)
+            for _ in range(self.settings.flows + 200):  # a reset clears the table first
+                await ClockCycles(self.dut.clk, 2)
+                if len(self.responses) + len(self.rates) < owed:
+                    break
+            else:
+                raise AssertionError(f"{owed} transfers never came")
         await ClockCycles(self.dut.clk, 64)  # time for a response too many to show
         note_error(0, "LSB")
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
 @cocotb.parametrize(
     (
         ("offer", "response_ready", "rate_ready"),
@@ -107,7 +115,7 @@ async def matches_the_model(dut, offer, response_ready, rate_ready):
     assert counters["congested"] == checker.congested
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
 @cocotb.parametrize(offer=[1, 0.7])
 async def a_flow_recurs_at_every_distance(dut, offer):
     await start(dut)
@@ -117,7 +125,20 @@ async def a_flow_recurs_at_every_distance(dut, offer):
     await checker.drain()
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
+async def a_run_of_timeouts_is_counted_to_the_limit_and_stays_there(dut):
+    await start(dut)
+    checker = Checker(dut)
+    driver = await on_host(SwiftDriver, CocotbBus(dut))
+    checker.model.params = checker.settings.params()._replace(reset_timeouts=MAX_TIMEOUTS)
+    await on_host(driver.write_params, checker.model.params)
+    rows = random_events(new_rng(), np.arange(8 * (MAX_TIMEOUTS + 4)) % 8)
+    rows[:, EVENT_COLUMNS.index("kind")] = EventKind.TIMEOUT
+    checker.send(rows)
+    await checker.drain()
+
+
+@cocotb.test(**TIMEOUT)
 async def a_blocked_output_loses_nothing(dut):
     await start(dut)
     checker = Checker(dut, rate_ready=0)
@@ -128,7 +149,7 @@ async def a_blocked_output_loses_nothing(dut):
     await checker.drain()
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
 async def reset_forgets_every_flow_and_every_event_in_flight(dut):
     await start(dut)
     checker, rng = Checker(dut), new_rng()
@@ -142,21 +163,32 @@ async def reset_forgets_every_flow_and_every_event_in_flight(dut):
     await checker.drain()
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(**TIMEOUT)
 async def timing_is_as_stated(dut):
     await start(dut)
     checker = Checker(dut)
     stated = Swift(checker.settings)
-    spread, repeated = 200, 10
-    checker.send(random_events(new_rng(), np.r_[1 : spread + 1, [0] * repeated]))
+    interval = stated.same_flow_interval
+    flows = [0] * 5 + [flow for distance in range(2, interval + 3) for flow in _recurring(distance)]
+    checker.send(random_events(new_rng(), np.array(flows)))
     cycle, taken, answered = 0, [], []
-    while len(answered) < spread + repeated:
+    while len(answered) < len(flows):
         await RisingEdge(dut.clk)
         cycle += 1
         taken += [cycle] * bool(dut.s_event_valid.value and dut.s_event_ready.value)
         answered += [cycle] * bool(dut.m_response_valid.value)
     assert answered[0] - taken[0] == stated.latency
-    assert np.diff(answered).tolist() == [1] * spread + [stated.same_flow_interval] * (repeated - 1)
+    due, free_at = [answered[0] - 1], {}
+    for flow in flows:
+        due.append(max(due[-1] + 1, free_at.get(flow, 0)))
+        free_at[flow] = due[-1] + interval
+    assert answered == due[1:]
     driver = await on_host(SwiftDriver, CocotbBus(dut))
     waited = await on_host(driver.read, "interlock_cycles")
-    assert waited == (stated.same_flow_interval - 1) * (repeated - 1)
+    assert waited == answered[-1] - answered[0] - (len(flows) - 1)
+
+
+def _recurring(distance):
+    """Flows that no other distance uses; the first comes again after so many events."""
+    first = distance * (distance - 1) // 2
+    return [*range(first, first + distance), first]

@@ -1,0 +1,1 @@
+"""``make signoff``: proofs, coverage and mutation, with figures in ``docs/verification.md``."""

@@ -1,0 +1,203 @@
+"""Model checking with ABC, which finds the invariants that whole cores need by itself.
+
+A ``Harness`` surrounds exported Verilog or an Amaranth component. Its inputs are free in every
+cycle, and RAM starts with any contents. ``Assert`` and ``Assume`` statements are ignored.
+"""
+
+import enum
+import functools
+import itertools
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from amaranth import Cat, ClockDomain, Module, Mux, Signal, Value
+from amaranth.back import rtlil
+
+from lightpace.defs.errors import ToolError
+from lightpace.files.cache import cached
+from tb.lib.formal import ProofError
+from tb.signoff.aig import Aig
+from tb.signoff.exhaust import ever_fires
+from tb.signoff.results import remembered
+from tb.signoff.tools import abc, yosys, yosys_version
+
+_TO_GATES = """\
+read_verilog design.v; read_rtlil harness.il; hierarchy -top top; proc -norom -noopt
+chformal -remove; flatten -noscopeinfo; opt_expr; opt_clean -purge; memory_collect
+{cut}
+memory_map; opt_expr -mux_undef; techmap; setundef -undriven -anyseq; setundef -zero; aigmap
+write_aiger -ascii -zinit -no-startoffset {names}gates.aag
+"""
+_CUT = "cutpoint t:$mul t:$mem_v2 r:SIZE>{words} %i %u"
+_HORIZONS = [
+    (1, True),
+    (2, True),
+    (3, True),
+    (4, True),
+    (2, False),
+    (4, False),
+    (8, False),
+    (math.inf, False),
+]
+"""Most claims follow from the logic a few cycles back, and that is far quicker to prove."""
+_MOST_GATES_FOR_BDDS = 1000
+_FAILS, _UNREACHED = "fails", "was not reached"
+
+
+class Verdict(enum.Enum):
+    REACHED = "SAT"
+    NEVER = "UNSAT"
+    UNKNOWN = "UNK"
+
+
+def read_verdict(path: Path):
+    found = path.exists() and re.match(r"snl_(\w+)", path.read_text())
+    if not found:
+        raise ToolError(f"ABC gave no verdict: see {path.parent}")
+    return Verdict(found[1])
+
+
+class Harness:
+    """Add logic to ``m``, and state what must always hold and what must be able to happen."""
+
+    depth = 0
+    """With 0, each claim is proved for all time. Otherwise the ``free`` inputs keep their first
+    values, and every one of those is run for so many cycles."""
+
+    def __init__(self, verilog=""):
+        self.m, self.verilog = Module(), verilog
+        self.m.domains.sync = self.domain = ClockDomain()
+        self.choices, self.claims, self.covers = [], {}, {}
+
+    def free(self, shape=1, name="free"):
+        self.choices.append(Signal(shape, name=f"{name}_{len(self.choices) + 1}"))
+        return self.choices[-1]
+
+    def claim(self, name, holds, when=1):
+        """Every bit of ``holds`` is set whenever ``when`` is. Each bit is proved on its own."""
+        self.claims[name] = Mux(when, ~Value.cast(holds), 0)
+
+    def cover(self, name, happens):
+        self.covers[name] = Value.cast(happens).bool()
+
+    def netlist(self):
+        bits = Cat(*self.claims.values(), *self.covers.values())
+        self.m.d.comb += (targets := Signal(len(bits), name="targets")).eq(bits)
+        return rtlil.convert(
+            self.m, name="top", ports=[self.domain.clk, *self.choices, targets], emit_src=False
+        )
+
+
+@dataclass(frozen=True)
+class Method:
+    cut_above: int | None = None
+    """Multipliers, and RAMs of more words than this, return anything at all."""
+    simulated: int = 600
+    """Cycles of random search for each cover, before the solver tries."""
+    limit_s: int = 600
+
+
+def check(name, harness: Harness, method: Method):
+    """The claims and covers by name, each with an empty string or what went wrong."""
+    netlist = harness.netlist()
+    cut = "" if method.cut_above is None else _CUT.format(words=method.cut_above)
+    script = _TO_GATES.format(cut=cut, names="-symbols " * bool(harness.depth))
+
+    def as_gates(folder):
+        (folder / "design.v").write_text(harness.verilog)
+        (folder / "harness.il").write_text(netlist)
+        yosys(folder, script)
+
+    ingredients = [harness.verilog, netlist, script, yosys_version()]
+    gates = cached(f"signoff/gates-{name}", ingredients, as_gates)
+    places = itertools.count()
+    claims, covers = (
+        {name: [next(places) for _ in range(len(bits))] for name, bits in targets.items()}
+        for targets in (harness.claims, harness.covers)
+    )
+    if harness.depth:
+        return _by_exhaustion(gates, harness, claims, covers)
+    circuit = functools.cache(lambda: Aig.parse((gates / "gates.aag").read_text()))
+
+    def judged(judge, outputs):
+        def run(folder):
+            if problem := judge(_Solver(circuit(), method, folder), outputs):
+                raise ProofError(problem)  # so that it is tried again next time
+
+        try:
+            remembered("proved", [gates.name, outputs, judge.__name__], run)
+        except ProofError as problem:
+            return str(problem)
+        return ""
+
+    return {
+        "claims": {name: judged(_Solver.claim, outputs) for name, outputs in claims.items()},
+        "covers": {name: judged(_Solver.cover, outputs) for name, outputs in covers.items()},
+    }
+
+
+def _by_exhaustion(gates, harness, claims, covers):
+    def run(_):
+        circuit = Aig.parse(text := (gates / "gates.aag").read_text())
+        names = {signal.name for signal in harness.choices}
+        places = [int(i) for i, name in re.findall(r"^i(\d+) (\w+)", text, re.M) if name in names]
+        assert len(places) == sum(map(len, harness.choices))
+        return ever_fires(circuit, [circuit.inputs[place] for place in places], harness.depth)
+
+    fires = remembered("exhausted", [gates.name, harness.depth], run)
+    return {
+        "claims": {name: _FAILS * any(fires[i] for i in own) for name, own in claims.items()},
+        "covers": {name: "" if fires[own[0]] else _UNREACHED for name, own in covers.items()},
+    }
+
+
+@dataclass
+class _Solver:
+    circuit: Aig
+    method: Method
+    folder: Path
+    known: dict = field(default_factory=dict)
+    """The bits of a bus mostly pose the very same problem."""
+
+    def claim(self, outputs):
+        for verdict in map(self._prove, outputs):
+            if verdict is not Verdict.NEVER:
+                is_wrong = verdict is Verdict.REACHED
+                return _FAILS if is_wrong else f"is undecided after {self.method.limit_s} s"
+        return ""
+
+    def cover(self, outputs):
+        cycles, whole = self.method.simulated, self.circuit.around(outputs)[0]
+        searches = (f"sim3 -W 4 -F {cycles} -R 1", f"bmc3 -g -F {cycles}")
+        is_reached = any(self._solve(whole, search) is Verdict.REACHED for search in searches)
+        return "" if is_reached else _UNREACHED
+
+    def _prove(self, output):
+        for cycles, only_loops in _HORIZONS:
+            part, is_whole = self.circuit.around(
+                [output], cycles, only_loops=only_loops, ahead=True
+            )
+            # A queue's pointers are slow for PDR, and quick for BDDs.
+            is_small = len(part.gates) <= _MOST_GATES_FOR_BDDS
+            for engine in ("pdr -F 6", "&get; &reachy", "pdr") if is_small else ("pdr",):
+                if (verdict := self._solve(part, engine)) is not Verdict.UNKNOWN:
+                    break
+            if is_whole or verdict is not Verdict.REACHED:
+                break
+        return verdict
+
+    def _solve(self, part: Aig, engine):
+        if part.outputs[0] < 2:
+            return Verdict.REACHED if part.outputs[0] else Verdict.NEVER
+        key = part.encoded(), engine
+        if key not in self.known:
+            problem, status = self.folder / "problem.aig", self.folder / "status.txt"
+            problem.write_bytes(key[0])
+            status.unlink(missing_ok=True)
+            solve = f"{engine} -T {self.method.limit_s}"
+            abc(self.folder, f"read {problem.name}; {solve}; write_status {status.name}")
+            problem.unlink()
+            self.known[key] = read_verdict(status)
+        return self.known[key]

@@ -1,0 +1,74 @@
+"""What sign-off does with each core. A core that is not listed gets the defaults."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lightpace.defs.errors import InputError
+from lightpace.hdl.export.core import find_core
+from lightpace.sim.rtl.designs import cached_design
+from tb.lib.regression import all_benches
+
+SEED = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    mutants: int = 0
+    tests: tuple[str, ...] = ()
+    """pytest tests that run the core through ``sim/rtl``, to count beside its cocotb benches."""
+    keywords: str = ""
+    """pytest's ``-k``, to choose among those."""
+    without: tuple[str, ...] = ()
+    """Names of benches that are too slow to run again and again."""
+    inner_cores: str = ""
+    """A regular expression for the modules of cores inside it, whose coverage is taken apart."""
+    smallest: Mapping[str, object] = field(default_factory=dict)
+    """Settings for the proofs, on top of the core's ``small``."""
+    exact_ram_words: int = 32
+    """For the proof of the bus rules, a larger RAM returns anything at all."""
+
+    @property
+    def core(self):
+        return find_core(self.name)
+
+    @property
+    def benches(self):
+        """The core's first bench, and every other with the same settings."""
+        own = [bench for bench in all_benches() if bench.core == self.name]
+        if not own:
+            raise InputError(f"{self.name} has no bench: add one to a tb/<area>/suite.py")
+        return [b for b in own if b.settings == own[0].settings and b.name not in self.without]
+
+    def design(self):
+        """The exported Verilog at the benches' settings."""
+        return cached_design(self.core, self.benches[0].settings)
+
+    def smallest_design(self):
+        settings = self.core.settings.from_mapping({**self.core.small, **self.smallest})
+        return cached_design(self.core, settings)
+
+
+_PLANS = [
+    Plan("int-transit", mutants=100),
+    Plan(
+        "ocs-ctrl",
+        mutants=100,
+        without=("ocs-ctrl.loop",),  # the tests close the same loop, far faster
+        tests=tuple(f"tb/ocs/test_{name}.py" for name in ("lock_step", "behaviour", "soak")),
+        keywords="whatever or spi_bit or blocked_through or dark_start or holds_still or soak",
+    ),
+    Plan("nic", inner_cores="core__(transport|swift|pacer|multipath|source|sink)"),
+    Plan("pacer", mutants=100, smallest={"flows": 16, "descriptors": 6, "tag_bits": 1}),
+    Plan(
+        "pacer-axis",
+        inner_cores="core__pacer",
+        smallest={"flows": 16, "buffer": 2048, "max_frame": 128},
+    ),
+    Plan("swift", mutants=100, tests=("tb/swift/test_soak.py",), smallest={"flows": 2}),
+]
+
+
+def plan_for(name):
+    name = find_core(name).name
+    return next((plan for plan in _PLANS if plan.name == name), Plan(name))

@@ -1,0 +1,135 @@
+"""Every proof. Each exported core gets the bus rules without being listed."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from amaranth.back import rtlil
+
+from lightpace.defs.ocs.settings import OcsSettings
+from lightpace.hdl.lib.streams import Fifo, SkidBuffer
+from tb.hdl_lib.proof_blocks import AnswersWrites, Forwards, KeepsOrder
+from tb.lib import formal
+from tb.link import test_proofs as link
+from tb.ocs import proof_limits as limits
+from tb.pacer import proof_commit as commit
+from tb.pacer import proof_descriptors as pacer
+from tb.signoff.bus_rules import BusRules
+from tb.signoff.checker import Method, check
+from tb.signoff.plan import plan_for
+from tb.signoff.results import remembered
+from tb.signoff.tools import yosys_version
+
+LIBRARY = "lib"
+
+
+class Result(NamedTuple):
+    claims: int
+    covers: int
+    depth: int
+    """0 is for all time."""
+    problems: list[str]
+    scenarios: int = 0
+    """If not every input is free in every cycle."""
+
+
+class Proof(NamedTuple):
+    what: str
+    run: Callable[[], Result]
+
+
+def by_checker(build, **method):
+    """For a ``Harness``."""
+
+    def run():
+        harness = build()
+        found = check(type(harness).__name__, harness, Method(**method))
+        verdicts = found["claims"] | found["covers"]
+        problems = [f"'{name}' {problem}" for name, problem in verdicts.items() if problem]
+        scenarios = harness.depth and 1 << sum(map(len, harness.choices))
+        counts = len(found["claims"]), len(found["covers"])
+        return Result(*counts, harness.depth, problems, scenarios)
+
+    return run
+
+
+def by_sby(build, *, induction=0, depth=0, cover=0, covered_by=None):
+    """For a component with its own ``Assert``s and ``Cover``s, as ``tb/lib/formal.py`` takes."""
+
+    def attempt(folder):
+        try:
+            (formal.prove if induction else formal.check)(build(), folder, depth=induction or depth)
+            if cover:
+                formal.cover(build(), folder, depth=cover)
+        except formal.ProofError as error:
+            return [str(error).replace(".part", "")]
+        return []
+
+    def run():
+        netlist = rtlil.convert(build(), emit_src=False)
+        ingredients = [netlist, induction, depth, cover, yosys_version()]
+        problems = remembered("proof-sby", ingredients, attempt)
+        claims, covers = (netlist.count(f'FLAVOR "{kind}"') for kind in ("assert", "cover"))
+        if covered_by:
+            reached = covered_by()
+            covers, problems = reached.covers, problems + reached.problems
+        return Result(claims, covers, depth, problems)
+
+    return run
+
+
+def _limits(**settings):
+    return by_sby(
+        lambda: limits.LimitsProof(OcsSettings(**settings)),
+        induction=limits.INDUCTION_DEPTH,
+        covered_by=by_checker(
+            lambda: limits.LimitsReached(settings.get("dac", "ad5535b")),
+            simulated=limits.COVER_CYCLES,
+        ),
+    )
+
+
+_BESIDES_BUS_RULES = {
+    LIBRARY: [
+        Proof(
+            "`SkidBuffer`: stream rules, order, no loss",
+            by_checker(lambda: KeepsOrder(SkidBuffer(2), 2, 1)),
+        ),
+        Proof("`Fifo`: the same", by_checker(lambda: KeepsOrder(Fifo(2, 4), 4, 1))),
+        Proof(
+            "`Fifo` in block RAM: the same",
+            by_checker(lambda: KeepsOrder(Fifo(2, 4, block_ram=True), 5, 2)),
+        ),
+        Proof("`ForwardingRam` loses no write", by_checker(Forwards)),
+        Proof("`RegisterFile`: AXI-Lite rules", by_checker(AnswersWrites)),
+    ],
+    "egress": [
+        Proof(
+            "A lossless class cannot overflow",
+            by_sby(lambda: link.Lossless(link.HEADROOM), induction=link.DEPTH, cover=link.SIZE),
+        ),
+        Proof("The pause gate holds only new frames", by_sby(link.Gate, depth=8, cover=4)),
+    ],
+    "ocs-ctrl": [
+        Proof("Voltage and slew limits, AD5535B", _limits()),
+        Proof("Voltage and slew limits, AD5372", _limits(ports=5, dac="ad5372")),
+    ],
+    "pacer": [
+        Proof("No descriptor is lost, doubled or reordered", by_checker(pacer.EachOnce)),
+        Proof("None leaves before its gap or its hold ends", by_checker(pacer.NeverEarly)),
+        Proof(
+            "Its commit stage is never early",
+            by_sby(
+                commit.CommitsOnTime, induction=commit.INDUCTION_DEPTH, cover=commit.COVER_DEPTH
+            ),
+        ),
+    ],
+}
+
+
+def proofs_of(name):
+    own = _BESIDES_BUS_RULES.get(name, [])
+    if name == LIBRARY:
+        return own
+    plan = plan_for(name)
+    rules = by_checker(lambda: BusRules(plan.smallest_design()), cut_above=plan.exact_ram_words)
+    return [Proof("Stream and AXI-Lite rules", rules), *own]
