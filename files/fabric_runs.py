@@ -53,6 +53,12 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return _read(folder / SUMMARY, "flows_total")
 
 
+def figure_keys(summaries: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The keys whose values fit a table's cell, which warnings and timelines do not."""
+    items = (item for summary in summaries for item in summary.items())
+    return list(dict.fromkeys(key for key, value in items if not isinstance(value, list)))
+
+
 def read_series(folder: Path) -> dict[str, list[float]]:
     """Each column by its heading, with NaN for a blank."""
     with open_table(folder / SERIES, [Column("elapsed_ns")]) as table:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ...files.fabric_runs import figure_keys
 from ...sim.runs.fabric.compare import compare as compare_runs
 from ..options import JsonOption, command_app
 from ..output import print_json, print_table
@@ -26,7 +27,6 @@ def compare(
     if as_json:
         return print_json(result)
     runs = result["runs"]
-    keys = dict.fromkeys(key for run in runs for key in run if key not in ("run", "warnings"))
     rows = [[key, *values] for key, values in result["differences"].items()]
-    rows += [[key, *(run.get(key) for run in runs)] for key in keys]
+    rows += [[key, *(run.get(key) for run in runs)] for key in figure_keys(runs) if key != "run"]
     print_table(["", *(run["run"] for run in runs)], rows)

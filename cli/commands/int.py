@@ -1,6 +1,5 @@
 """``lightpace int``."""
 
-import io
 import itertools
 import sys
 from pathlib import Path
@@ -10,7 +9,6 @@ import typer
 
 from ...defs.errors import InputError
 from ...defs.int.settings import HopSettings, IntSettings
-from ...files.atomic import atomic_file
 from ...files.config import load_config
 from ...sim.runs.engine import Engine
 from ...sim.runs.int.captures import run_capture
@@ -103,12 +101,7 @@ def decode(
     """Show the hop records of INT packets, or of Telemetry Reports about them."""
     decoder = Decoder(capture, load_config(config_file, overrides)[IntSettings], source_only)
     if output:
-        if output.resolve() == capture.resolve():
-            raise InputError(f"-o {output} would overwrite the capture: name another file")
-        with atomic_file(output) as file:
-            text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-            decoder.write_csv(text)
-            text.detach()
+        decoder.save_csv(output)
         print_result(decoder.counts, as_json)
     elif as_csv and as_json:
         raise InputError("--csv and --json both want standard output: add -o FILE.csv")

@@ -7,6 +7,7 @@ import typer
 
 from ...defs.config import Config
 from ...defs.errors import InputError
+from ...files.fabric_runs import figure_keys
 from ..options import JsonOption, OutputFolder, command_app
 from ..output import exit_if, print_json, print_table, progress_bar, warn
 from ..scenario import FLAGS, with_scenario
@@ -21,6 +22,9 @@ SHOWN = (
     "rtt_mean_us",
     "jain",
     "fct_p99_us",
+    "step_p50_ms",
+    "step_p99_ms",
+    "link_utilisation",
 )
 
 
@@ -58,7 +62,8 @@ def sweep(
     if as_json:
         print_json(result)
     else:
-        columns = [*axes, *SHOWN]
+        known = figure_keys(result["runs"])
+        columns = [*axes, *(key for key in SHOWN if key in known)]
         print_table(columns, ([row.get(key) for key in columns] for row in result["runs"]))
     if result["failed"]:
         raise InputError(f"{result['failed']} of {len(result['runs'])} runs failed, as told above")

@@ -7,7 +7,7 @@ import typer
 
 from ...files.config import load_config
 from ...host.planner.torus import POD_CUBES
-from ...sim.runs.topology import Options, run_goodput, run_job, run_torus, run_traffic
+from ...sim.runs.topology.commands import Options, run_goodput, run_job, run_torus, run_traffic
 from ..options import ConfigOption, JsonOption, SetOption, command_app
 from ..output import exit_if, print_result, warn
 

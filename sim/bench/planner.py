@@ -11,7 +11,7 @@ from ...defs.config import Config
 from ...defs.planner.settings import PlannerSettings
 from ...files.tables import TableWriter
 from ...host.planner.torus import POD_CUBES
-from ..runs.topology import TRAFFIC_UPLINKS, Options, run_goodput, run_torus, run_traffic
+from ..runs.topology.commands import TRAFFIC_UPLINKS, Options, run_goodput, run_torus, run_traffic
 
 BLOCKS = 64
 PATTERNS = ("gravity", "skewed", "rings")

@@ -12,7 +12,7 @@ from ..fabric.statistics import percentile
 from ..runs.fabric.scenario import load_scenario
 from ..runs.training.cluster import Cluster
 from ..runs.training.results import Case, case_of
-from ..runs.training.scenario import simulate, with_switch_size
+from ..runs.training.scenario import completed, simulate
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -72,7 +72,7 @@ def _cut(seed: int, changes: str) -> Case:
     """Each seed is another die, and cuts another fibre."""
     side = ("input", "output")[seed // 12 % 2 ^ seed % 2]
     place = f"run.seed={seed} fault.port={1 + 5 * seed % 12} fault.side={side}"
-    cluster = Cluster(with_switch_size(_scenario("fibre-cut", f"{_SHORT} {place} {changes}")))
+    cluster = Cluster(completed(_scenario("fibre-cut", f"{_SHORT} {place} {changes}")))
     cluster.run()
     return case_of("cut", cluster)
 

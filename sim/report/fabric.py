@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, NullFormatter
 
-from ...defs.config import known_tables
 from ...defs.units import format_rate, format_time
 from ...files.config import Tables
 from ...files.workloads.workload import ENDLESS, Workload
 from ..fabric.observation import Observation
 from ..fabric.statistics import Floats, flow_rates_gbps, percentile, series, slowdowns
 from .page import BLUE, GREEN, GREY, ORANGE, RED, SKY, Page
+from .parts import changed_settings_table, logarithmic
 
 SIZE_GROUPS = 20
 LEAST_GROUP = 20  # flows
@@ -35,20 +35,9 @@ def run_page(
     _time_plots(page, seen, workload)
     _slowdown_plot(page, seen)
     _fairness_plot(page, seen)
-    page.table("Settings that differ from their defaults", ("Key", "Value"), _changes(tables))
+    changed_settings_table(page, tables)
     page.table("Results", ("Figure", "Value"), (r for r in summary.items() if r[0] != "warnings"))
     return page
-
-
-def _log_y(axes: Axes) -> None:
-    """A logarithmic axis labelled 1, 2, 5, 10, and not in powers."""
-    axes.set_yscale("log")
-    axis = axes.yaxis
-    low, high = axis.get_view_interval()
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 4 * low else range(1, 10)
-    axis.set_major_locator(LogLocator(subs=list(steps)))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
 
 
 def _workload_name(workload: Mapping[str, Any]) -> str:
@@ -79,15 +68,6 @@ def _headlines(summary: Mapping[str, Any], endless: bool) -> dict[str, str]:
     return figures
 
 
-def _changes(tables: Tables) -> list[tuple[str, str]]:
-    return [
-        (f"{table}.{key}", known_tables()[table].rules()[key].show(values[key]))
-        for table, values in tables.items()
-        for key, default in known_tables()[table]().as_dict().items()
-        if values.get(key, default) != default
-    ]
-
-
 def _time_plots(page: Page, seen: Observation, workload: Workload) -> None:
     columns = series(seen)
     ps_per_unit, unit = next(
@@ -106,7 +86,7 @@ def _time_plots(page: Page, seen: Observation, workload: Workload) -> None:
             axes.axvspan(0, warm, color=GREY, alpha=0.1, linewidth=0)
         known = np.array([]) if values is None else values[values > 0]
         if len(known) and known.max() > 8 * np.median(known):
-            _log_y(axes)
+            logarithmic(axes, "y")
         elif axes.get_yscale() == "linear":
             axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
 
@@ -139,7 +119,7 @@ def _draw_windows(axes: Axes, times: Floats, seen: Observation, workload: Worklo
         name = f"flow {workload.flows['id'][row]}"
         axes.plot(times, windows, color=colour, linewidth=0.6, label=name)
     if (low > 0).any() and np.nanmax(high) > 20 * np.nanmedian(low):
-        _log_y(axes)
+        logarithmic(axes, "y")
 
 
 def _slowdown_plot(page: Page, seen: Observation) -> None:
@@ -164,7 +144,7 @@ def _slowdown_plot(page: Page, seen: Observation) -> None:
         axes.set(xscale="log", xlim=(tops[0] / 4, tops[-1] * 4), ylim=(0.95, ceiling * 1.1))
         axes.xaxis.set_major_formatter(EngFormatter(unit="B"))
         axes.xaxis.set_minor_formatter(NullFormatter())
-        _log_y(axes)
+        logarithmic(axes, "y")
 
 
 def _fairness_plot(page: Page, seen: Observation) -> None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...files.fabric_runs import figure_keys
 from .page import COLOURS, Page
 
 Row = Mapping[str, Any]
@@ -15,6 +16,9 @@ HEADLINES = {
     "loss_rate": ("Loss", "Share of data packets"),
     "jain": ("Fairness", "Jain's index"),
     "fct_p99_us": ("99th percentile completion time", "µs"),
+    "step_p50_ms": ("Median step", "ms"),
+    "step_p99_ms": ("99th percentile step", "ms"),
+    "link_utilisation": ("Link utilisation", "Share of the line rate"),
 }
 _SERIES = {
     "queue_peak_bytes": ("Deepest queue", "Bytes"),
@@ -46,7 +50,8 @@ def sweep_page(name: str, axes_values: Mapping[str, Sequence[str]], rows: Sequen
             ticks = range(0, len(values), math.ceil(len(values) / _MOST_TICKS))
             axes.set_xticks(ticks, [values[tick][-_LABEL_CHARS:] for tick in ticks])
             axes.set_ylim(0, 1.05 * max(row.get(key) or 0 for row in rows) or 1)
-    columns = [*axes_values, "flows_unfinished", "simulated_us", *HEADLINES, "run"]
+    shown, known = ("flows_unfinished", "simulated_us", *HEADLINES), figure_keys(rows)
+    columns = [*axes_values, *(key for key in shown if key in known), "run"]
     page.table("Runs", columns, ([row.get(key) for key in columns] for row in rows))
     return page
 
@@ -68,7 +73,7 @@ def comparison_page(
                 axes.plot(times_ms, columns[key], label=_label(name, len(names)))
             axes.set_ylim(bottom=0)
     page.table("Settings that differ", ["Key", *names], ([k, *v] for k, v in differences.items()))
-    keys = dict.fromkeys(key for row in rows for key in row if key not in ("run", "warnings"))
+    keys = [key for key in figure_keys(rows) if key != "run"]
     page.table("Results", ["Figure", *names], ([k, *(row.get(k) for row in rows)] for k in keys))
     return page
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
-from ...defs.config import known_tables
 from ...defs.fabric.settings import FabricSettings, RunSettings
 from ...defs.ocs.formats import TICK_SECONDS
 from ...defs.training.settings import CostSettings, HybridSettings, TrainingSettings
@@ -17,6 +16,7 @@ from ..runs.training.cost import parts_of
 from ..runs.training.light import DARK_DB
 from ..runs.training.results import MS, Case
 from .page import COLOURS, Page
+from .parts import changed_settings_table, logarithmic
 
 MOST_POINTS = 3000
 _DASHES = ("-", "--", "-.", ":")
@@ -67,17 +67,8 @@ def training_page(summary: Mapping[str, Any], tables: Tables, cases: Sequence[Ca
     if summary["timeline"]:
         rows = (moment.values() for moment in summary["timeline"])
         page.table("Timeline", ("ms", "Event", "Detail"), map(list, rows))
-    page.table("Settings that differ from their defaults", ("Key", "Value"), _changes(tables))
+    changed_settings_table(page, tables)
     return page
-
-
-def _changes(tables: Tables) -> list[tuple[str, str]]:
-    return [
-        (f"{table}.{key}", known_tables()[table].rules()[key].show(values[key]))
-        for table, values in tables.items()
-        for key, default in known_tables()[table]().as_dict().items()
-        if values.get(key, default) != default
-    ]
 
 
 def _style(place: int, case: Case) -> dict[str, Any]:
@@ -94,19 +85,9 @@ def _step_plot(page: Page, cases: Sequence[Case], compute_ms: float) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         waits_ms = np.concatenate([case.step_ms for case in cases]) - compute_ms
         if len(waits_ms) and waits_ms.max() > 8 * waits_ms.min():
-            _logarithmic(axes, "y")
+            logarithmic(axes, "y")
         else:
             axes.set_ylim(bottom=0)
-
-
-def _logarithmic(axes: Axes, name: str) -> None:
-    axes.set(**{f"{name}scale": "log"})
-    axis = axes.xaxis if name == "x" else axes.yaxis
-    low, high = axis.get_view_interval()
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 4 * low else range(1, 10)
-    axis.set_major_locator(LogLocator(subs=list(steps)))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
 
 
 def _utilisation_plot(page: Page, cases: Sequence[Case], compute_ms: float) -> None:
@@ -167,8 +148,8 @@ def _call_plot(page: Page, cases: Sequence[Case]) -> None:
             ranks = np.unique(np.geomspace(1, len(times_us), 400).round().astype(int))
             axes.plot(times_us[ranks - 1], 100 * ranks / len(times_us), **_style(place, case))
         if any(np.isfinite(case.rpc_us).any() for case in cases):
-            _logarithmic(axes, "x")
-            _logarithmic(axes, "y")
+            logarithmic(axes, "x")
+            logarithmic(axes, "y")
 
 
 def _cost_parts(page: Page, cases: Sequence[Case]) -> None:

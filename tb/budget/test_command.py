@@ -1,5 +1,4 @@
 import math
-from pathlib import Path
 
 import pytest
 
@@ -7,9 +6,10 @@ from lightpace.defs.errors import InputError
 from lightpace.files.budget import read_link
 from lightpace.files.loss_table import MAX_PORTS, read_loss_table
 from tb.lib.command import lightpace
+from tb.lib.data import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "budget"
-TEXTBOOK, FR4_SWITCH = EXAMPLES / "textbook.toml", EXAMPLES / "fr4_switch.toml"
+BUDGETS = EXAMPLES / "budget"
+TEXTBOOK, FR4_SWITCH = BUDGETS / "textbook.toml", BUDGETS / "fr4_switch.toml"
 LOSSES = [f"--loss={item}" for item in ("patch=0.5dB", "in=0.8 dB", "mirrors=1,2", "out=0.7dB")]
 
 
@@ -74,7 +74,7 @@ def test_a_reflectance_given_as_an_option_is_charged():
 
 
 def test_worst_pair_and_yield(tmp_path):
-    table, output = EXAMPLES / "switch_losses.csv", tmp_path / "pairs.csv"
+    table, output = BUDGETS / "switch_losses.csv", tmp_path / "pairs.csv"
     run = budget(TEXTBOOK, "--pmd", "DR8", "--loss-table", table, "-o", output)
     assert (run.status, run.json["worst_pair"]) == (1, {"in_port": 2, "out_port": 3})
     assert (run.json["margin_db"], run.json["yield"]) == (-0.55, 8 / 9)

@@ -1,7 +1,5 @@
 """Short ways to simulate a scenario."""
 
-from pathlib import Path
-
 import numpy as np
 
 from lightpace.defs.config import Config
@@ -13,7 +11,6 @@ from lightpace.sim.runs.fabric.engines import simulate
 from lightpace.sim.runs.fabric.plan import make_plan
 from lightpace.sim.runs.fabric.scenario import load_scenario
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 TIMINGS = ("wall_seconds", "cpu_seconds", "setup_seconds")
 PACKET, ACK, US = 4096 + 110, 114, 10**6
 

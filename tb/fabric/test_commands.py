@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tb.fabric.support import EXAMPLES, without_timings, written
+from tb.fabric.support import without_timings, written
 from tb.lib.command import lightpace
-from tb.lib.data import data_path
+from tb.lib.data import EXAMPLES, data_path
 
 NO_REPORT = ("--set", "run.report=false")
 FLOWS = "3\n300 1 3 100 4096 2\n2 1 3 200 100000 2.001\n3 1 3 100 900000000 2.001\n"

@@ -15,7 +15,6 @@ from lightpace.sim.fabric.world import new_agenda, with_entries
 from lightpace.sim.models.recovery.policy import NEVER
 from tb.fabric.support import (
     ACK,
-    EXAMPLES,
     PACKET,
     US,
     flow_file,
@@ -24,6 +23,7 @@ from tb.fabric.support import (
     summary,
     written,
 )
+from tb.lib.data import EXAMPLES
 
 
 def test_the_agenda_gives_events_by_time_and_then_in_the_order_of_their_coming():

@@ -7,8 +7,8 @@ from lightpace.defs.errors import InputError
 from lightpace.files.topologies.read import read_topology
 from lightpace.files.workloads.cdf import read_cdf
 from lightpace.files.workloads.flows import read_flows
-from tb.fabric.support import EXAMPLES, written
-from tb.lib.data import data_path
+from tb.fabric.support import written
+from tb.lib.data import EXAMPLES, data_path
 
 MATRIX = "Nodes 4\nConnections 1\n"
 TOPO = (EXAMPLES / "workloads" / "two-pods.topo").read_text()

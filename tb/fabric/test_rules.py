@@ -8,8 +8,9 @@ from lightpace.sim.fabric import jit
 from lightpace.sim.fabric.engine.control import CONNECTION, EVENT, RESPONSE, TELEMETRY
 from lightpace.sim.fabric.rules import find_rule
 from lightpace.sim.models.baselines import dctcp
-from tb.fabric.support import EXAMPLES, updates_of, written
+from tb.fabric.support import updates_of, written
 from tb.lib.command import lightpace
+from tb.lib.data import EXAMPLES
 
 AIMD = EXAMPLES / "aimd_rule.py"
 STORMY = ("--incast", 40, "--size", "200kB", "--loss", 0.05, "--set", "run.report=false")

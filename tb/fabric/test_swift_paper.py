@@ -4,7 +4,8 @@ import pytest
 
 from lightpace.sim.bench import fabric as bench
 from lightpace.sim.runs.fabric.scenario import load_scenario, self_contained
-from tb.fabric.support import EXAMPLES, summary
+from tb.fabric.support import summary
+from tb.lib.data import EXAMPLES
 
 INCAST = EXAMPLES / "swift-incast-5000.toml"
 TARGET = EXAMPLES / "swift-target-delay.toml"

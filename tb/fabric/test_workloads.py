@@ -7,7 +7,8 @@ from lightpace.defs.errors import InputError
 from lightpace.sim.fabric.engine.state import NONE
 from lightpace.sim.fabric.statistics import summarise
 from lightpace.sim.runs.fabric.plan import make_plan
-from tb.fabric.support import EXAMPLES, observed, scenario, summary, written
+from tb.fabric.support import observed, scenario, summary, written
+from tb.lib.data import EXAMPLES
 
 CDF = EXAMPLES / "workloads" / "rpc-and-storage.cdf"
 

@@ -1,11 +1,11 @@
 from ipaddress import ip_address
-from pathlib import Path
 
 import pytest
 
 from lightpace.defs.errors import InputError
 from lightpace.files.captures.flows import FlowKey
 from lightpace.files.rates import read_rates
+from tb.lib.data import EXAMPLES
 
 
 def ip(text):
@@ -96,5 +96,5 @@ def test_refusals(read, text, message):
 
 
 def test_the_example():
-    table = read_rates(Path(__file__).parents[2] / "examples" / "rates.csv")
+    table = read_rates(EXAMPLES / "rates.csv")
     assert rates(table) == [5e6, None, 2e6, None]

@@ -1,9 +1,10 @@
-"""Public sample data that tests use where it lies beside the repository. None is committed."""
+"""Inputs of tests: our examples, and public samples where they lie beside the repository."""
 
 from pathlib import Path
 
 import pytest
 
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 
 

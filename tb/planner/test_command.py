@@ -1,16 +1,16 @@
 """``lightpace topology``, as it is typed."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from lightpace.files.plans import read_plan
 from lightpace.host.service.schema import MapRequest
 from tb.lib.command import lightpace
+from tb.lib.data import EXAMPLES
 from tb.planner.rig import links_of
 
-EXAMPLES = Path(__file__).parents[2] / "examples/topology"
+INPUTS = EXAMPLES / "topology"
 
 
 def topology(*arguments):
@@ -38,9 +38,9 @@ def test_goodput():
 )
 def test_the_stages_in_the_file_lead_from_one_plan_to_the_next(tmp_path, command, first, second):
     old, new = tmp_path / "old.json", tmp_path / "new.json"
-    topology(command, EXAMPLES / first, "-o", old)
-    assert topology(command, EXAMPLES / first, "--from", old)["changed"] == 0
-    result = topology(command, EXAMPLES / second, "--from", old, "-o", new)
+    topology(command, INPUTS / first, "-o", old)
+    assert topology(command, INPUTS / first, "--from", old)["changed"] == 0
+    result = topology(command, INPUTS / second, "--from", old, "-o", new)
     assert 0 < result["changed_bound"] <= result["changed"] < result["circuits"] / 3
     assert result["stage_capacity"] >= 0.75
 
@@ -59,7 +59,7 @@ def test_the_stages_in_the_file_lead_from_one_plan_to_the_next(tmp_path, command
 
 def test_a_block_without_traffic_keeps_its_cables_and_a_new_one_is_refused(tmp_path):
     old, matrix = tmp_path / "old.json", tmp_path / "matrix.csv"
-    topology("traffic", EXAMPLES / "day.csv", "-o", old)
+    topology("traffic", INPUTS / "day.csv", "-o", old)
     matrix.write_text("src,dst,gbps\nstorage,train-c,1000\n")
     assert topology("traffic", matrix, "--from", old)["blocks"] == 6
     matrix.write_text("src,dst,gbps\nstorage,train-d,1000\n")
@@ -80,10 +80,10 @@ def test_a_circuit_over_the_link_budget_is_refused_and_no_plan_is_written(tmp_pa
 
 
 def test_the_link_and_the_assumed_loss_decide_without_a_table():
-    plan = ("topology", "plan", EXAMPLES / "ring.toml", "--set")
+    plan = ("topology", "plan", INPUTS / "ring.toml", "--set")
     assert lightpace(*plan, "planner.switch_loss=3dB").status == 0
     assert lightpace(*plan, "planner.switch_loss=3.1dB").status == 1
-    link = ("--link", EXAMPLES.parent / "budget/fr4_switch.toml")
+    link = ("--link", EXAMPLES / "budget/fr4_switch.toml")
     assert lightpace(*plan, "planner.switch_loss=2dB", *link).status == 0
     assert lightpace(*plan, "planner.switch_loss=2dB", *link, "--circulators").status == 1
 
@@ -94,12 +94,12 @@ def test_the_link_and_the_assumed_loss_decide_without_a_table():
         (("plan",), "no [job] table"),
         (("plan", "absent.toml"), "absent.toml"),
         (("plan", "--set", "job.tensr=2"), "did you mean 'job.tensor'"),
-        (("plan", "--set", "job.data=4", "--from", EXAMPLES / "ring.toml"), "not a plan"),
+        (("plan", "--set", "job.data=4", "--from", INPUTS / "ring.toml"), "not a plan"),
         (("torus", "--shape", "4x4x4", "--failed", "one"), "--failed"),
         (("torus", "--shape", "4x4x4", "--loss-table", "49=x.csv"), "1 to 48"),
         (("torus", "--shape", "9996x9996x9996"), "64 of 64"),
         (("goodput", "--availability", "99"), "from 0 to 1"),
-        (("traffic", EXAMPLES / "day.csv", "--set", "planner.uplinks=7"), "pairs"),
+        (("traffic", INPUTS / "day.csv", "--set", "planner.uplinks=7"), "pairs"),
     ],
 )
 def test_bad_input(arguments, cause):

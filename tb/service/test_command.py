@@ -16,10 +16,11 @@ from lightpace.host.service.client import OcsClient
 from lightpace.host.service.store import open_store
 from lightpace.sim.runs.ocs import serve as serve_module
 from tb.lib.command import lightpace
+from tb.lib.data import EXAMPLES
 from tb.ocs.rig import new_switch
 from tb.service.rig import PORTS, SMALL, TOKEN, running, serving
 
-RING = Path(__file__).parents[2] / "examples/topology/ring.toml"
+RING = EXAMPLES / "topology/ring.toml"
 
 
 @pytest.fixture
@@ -221,7 +222,7 @@ def test_without_the_extra_only_the_service_is_missing(state):
         "done = lightpace('ocs', 'serve', '--state', sys.argv[1])\n"
         "print(done.status, done.stderr)\n"
     )
-    printed = subprocess.check_output([sys.executable, "-c", script, state], cwd=RING.parents[2])
+    printed = subprocess.check_output([sys.executable, "-c", script, state], cwd=EXAMPLES.parent)
     assert printed.startswith(
         b"2 lightpace: `ocs serve` needs fastapi: install Lightpace's `control`"
     )

@@ -1,7 +1,6 @@
 """Other rules behind the same table, ports and driver."""
 
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated, NamedTuple
 
@@ -21,8 +20,9 @@ from lightpace.host.swift import SwiftDriver
 from lightpace.sim.runs.swift.compare import ModelTable, first_divergence
 from lightpace.sim.runs.swift.port import RtlPort
 from lightpace.sim.runs.swift.stimulus import random_events, random_flows, random_params
+from tb.lib.data import EXAMPLES
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "aimd_rule.py"
+EXAMPLE = EXAMPLES / "aimd_rule.py"
 
 
 class Offset(NamedTuple):

@@ -2,21 +2,20 @@
 
 import itertools
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from lightpace.cli.main import main
 from lightpace.defs.errors import InputError
 from lightpace.defs.training.settings import CostSettings, HybridSettings
 from lightpace.sim.runs.fabric.scenario import load_scenario
 from lightpace.sim.runs.training.cluster import Cluster
 from lightpace.sim.runs.training.cost import cost_figures
-from lightpace.sim.runs.training.scenario import simulate, summarise, with_switch_size
+from lightpace.sim.runs.training.scenario import completed, simulate, summarise
 from lightpace.sim.runs.training.studies import cases_of
+from tb.lib.command import lightpace
+from tb.lib.data import EXAMPLES
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 SMALL = "hybrid.hosts_per_leaf=2 multipath.slots=128 training.compute=1ms hybrid.retrain=5ms "
 CUT = SMALL + "training.study=none training.steps=3 training.gradients=8MB "
 
@@ -29,22 +28,20 @@ def cases(name, settings):
     return {case.name: case for case in simulate(scenario(name, settings))}
 
 
-def run(capsys, *arguments):
-    with pytest.raises(SystemExit) as stopped:
-        main(["run", *map(str, arguments), "--json"])
-    printed = capsys.readouterr()
-    return stopped.value.code, json.loads(printed.out or "{}"), printed.err
+def run(*arguments):
+    done = lightpace("run", *arguments, "--json")
+    return done.status, done.json, done.stderr
 
 
 def options(settings):
     return [word for item in settings.split() for word in ("--set", item)]
 
 
-def test_a_cut_on_the_verilog_loses_no_byte_and_its_manifest_reruns(capsys, tmp_path):
+def test_a_cut_on_the_verilog_loses_no_byte_and_its_manifest_reruns(tmp_path):
     first, again = tmp_path / "first", tmp_path / "again"
     settings = options(CUT + "hybrid.leaves=2 hybrid.circuits=2 run.name=<b>cut</b>")
     example = EXAMPLES / "training-fibre-cut.toml"
-    status, summary, _ = run(capsys, example, "-o", first, "--engine", "both", *settings)
+    status, summary, _ = run(example, "-o", first, "--engine", "both", *settings)
     assert status == 0 and summary["mismatches"] == 0
     assert summary["drops"] > 0 and summary["flows_finished"] == summary["flows_total"]
     assert summary["delivered_bytes"] == 3 * 4 * 8_000_000  # steps, hosts; 2 (n - 1) / n is 1
@@ -58,7 +55,7 @@ def test_a_cut_on_the_verilog_loses_no_byte_and_its_manifest_reruns(capsys, tmp_
     assert "&lt;b&gt;cut" in (first / "report.html").read_text()
 
     assert json.loads((first / "manifest.json").read_text())["format_version"] == 1
-    assert run(capsys, first, "-o", again, "--set", "run.report=false")[0] == 0
+    assert run(first, "-o", again, "--set", "run.report=false")[0] == 0
     for name in ("cases.csv", "steps.csv", "timeline.csv"):
         assert (again / name).read_text() == (first / name).read_text()
 
@@ -85,11 +82,9 @@ def test_a_slow_spine_is_withdrawn():
     assert not found["no fault"].timeline
 
 
-def test_a_job_that_cannot_finish_fails(capsys, tmp_path):
+def test_a_job_that_cannot_finish_fails(tmp_path):
     settings = options(CUT + "run.report=true run.duration=1.1ms")
-    status, summary, said = run(
-        capsys, EXAMPLES / "training-fibre-cut.toml", "-o", tmp_path, *settings
-    )
+    status, summary, said = run(EXAMPLES / "training-fibre-cut.toml", "-o", tmp_path, *settings)
     assert status == 1 and "step 1 of 3 did not finish" in said and "struck nothing" in said
     assert summary["undelivered_bytes"] > 0 and summary["step_p50_ms"] is None
 
@@ -97,7 +92,7 @@ def test_a_job_that_cannot_finish_fails(capsys, tmp_path):
 @pytest.mark.parametrize("model", ["dense", "moe"])
 def test_no_flow_starts_before_what_it_needs(model):
     settings = f"{CUT} fault.kind=none hybrid.circuits=0 training.model={model} training.skew=1"
-    cluster = Cluster(with_switch_size(scenario("fibre-cut", settings + " training.tokens=2MB")))
+    cluster = Cluster(completed(scenario("fibre-cut", settings + " training.tokens=2MB")))
     cluster.run()
     flows, steps = cluster.sim.world.flows, cluster.job.steps
     for before, step in itertools.pairwise(steps):
@@ -128,9 +123,9 @@ def test_unpaced_senders_overflow_a_buffer_that_swift_does_not():
     assert found["unpaced with PFC"].figures["drops"] == 0
 
 
-def test_priorities_keep_calls_out_of_the_queues(capsys, tmp_path):
+def test_priorities_keep_calls_out_of_the_queues(tmp_path):
     settings = options(SMALL + "training.steps=3 rpc.rate=50kHz hybrid.circuits=0")
-    _, summary, _ = run(capsys, EXAMPLES / "training-inference.toml", "-o", tmp_path, *settings)
+    _, summary, _ = run(EXAMPLES / "training-inference.toml", "-o", tmp_path, *settings)
     ahead, level = (case["rpc_p99_us"] for case in summary["cases"])
     flight_us = 2 * 4 * 1.0  # there and back over four links
     assert flight_us < ahead < 1.5 * flight_us and level > 2 * ahead
@@ -143,6 +138,26 @@ def test_costs_add_up():
     hybrid = cost_figures(HybridSettings(), CostSettings(), 0.9)
     assert hybrid["transceivers"] == 16 + 24 + 8
     assert hybrid["network_watts"] == pytest.approx(32 * 28 + 8 * 36 + 32 * 20 + 16 * 0.8)
+
+
+def test_a_sweep_gives_what_a_run_gives_and_its_tables_hold_the_figures_alone(tmp_path):
+    small = "hybrid.leaves=2 hybrid.circuits=2 training.steps=1 fault.kind=none"
+    given = (EXAMPLES / "training-fibre-cut.toml", *options(CUT + small))
+    swept = lightpace("sweep", *given, "--vary", "seed=1", "-j", 1, "-o", tmp_path / "sweep")
+    assert swept.status == 0 and "step_p50_ms" in swept.stdout and "jain" not in swept.stdout
+    assert "Median step" in (tmp_path / "sweep/report.html").read_text()
+    assert "[" not in (tmp_path / "sweep/sweep.csv").read_text()
+
+    run(*given, "--seed", 1, "--set", "run.report=false", "-o", tmp_path / "run")
+    folders = tmp_path / "sweep", tmp_path / "run"
+    compared = lightpace("compare", *folders, "--json").json
+    assert list(compared["differences"]) == ["run.report"]
+    assert compared["runs"][0]["job_ms"] == compared["runs"][1]["job_ms"]
+    assert "cases" not in lightpace("compare", *folders).stdout
+
+    cut_short = ("--vary", "duration=1.1ms", "--set", "run.report=false")
+    failed = lightpace("sweep", *given, *cut_short, "-j", 1, "-o", tmp_path / "short")
+    assert failed.status == 1 and "step 1 of 1 did not finish" in failed.stderr
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("training-*.toml")), ids=lambda p: p.stem)

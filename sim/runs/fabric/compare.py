@@ -11,6 +11,7 @@ from ....files.fabric_runs import (
     SERIES,
     SUMMARY,
     SWEEP_TABLE,
+    figure_keys,
     read_manifest,
     read_series,
     read_summary,
@@ -43,7 +44,7 @@ def _runs_in(folder: Path) -> list[Path]:
 
 
 def summaries_csv(rows: Sequence[Mapping[str, Any]]) -> str:
-    columns = list(dict.fromkeys(key for row in rows for key in row if key != "warnings"))
+    columns = figure_keys(rows)
     text = io.StringIO()
     TableWriter(text, columns).write_all([row.get(key) for key in columns] for row in rows)
     return text.getvalue()

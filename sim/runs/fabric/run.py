@@ -1,6 +1,5 @@
 """One run, from its settings to its folder."""
 
-import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,15 +11,15 @@ from ....defs.fabric.settings import RecoverySettings, RunSettings
 from ....defs.hpcc.settings import HpccSettings
 from ....defs.swift.settings import SwiftSettings
 from ....defs.units import format_time
-from ....files.atomic import atomic_folder
-from ....files.fabric_runs import REPORT, SERIES, write_manifest, write_summary
+from ....files.fabric_runs import REPORT, SERIES, write_summary
 from ...fabric.engine.state import NONE, Progress
 from ...fabric.observation import OnProgress
 from ...fabric.statistics import summarise
 from .engines import Outcome, simulate
+from .folder import run_folder
 from .outputs import write_fct, write_flows, write_series
 from .plan import Plan, make_plan
-from .scenario import own_runner, self_contained
+from .scenario import own_runner
 
 
 def run_scenario(
@@ -35,11 +34,7 @@ def run_scenario(
     plan, settings = make_plan(config), config[RunSettings]
     for warning in plan.warnings:
         warn(warning)
-    tables, inputs = self_contained(config)
-    with atomic_folder(folder) as scratch:
-        for name, path in inputs.items():
-            (scratch / name).parent.mkdir(parents=True)
-            shutil.copyfile(path, scratch / name)
+    with run_folder(config, folder) as (scratch, tables):
         began = time.perf_counter()
         outcome = simulate(plan, on_progress)
         summary = _summary(plan, outcome, time.perf_counter() - began)
@@ -55,9 +50,6 @@ def run_scenario(
             page = run_page(summary, tables, outcome.seen, plan.workload)
             (scratch / REPORT).write_text(page.html(), encoding="utf-8")
         write_summary(scratch, summary)
-        write_manifest(scratch, tables, inputs)
-    if not settings.report:
-        (folder / REPORT).unlink(missing_ok=True)  # it would describe an earlier run
     return summary
 
 

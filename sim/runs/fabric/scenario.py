@@ -109,6 +109,7 @@ def own_runner(config: Config) -> ModuleType | None:
     """``sim/runs/NAME/scenario.py``, if a table ``[NAME]`` is given and there is such a module.
 
     It has ``run_scenario``, like ours, and lists the further settings that it reads in ``TABLES``.
+    Its ``completed``, if it has one, adds to a ``Config`` the settings that follow from others.
     """
     runs = Path(__file__).parents[1]
     for name in sorted(config.given.keys() - {kind.TABLE for kind in TABLES}):
@@ -127,6 +128,8 @@ def tables_of(config: Config) -> tuple[type[Settings], ...]:
 
 def self_contained(config: Config) -> tuple[Tables, dict[str, Path]]:
     """Every setting in full, with input files named as copies in a run's folder; and the files."""
+    if completed := getattr(own_runner(config), "completed", None):
+        config = completed(config)
     tables = {kind.TABLE: config[kind].as_dict() for kind in tables_of(config)}
     tables["recovery"] = recovery_of(config).as_dict()
     for key in set(FITTED_TO_FABRIC) - config.given.get("hpcc", {}).keys():

@@ -94,6 +94,9 @@ def sweep(
         for point in points
         for name in [point.job.name]
     ]
+    for row in rows:
+        for failure in row.get("failures", ()):
+            warn(f"{row['run']}: {failure}")
     texts = {SWEEP_TABLE: summaries_csv(rows)}
     if config[RunSettings].report:
         from ...report.fabric_comparison import sweep_page  # Matplotlib takes a while to import

@@ -1,5 +1,6 @@
 """The hop records in a capture of INT packets, or of Telemetry Reports about them."""
 
+import io
 import ipaddress
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from ....defs.errors import InputError
 from ....defs.int import wire
 from ....defs.int.settings import IntSettings
 from ....defs.int.wire import Mode
+from ....files.atomic import atomic_file
 from ....files.captures import read_packets
 from ....files.tables import TableWriter
 from ...models.int.packet import Packet
@@ -58,6 +60,14 @@ class Decoder:
 
     def write_csv(self, file: IO[str]) -> None:
         TableWriter(file, COLUMNS).write_all([row.get(key) for key in COLUMNS] for row in self)
+
+    def save_csv(self, path: Path) -> None:
+        if path.resolve() == self._path.resolve():
+            raise InputError(f"-o {path} would overwrite the capture: name another file")
+        with atomic_file(path) as file:
+            text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+            self.write_csv(text)
+            text.detach()
 
     @property
     def warnings(self) -> list[str]:

@@ -5,12 +5,11 @@ Nothing here asks the controller what it meant to connect.
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ....defs.budget.link import Element, Link
 from ....defs.budget.presets import transceiver
 from ....defs.budget.settings import BudgetSettings
 from ....defs.config import Config
@@ -20,9 +19,9 @@ from ....defs.training.settings import HybridSettings
 from ....host.controller.devices import Fibre, Reading, Side
 from ...models.budget import evaluate, with_switch_loss
 from ...optics.plant import NO_LIGHT_DBM, Plant
+from ..ocs.link import CIRCULATOR_LINK
 from ..ocs.reshuffle import FIRST_LIGHT_DB
 
-PATCH_DB = 0.5
 DARK_DB = 20.0
 """With more loss than this a receiver reports no light."""
 UNLOCK_MARGIN_DB = -1.0
@@ -40,8 +39,7 @@ class LinkBudget:
     """Two circulators and two patches, around the loss of the switch and of any damage."""
 
     def __init__(self, config: Config) -> None:
-        patches = (Element("patch", PATCH_DB),) * 2
-        self._link = Link(transceiver(config[HybridSettings].pmd), patches, circulators=True)
+        self._link = replace(CIRCULATOR_LINK, transceiver=transceiver(config[HybridSettings].pmd))
         self._settings, fabric = config[BudgetSettings], config[FabricSettings]
         self._packet_bits = 8 * (fabric.mtu + fabric.header)
         self._cached = functools.cache(self._evaluate)

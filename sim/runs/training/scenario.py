@@ -1,8 +1,7 @@
 """``lightpace run`` of a scenario with a ``[training]`` table, from its settings to its folder."""
 
-import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +18,11 @@ from ....defs.training.settings import (
     RpcSettings,
     TrainingSettings,
 )
-from ....files.atomic import atomic_folder
-from ....files.fabric_runs import REPORT, write_manifest, write_summary
-from ....files.tables import TableWriter
+from ....files.fabric_runs import REPORT, write_summary
 from ...fabric.observation import OnProgress
-from ..fabric.scenario import self_contained
+from ..fabric.folder import run_folder
 from .cluster import Cluster
+from .outputs import write_tables
 from .results import MS, Case, case_of, tidy
 from .studies import NO_FAULT, cases_of
 
@@ -47,31 +45,24 @@ def run_scenario(
     warn: Callable[[str], None] = lambda message: None,
 ) -> dict[str, Any]:
     """Simulate every case of the study, fill ``folder``, and return the summary."""
-    config, began = with_switch_size(config), time.perf_counter()
-    tables, inputs = self_contained(config)
-    with atomic_folder(folder) as scratch:
-        for name, path in inputs.items():
-            (scratch / name).parent.mkdir(parents=True)
-            shutil.copyfile(path, scratch / name)
+    config, began = completed(config), time.perf_counter()
+    with run_folder(config, folder) as (scratch, tables):
         cases = simulate(config, on_progress)
         summary = summarise(cases)
         summary["wall_seconds"] = time.perf_counter() - began
         for message in (*summary["warnings"], *summary["failures"]):
             warn(message)
-        _write_tables(scratch, cases)
+        write_tables(scratch, cases)
         if config[RunSettings].report:
             from ...report.training import training_page  # Matplotlib takes a while to import
 
             page = training_page(summary, tables, cases)
             (scratch / REPORT).write_text(page.html(), encoding="utf-8")
         write_summary(scratch, summary)
-        write_manifest(scratch, tables, inputs)
-    if not config[RunSettings].report:
-        (folder / REPORT).unlink(missing_ok=True)  # it would describe an earlier run
     return summary
 
 
-def with_switch_size(config: Config) -> Config:
+def completed(config: Config) -> Config:
     """Unless ``ocs.ports`` is given, the switch is as large as the leaves need."""
     needed = max(config[HybridSettings].switch_ports, 2)
     if "ports" not in config.given.get("ocs", {}):
@@ -82,7 +73,7 @@ def with_switch_size(config: Config) -> Config:
 
 
 def simulate(config: Config, on_progress: OnProgress = lambda done, total: None) -> list[Case]:
-    configs, steps = cases_of(with_switch_size(config)), config[TrainingSettings].steps
+    configs, steps = cases_of(completed(config)), config[TrainingSettings].steps
     # All are built first, so that a case that cannot run is refused before any has.
     clusters = [(name, Cluster(each)) for name, each in configs.items()]
     cases: list[Case] = []
@@ -162,30 +153,4 @@ def _unfinished(case: Case) -> str:
     return (
         f"step {len(case.step_ms) + 1} of {len(case.steps)} did not finish within "
         "training.timeout or run.duration"
-    )
-
-
-def _write_tables(folder: Path, cases: Sequence[Case]) -> None:
-    def write(name: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-        with (folder / name).open("w", newline="", encoding="utf-8") as file:
-            TableWriter(file, header).write_all(rows)
-
-    write("cases.csv", ["case", *cases[0].figures], ([c.name, *c.figures.values()] for c in cases))
-    write(
-        "steps.csv",
-        ("case", "step", "model", "step_ms", "ideal_collective_ms"),
-        (
-            (case.name, place + 1, step.model, tidy(step_ms), tidy(step.ideal_s * MS))
-            for case in cases
-            for place, (step, step_ms) in enumerate(zip(case.steps, case.step_ms, strict=False))
-        ),
-    )
-    write(
-        "timeline.csv",
-        ("case", "time_ms", "event", "detail"),
-        (
-            (case.name, tidy(moment.time_s * MS), str(moment.event), moment.detail)
-            for case in cases
-            for moment in case.timeline
-        ),
     )

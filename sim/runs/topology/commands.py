@@ -1,7 +1,5 @@
-"""What ``lightpace topology`` does, from files to files."""
+"""A function for each subcommand."""
 
-import functools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from ...defs.config import Config
-from ...defs.errors import InputError
-from ...defs.ocs.settings import OcsSettings
-from ...defs.planner.plan import Cabling, Plan
-from ...defs.planner.settings import JobSettings, PlannerSettings
-from ...defs.units import parse_number
-from ...files.budget import read_description
-from ...files.loss_table import read_loss_table
-from ...files.plans import circuit_records, read_plan, switch_records, write_plan
-from ...files.traffic import Traffic, read_traffic
-from ...host.planner import torus
-from ...host.planner.graph import Hops, count_links, hops
-from ...host.planner.job import plan_job
-from ...host.planner.split import split
-from ...host.planner.stages import Stage, plan_stages
-from ...host.planner.traffic import Design, engineer, route
-from .ocs.link import CIRCULATOR_LINK, FR4_LINK, margin_rule
+from ....defs.config import Config
+from ....defs.errors import InputError
+from ....defs.ocs.settings import OcsSettings
+from ....defs.planner.plan import Cabling, Plan
+from ....defs.planner.settings import JobSettings, PlannerSettings
+from ....defs.units import parse_number
+from ....files.budget import read_description
+from ....files.plans import read_plan, switch_records, write_plan
+from ....files.traffic import Traffic, read_traffic
+from ....host.planner import torus
+from ....host.planner.graph import Hops, count_links, hops
+from ....host.planner.job import plan_job
+from ....host.planner.split import split
+from ....host.planner.stages import Stage, plan_stages
+from ....host.planner.traffic import engineer, route
+from .margins import check_margins
+from .records import stage_record, weight_records
 
 Result = dict[str, Any]
 
@@ -89,7 +87,7 @@ def run_job(options: Options) -> Result:
     summary |= _figures(plan, hops(links))
     stages = plan_stages(previous, plan, settings.capacity_floor) if previous else []
     summary |= _change(previous, plan, stages)
-    records = [_stage_record(stage) for stage in stages]
+    records = [stage_record(stage) for stage in stages]
     return _finish(options, plan, summary, links=links.tolist(), stages=records)
 
 
@@ -131,10 +129,10 @@ def run_traffic(options: Options, traffic: Traffic | Path) -> Result:
     details = {
         "blocks": blocks,
         "links": chosen.links.tolist(),
-        "weights": _weights(chosen, blocks),
+        "weights": weight_records(chosen, blocks),
     }
     details["stages"] = [
-        _stage_record(stage) | {"weights": design and _weights(design, blocks)}
+        stage_record(stage) | {"weights": design and weight_records(design, blocks)}
         for stage, design in zip(stages, drained, strict=True)
     ]
     return _finish(options, plan, summary, **details)
@@ -191,62 +189,10 @@ def _change(previous: Plan | None, plan: Plan, stages: list[Stage]) -> Result:
     }
 
 
-def _stage_record(stage: Stage) -> Result:
-    def steps(index: int) -> Result:
-        before, after = stage.before[index].items(), stage.after[index].items()
-        return {
-            "switch": index + 1,
-            "drain": circuit_records(dict(sorted(before - after))),
-            "replace": {"circuits": circuit_records(stage.after[index])},
-            "undrain": circuit_records(dict(sorted(after - before))),
-        }
-
-    return {"capacity": stage.capacity, "switches": [steps(index) for index in stage.after]}
-
-
-def _weights(design: Design, names: list[str]) -> list[Result]:
-    weights, records = design.routing.weights.round(6), []
-    for a, b in np.argwhere(weights.any(axis=1)).tolist():
-        via = {names[k]: weights[a, k, b] for k in weights[a, :, b].nonzero()[0].tolist()}
-        direct = via.pop(names[b], 0.0)
-        records.append({"source": names[a], "target": names[b], "direct": direct, "via": via})
-    return records
-
-
-def _loss_tables(texts: Sequence[str], switches: int) -> dict[int | None, Any]:
-    tables = {}
-    for text in texts:
-        found = re.fullmatch(r"([0-9]{1,6})=(.+)", text)
-        switch = int(found[1]) if found else None
-        if switch in tables or not (switch is None or 1 <= switch <= switches):
-            raise InputError(
-                f"--loss-table {text}: give each of switches 1 to {switches} one table"
-            )
-        tables[switch] = read_loss_table(found[2] if found else text)
-    return tables
-
-
 def _finish(options: Options, plan: Plan, summary: Result, **details: Any) -> Result:
-    """Hold every circuit against the link budget. A plan with one that fails is not written."""
-    circulators = plan.cabling.circulators
-    default = CIRCULATOR_LINK if circulators else FR4_LINK
-    link, margin_db = margin_rule(options.config, options.link_file, default, circulators)
-    margin_db, assumed_db = functools.cache(margin_db), options.config[PlannerSettings].switch_loss
-    tables = _loss_tables(options.loss_tables, plan.cabling.switches)
-    rows = []
-    for switch, routes in enumerate(plan.maps, 1):
-        table = tables.get(switch, tables.get(None, {}))
-        for record, pair in zip(circuit_records(routes), routes.items(), strict=True):
-            loss_db = table.get(pair, assumed_db)
-            figures = {"loss_db": loss_db, "margin_db": margin_db(loss_db)}
-            rows.append({"switch": switch} | record | figures)
-    refused = [row for row in rows if not row["margin_db"] >= 0]
-    summary |= {
-        "link": link.transceiver.name,
-        "margin_db": min(row["margin_db"] for row in rows),
-        "refused": refused,
-        "passed": not refused,
-    }
+    """A plan with a circuit that fails the link budget is not written."""
+    summary |= check_margins(plan, options.config, options.link_file, options.loss_tables)
+    refused = summary["refused"]
     if options.output and not refused:
         write_plan(options.output, plan, **details)
     return summary | {"maps": [] if refused else switch_records(plan)}

@@ -1,0 +1,1 @@
+"""What ``lightpace topology`` does, from files to files."""

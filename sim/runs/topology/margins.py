@@ -1,0 +1,53 @@
+"""Holds every circuit of a plan against the link budget."""
+
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ....defs.config import Config
+from ....defs.errors import InputError
+from ....defs.planner.plan import Plan
+from ....defs.planner.settings import PlannerSettings
+from ....files.loss_table import read_loss_table
+from ....files.plans import circuit_records
+from ..ocs.link import CIRCULATOR_LINK, FR4_LINK, margin_rule
+
+
+def check_margins(
+    plan: Plan, config: Config, link_file: Path | None, loss_tables: Sequence[str]
+) -> dict[str, Any]:
+    """The least margin, and the circuits that have none."""
+    circulators = plan.cabling.circulators
+    default = CIRCULATOR_LINK if circulators else FR4_LINK
+    link, margin_db = margin_rule(config, link_file, default, circulators)
+    margin_db, assumed_db = functools.cache(margin_db), config[PlannerSettings].switch_loss
+    tables = _loss_tables(loss_tables, plan.cabling.switches)
+    rows = []
+    for switch, routes in enumerate(plan.maps, 1):
+        table = tables.get(switch, tables.get(None, {}))
+        for record, pair in zip(circuit_records(routes), routes.items(), strict=True):
+            loss_db = table.get(pair, assumed_db)
+            figures = {"loss_db": loss_db, "margin_db": margin_db(loss_db)}
+            rows.append({"switch": switch} | record | figures)
+    refused = [row for row in rows if not row["margin_db"] >= 0]
+    return {
+        "link": link.transceiver.name,
+        "margin_db": min(row["margin_db"] for row in rows),
+        "refused": refused,
+        "passed": not refused,
+    }
+
+
+def _loss_tables(texts: Sequence[str], switches: int) -> dict[int | None, Any]:
+    tables = {}
+    for text in texts:
+        found = re.fullmatch(r"([0-9]{1,6})=(.+)", text)
+        switch = int(found[1]) if found else None
+        if switch in tables or not (switch is None or 1 <= switch <= switches):
+            raise InputError(
+                f"--loss-table {text}: give each of switches 1 to {switches} one table"
+            )
+        tables[switch] = read_loss_table(found[2] if found else text)
+    return tables
