@@ -8,11 +8,13 @@ from lightpace.defs.errors import InputError
 ROOM = {
     "egress": {"lossless": "none", "inputs": 1},
     "nic": {"connections": 16, "width": 256, "rate": 25e9, "slots": 64, "pfc": False},
-    "ocs": {"ports": 2, "bias": 1.0, "voltage_limit": 9.0, "slew_limit": 1.0}
-    | {"clock": 250e6, "dac_sclk": 50e6, "adc_sclk": 16e6, "dac_setup": 1e-9, "dac_gap": 20e-9},
+    "ocs": {"ports": 2, "bias": 1.0, "voltage_limit": 9.0, "slew_limit": 1.0},
     "swift": {"flows": 2, "clock": 1e6, "tick": 1e-6},
     "transport": {"connections": 16, "width": 64},
 }
+# The same for each further corner. A slow bus fits in a tick only if all else is fast.
+_FAST_BUSES = {"dac_sclk": 50e6, "adc_sclk": 16e6, "dac_setup": 1e-9, "dac_gap": 20e-9}
+LATER_ROOM = ROOM | {"ocs": {"ports": 2, "clock": 250e6, **_FAST_BUSES}}
 # Voltages that move no mirror, timing that the modelled DACs object to, and waits that no
 # simulation can sit out. They are left to `mixed`, so that the other two corners get to work.
 SET_ASIDE = {
@@ -46,7 +48,7 @@ def corners(kind):
         found[name] = _nearest(kind, {key: wanted[key] for key in wanted if key not in aside})
     for number in itertools.count(1):
         left = dict(reversed(ends_not_held(kind, found.values())))
-        mixed = _nearest(kind, left, ROOM.get(kind.TABLE, {}))
+        mixed = _nearest(kind, left, (ROOM if number == 1 else LATER_ROOM).get(kind.TABLE, {}))
         if not any(getattr(mixed, key) == value for key, value in left.items()):
             return found
         found[f"mixed-{number}"] = mixed
