@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .DEFAULT_GOAL := help
-.PHONY: help setup verilog sim lint test bench synth clean
+.PHONY: help setup verilog sim lint test manual bench synth signoff clean
 
 help:  ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/  make \1\t\2/p' Makefile | expand -t 17
@@ -32,11 +32,26 @@ lint: .venv/.installed  ## Check style, types and import rules
 test: setup lint  ## Lint, then run every test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --durations 15
 
+manual: setup  ## Run every command and program that the manual prints
+	$(BIN)/pytest tb/manual -m slow --numprocesses auto --maxprocesses 8
+
 bench: setup  ## Measure the figures that the documentation quotes
 	$(BIN)/lightpace bench $(or $(CORE),all)
+ifeq ($(CORE),)
+	$(BIN)/lightpace bench pacer --set pacer.flows=65536
+	for slots in 4096 1024; do $(BIN)/lightpace bench multipath --set multipath.slots=$$slots; done
+	for size in 16MB 4MB; do $(BIN)/lightpace bench fabric --set fabric.buffer=$$size; done
+	$(BIN)/lightpace ocs calibrate -o build/table.csv
+	$(BIN)/lightpace run examples/training-topology.toml -o build/topology
+	$(BIN)/python -m tb.manual.pictures
+endif
 
 synth: .venv/.installed  ## Regenerate the area and timing table in docs/synthesis.md
 	$(BIN)/python -m tb.synth_table $(CORE)
+
+signoff: setup  ## Prove, cover, mutate and try extreme settings; regenerate docs/verification.md
+	$(BIN)/python -m tb.signoff $(CORE)
+	$(BIN)/python -m tb.extremes $(if $(CORE),--core '$(CORE)')
 
 clean:  ## Remove build/
 	rm -rf build
