@@ -1,11 +1,16 @@
 """The options that every command spells the same way."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ..sim.runs.engine import Engine
+
+Command = Callable[..., None]
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 ConfigOption = Annotated[
@@ -28,3 +33,31 @@ OutputFolder = Annotated[
 def command_app(help: str | None = None) -> typer.Typer:
     """The ``app`` of a command's module. One with several subcommands needs ``help``."""
     return typer.Typer(add_completion=False, help=help, no_args_is_help=help is not None)
+
+
+def with_options(make: Callable[..., Any], **more: Any) -> Callable[[Command], Command]:
+    """Give a command the options of ``make``. Its first argument receives what that returns.
+
+    ``more`` holds the annotations of further options, for the ``**keywords`` of ``make``.
+    """
+    shared = [p for p in inspect.signature(make).parameters.values() if p.kind != p.VAR_KEYWORD]
+    shared += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in more.items()
+    ]
+
+    def decorate(command: Command) -> Command:
+        own = list(inspect.signature(command).parameters.values())[1:]
+        signature = inspect.Signature([*own, *shared])
+
+        @functools.wraps(command)
+        def wrapper(*arguments: Any, **keywords: Any) -> None:
+            given = signature.bind(*arguments, **keywords).arguments
+            made = make(**{p.name: given.pop(p.name, p.default) for p in shared})
+            command(made, **given)
+
+        vars(wrapper)["__signature__"] = signature
+        wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
+        return wrapper
+
+    return decorate

@@ -1,16 +1,13 @@
 """The options with which ``run`` and ``sweep`` describe a scenario. Each stands for a setting."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from ..defs.config import known_tables
+from ..defs.config import Config, known_tables
 from ..sim.runs.fabric.scenario import load_scenario
-from .options import ConfigOption, SetOption
+from .options import Command, ConfigOption, SetOption, with_options
 
 # Option: the setting, and what its value looks like.
 FLAGS = {
@@ -41,27 +38,20 @@ _ScenarioFile = Annotated[
 ]
 
 
-def with_scenario(command: Callable[..., None]) -> Callable[..., None]:
+def with_scenario(command: Command) -> Command:
     """Give a command these options. Its first argument receives the ``Config`` that they make."""
+    flags = {option: _option(option, *described) for option, described in FLAGS.items()}
+    return with_options(_config, **flags)(command)
 
-    @functools.wraps(command)
-    def wrapper(
-        scenario: Path | None, config_file: Path | None, overrides: Any, **given: Any
-    ) -> None:
-        flags = {setting: given.pop(option) for option, (setting, _) in FLAGS.items()}
-        command(load_scenario([config_file, scenario], overrides or [], flags), **given)
 
-    added = {"scenario": _ScenarioFile, "config_file": ConfigOption, "overrides": SetOption}
-    added |= {option: _option(option, *described) for option, described in FLAGS.items()}
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    own = list(inspect.signature(command).parameters.values())[1:]
-    parameters = [parameter.replace(kind=keyword) for parameter in own]
-    parameters += [
-        inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in added.items()
-    ]
-    vars(wrapper)["__signature__"] = inspect.Signature(parameters)
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+def _config(
+    scenario: _ScenarioFile = None,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    **flags: str | None,
+) -> Config:
+    settings = {FLAGS[option][0]: value for option, value in flags.items()}
+    return load_scenario([config_file, scenario], overrides or [], settings)
 
 
 def _option(option: str, setting: str, metavar: str) -> Any:

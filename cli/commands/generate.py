@@ -4,12 +4,9 @@ from typing import Annotated
 
 import typer
 
-from ...defs.export.settings import ExportSettings
 from ...files.config import load_config
 from ...hdl.export.core import core_names
-from ...hdl.export.package import package
-from ...hdl.export.shells.plugin import plugin_package
-from ...sim.runs.cores import choose, left_to_the_driver
+from ...sim.runs.generate import run_generate
 from ..options import ConfigOption, JsonOption, OutputFolder, SetOption, command_app
 from ..output import print_result, warn
 
@@ -37,11 +34,4 @@ def generate(
 ) -> None:
     """Write a core's Verilog, C header, SystemRDL, FuseSoC core, constraints and data sheet."""
     config = load_config(config_file, overrides)
-    core, settings = choose(name, cc, config)
-    for table in left_to_the_driver(core, config):
-        warn(f"[{table}] does not go into a NIC's Verilog: `lightpace ctl configure` writes it")
-    if shell:
-        files = plugin_package(core.name, shell, config)
-    else:
-        files = package(core, settings, config[ExportSettings])
-    print_result(files.write(output), as_json)
+    print_result(run_generate(name, config, output, cc=cc, shell=shell, warn=warn), as_json)
