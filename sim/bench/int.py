@@ -36,7 +36,7 @@ def measure(config: Config) -> dict[str, Any]:
     swept = [text for w in _WIDTHS for text in every_length(at(w).sizes_only(), options.seed)]
     started = time.process_time()
     runs = {r: random_run(r, settings.sizes_only(), options.frames, options.seed) for r in MODELS}
-    spent_s = time.process_time() - started
+    frames_per_cpu_second = round(len(runs) * options.frames / (time.process_time() - started))
     random = [text for problems, _ in runs.values() for text in problems]
     transit = next(
         row for row in cycles if (row["role"], row["width"]) == ("transit", settings.width)
@@ -53,7 +53,8 @@ def measure(config: Config) -> dict[str, Any]:
         "lengths": len(EVERY_LENGTH),
         "length_mismatches": len(swept),
         "random_frames": options.frames,
-        "random_frames_per_second": round(len(runs) * options.frames / spent_s),
+        "random_frames_per_cpu_second": frames_per_cpu_second,
+        "random_frames_per_second": frames_per_cpu_second,
         **{f"random_{role}": counters for role, (_, counters) in runs.items()},
         "mismatches": len(swept) + len(random),
         "first_mismatch": next(iter(swept + random), None),

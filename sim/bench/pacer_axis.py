@@ -46,9 +46,11 @@ def measure(config: Config) -> dict[str, Any]:
         for size in sizes
     }
     longer = [run for size in sizes if size > settings.bus_bytes for run in runs[size]]
+    gbps = {str(size): rate / 1e9 for size, rate in rates.items()}
     return {
         "width": settings.width,
-        "gbps": {str(size): rate / 1e9 for size, rate in rates.items()},
+        "throughput_gbps": gbps,
+        "gbps": gbps,
         "sizes_below_100g": [size for size in sizes if rates[size] < _LINE_RATE],
         "sizes_the_bus_cannot": [size for size in sizes if bus_rate(settings, size) < _LINE_RATE],
         "multi_beat_stall_cycles": sum(run.stall_cycles for run in longer),

@@ -139,6 +139,7 @@ def test_a_model_that_differs_from_its_pipeline_is_caught_and_the_rtl_writes_the
     )
     assert (bad.status, bad.json["mismatches"] > 0) == (1, True)
     assert "first differ at update" in bad.stderr
+    assert bad.json["first_mismatch"] in bad.stderr
     assert rtl_flows == flows
 
 

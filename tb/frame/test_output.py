@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from lightpace.cli.output import print_result
 from lightpace.defs.errors import InputError
 from lightpace.files.atomic import atomic_file, atomic_folder, write_folder, write_text
 from lightpace.files.cache import cached
@@ -61,6 +62,11 @@ def test_an_old_verilator_is_passed_over(tmp_path, monkeypatch):
     done = lightpace("doctor", "--json")
     assert done.status == 2 and done.json["verilator"] is None
     assert "5.006, older than 5.036; run `lightpace doctor --install`" in done.stderr
+
+
+def test_a_table_shows_one_spelling_of_a_key(capsys):
+    print_result({"duration_s": 2, "seconds": 2, "gbps": 5}, as_json=False)
+    assert capsys.readouterr().out.split() == ["duration_s", "2", "gbps", "5"]
 
 
 def test_doctor_finds_verilator():

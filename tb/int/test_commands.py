@@ -12,7 +12,7 @@ from tb.lib.command import lightpace
 from tb.lib.data import data_path
 
 STATUSES = ["ip.checksum.status", "tcp.checksum.status", "udp.checksum.status"]
-BAD, GOOD, ABSENT = "0", "1", "3"
+GOOD, ABSENT = "1", "3"
 
 
 def chain(folder, capture, *settings):
@@ -103,6 +103,7 @@ def test_cut_records_and_discards_keep_the_other_packets_times(tmp_path, hops, e
     options = ["--engine", engine, "--set", "int.mode=udp-encap", "--json"]
     result = lightpace("int", "sink", tmp_path / "in.pcap", "-o", tmp_path / "out.pcap", *options)
     assert result.json.items() >= {"packets": 6, "bypassed": 2, "discarded": 2}.items()
+    assert result.json["engine"] == engine
     assert list(read_packets(tmp_path / "out.pcap")) == [
         (1, frame[:80], len(frame)),
         (2, plain, len(plain)),
@@ -115,7 +116,8 @@ def test_a_mismatch_is_located_and_exits_with_1(tmp_path, hops, monkeypatch):
     monkeypatch.setattr("lightpace.sim.models.int.source.pack_record", lambda *_: bytes(12))
     done = lightpace("int", "source", hops / "in.pcap", "-o", tmp_path / "out.pcap", "--json")
     assert (done.status, done.json["mismatches"]) == (1, 3)
-    assert "frames[0] byte 4" in done.stderr
+    assert "frames[0] byte 4" in done.json["first_mismatch"]
+    assert done.json["first_mismatch"] in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,8 @@ def _summary(plan: Plan, outcome: Outcome, total_seconds: float) -> dict[str, An
         summary["hpcc_base_rtt_us"] = plan.config[HpccSettings].base_rtt * 1e6
     if outcome.mismatches is not None:
         summary["mismatches"] = outcome.mismatches
+    if outcome.mismatches:
+        summary["first_mismatch"] = outcome.first_mismatch
     summary["wall_seconds"] = outcome.seen.wall_seconds
     summary["cpu_seconds"] = outcome.seen.cpu_seconds
     summary["setup_seconds"] = total_seconds - outcome.seen.wall_seconds

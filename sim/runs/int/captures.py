@@ -42,6 +42,7 @@ def run_capture(
     if reports and reports.resolve() in (source.resolve(), destination.resolve()):
         raise InputError(f"--reports {reports} would overwrite a capture: name another file")
     packets = cut_short = mismatches = 0
+    first_mismatch = ""
     with ExitStack() as stack:
         capture = stack.enter_context(open_capture(source))
         writer = PcapWriter(stack.enter_context(atomic_file(destination)))
@@ -51,7 +52,8 @@ def run_capture(
             whole = [packet for packet in batch if _is_whole(packet)]
             output, problems = engines.run(whole, hop)
             if problems and not mismatches:
-                warn(f"first mismatch, counting from packet {packets + 1}: {problems[0]}")
+                first_mismatch = f"counting from packet {packets + 1}: {problems[0]}"
+                warn(f"first mismatch, {first_mismatch}")
             _write(writer, batch, output)
             if reporter:
                 _write_reports(reporter, output)
@@ -69,8 +71,13 @@ def run_capture(
         "bypassed": cut_short + sum(counters.get(name, 0) for name in BYPASSES),
         "cut_short": cut_short,
         **{name: value for name, value in counters.items() if name != "frames"},
+        "engine": engine.value,
     }
-    return result | ({"mismatches": mismatches + len(problems)} if engine is Engine.BOTH else {})
+    if engine is Engine.BOTH:
+        result["mismatches"] = mismatches + len(problems)
+    if mismatches or problems:
+        result["first_mismatch"] = first_mismatch or problems[0]
+    return result
 
 
 class _Engines:

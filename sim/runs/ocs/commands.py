@@ -103,6 +103,7 @@ def run_hold(
         summary = {
             "circuits": len(statuses),
             "locked": locked,
+            "duration_s": seconds,
             "seconds": seconds,
             "drift_urad_per_s": _tidy(config[PlantSettings].drift * 1e6),
             "excess_mean_db": _tidy(result.mean_db),
@@ -159,7 +160,7 @@ def run_calibrate(
     if save_sweeps:
         write_text(save_sweeps, calibration.sweeps_text(sweeps, ocs))
     write_text(table_file, calibration.table_text(fitted.table_volts, ocs))
-    return summary | {"table": str(table_file)}
+    return summary | dict.fromkeys(("output", "table"), str(table_file))
 
 
 def _started(config: Config, engine: Engine, seed: int, table_file: Path | None) -> SimulatedSwitch:
