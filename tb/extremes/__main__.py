@@ -24,7 +24,7 @@ def try_corner(core, corner, settings):
             WORKOUTS[core.name](settings)
         passed.append("golden model")
     if corner == "minimum":  # this takes a second build
-        passed.append("{} of {} counters wrapped".format(*checks.counters_wrap(subject)))
+        passed.append(f"{checks.counters_wrap(subject)} counters wrapped")
         if core.name in OTHER_WRAPS:
             OTHER_WRAPS[core.name](subject)
     return ", ".join(passed)

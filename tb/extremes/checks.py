@@ -8,8 +8,11 @@ from lightpace.defs.registers import Access
 from lightpace.host.driver import Driver
 from lightpace.sim.rtl.simulation import Simulation
 from tb.extremes.storm import Storm
+from tb.lib.regression import counter_names
 
 STORM_CYCLES = 3000
+ALL_ONES = -1
+_FIRST_STEP = 3
 _DRAIN_CYCLES = 64
 
 
@@ -55,27 +58,34 @@ def a_warm_reset_equals_a_cold_one(subject):
 
 
 def counters_wrap(subject):
-    """Returns how many counters the storm took across their wrap, of how many."""
-    counters = {r.name: r.width for r in subject.registers if r.access is Access.COUNTER}
-    late = QuickSimulation(with_all_ones_at_reset(subject.design, counters))
+    """Each starts at all ones with a step already due, as the storm moves only some of them.
+
+    Returns how many counters there are.
+    """
+    names = counter_names(subject.design.verilog)
+    starts = dict.fromkeys(names, ALL_ONES) | {f"{name}_due": _FIRST_STEP for name in names}
+    late = QuickSimulation(with_values_at_reset(subject.design, starts))
     storms = [subject.storm(sim, seed=1) for sim in (subject.cold(), late)]
     _assert_same(*(storm.seen for storm in storms), "with counters near their wrap")
     counted, wrapped = (_counters_after(storm, subject.registers) for storm in storms)
-    moved = [name for name in counters if counted[name]]
-    for name in moved:
-        wanted = counted[name] - 1
+    for name, count in counted.items():
+        wanted = count + ALL_ONES + _FIRST_STEP
         assert wrapped[name] == wanted, f"{name} wrapped to {wrapped[name]}, not {wanted}"
-    return len(moved), len(counters)
+    return len(counted)
 
 
-def with_all_ones_at_reset(design, widths):
-    """The same Verilog, but that reset fills the flip-flops of these names and widths."""
+def with_values_at_reset(design, values):
+    """The same Verilog, but that reset puts these values in the flip-flops of these names."""
     modules = design.verilog.split("\nendmodule")
-    for name, width in widths.items():
+    for name, value in values.items():
+
+        def filled(found, value=value):
+            return f"{found['start']}h{value % (1 << int(found['width'])):x};"
+
         for index, module in enumerate(modules):
-            if source := re.search(rf"^    \\?{name} +<= (\S+) ;", module, re.M):
-                zero = rf"(if \(rst\) begin\s+{re.escape(source[1])} += {width}')[hd]0+;"
-                modules[index] = re.sub(zero, rf"\g<1>h{(1 << width) - 1:x};", module)
+            if source := re.search(rf"^    \\?{re.escape(name)} +<= (\S+) ;", module, re.M):
+                start = rf"if \(rst\) begin\s+{re.escape(source[1])} += (?P<width>\d+)'"
+                modules[index] = re.sub(rf"(?P<start>{start})[hd]0+;", filled, module)
     return replace(design, verilog="\nendmodule".join(modules))
 
 

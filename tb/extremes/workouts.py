@@ -11,11 +11,10 @@ import numpy as np
 
 from lightpace.defs.config import Config
 from lightpace.defs.int.settings import IntSettings
-from lightpace.defs.int.wire import REPORT_SEQUENCE_BITS, Hop
+from lightpace.defs.int.wire import Hop
 from lightpace.defs.ocs.settings import OcsSettings
 from lightpace.defs.pacer.settings import TIME_BITS
 from lightpace.defs.transport.settings import TransportSettings
-from lightpace.hdl.int.taps import FRAME_NUMBER_BITS
 from lightpace.host.pacer_axis import PacerAxisDriver
 from lightpace.sim.models.int.report import unpack_report
 from lightpace.sim.optics.plant import Plant
@@ -34,7 +33,7 @@ from lightpace.sim.runs.pacer.traffic import Rates, Traffic
 from lightpace.sim.runs.swift.soak import soak as soak_swift
 from lightpace.sim.runs.transport.endpoint import ENDPOINT
 from lightpace.sim.runs.transport.soak import soak as soak_transport
-from tb.extremes.checks import QuickSimulation, with_all_ones_at_reset
+from tb.extremes.checks import ALL_ONES, QuickSimulation, with_values_at_reset
 
 
 @contextmanager
@@ -81,9 +80,8 @@ def int_role(role, settings):
 
 def int_numbers_wrap(subject):
     """The sink numbers its reports and its frames outside the registers."""
-    widths = {"sequence": REPORT_SEQUENCE_BITS, "number": FRAME_NUMBER_BITS}
     late, settings = copy(subject), IntSettings()
-    late.design = with_all_ones_at_reset(subject.design, widths)
+    late.design = with_values_at_reset(subject.design, {"sequence": ALL_ONES, "number": ALL_ONES})
     frames = with_int([sized_frame(100, random.Random(seed)) for seed in range(3)], settings)
     with on_warm(late):
         sink = RtlRole("sink", settings)
