@@ -3,15 +3,21 @@
 from typing import Annotated, NamedTuple
 
 from ..defs.config import Config
-from ..defs.errors import InputError
 from ..defs.int import wire
 from ..defs.int.settings import IntSettings
-from ..defs.nic.parts import DEPTH_INSTRUCTION, UTILISATION_INSTRUCTION, parts_of, rule_of
+from ..defs.nic.parts import (
+    DEPTH_INSTRUCTION,
+    UTILISATION_INSTRUCTION,
+    int_bytes,
+    parts_of,
+    rule_of,
+)
 from ..defs.nic.registers import BASES, OTHER_RULE, own_registers, register_map
 from ..defs.nic.settings import RULES, NicSettings
 from ..defs.registers import Access
 from ..defs.swift.records import Bits
 from ..defs.swift.rule import Rule
+from ..defs.transport.wire import ETHERNET, payload_offset, size_of
 from .bus import Bus, Window
 from .driver import Driver
 from .int import IntDriver
@@ -51,6 +57,7 @@ class NicDriver(Driver):
         number = self.read("rule")
         self.cc = None if number == OTHER_RULE else RULES[number]
         """``swift`` or ``hpcc``, unless the rule is another."""
+        self._is_rule_given = rule is not None
         self.rule = rule or (rule_of(NicSettings(cc=self.cc)) if self.cc else _UNKNOWN_RULE)
         self.registers = register_map(NicSettings(), self.rule)
         page = {name: Window(bus, base) for name, base in BASES.items()}
@@ -73,9 +80,11 @@ class NicDriver(Driver):
         settings = config[NicSettings]
         self._check_sizes(settings)
         parts = parts_of(settings, config)
-        params = (rule_of(settings, config) if self.cc else self.rule).params_for(parts.swift)
-        if settings.telemetry:
-            _check_telemetry(settings, parts.int)
+        is_built_in = self.cc and not self._is_rule_given
+        params = (rule_of(settings, config) if is_built_in else self.rule).params_for(parts.swift)
+        _check_marking(settings, parts.int)
+        if settings.cc == "hpcc":
+            _check_hpcc(settings, parts.int)
 
         for register in own_registers(settings):
             if register.access is Access.CONTROL and register.name != "mac":
@@ -115,15 +124,31 @@ class NicDriver(Driver):
             raise settings.refusal("cc", f"this core was generated with {self.cc}")
 
 
-def _check_telemetry(settings: NicSettings, roles: IntSettings) -> None:
-    if roles.marking is wire.Mode.DSCP:
-        settings.check_class("int.dscp", roles.dscp)
-    if settings.cc != "hpcc":
+def _check_marking(settings: NicSettings, roles: IntSettings) -> None:
+    """The sink would take a frame that bears INT's mark by chance for one with INT."""
+    if roles.marking is not wire.Mode.DSCP:
+        if roles.udp_port == settings.udp_port:
+            raise roles.refusal("udp_port", "must differ from nic.udp_port")
         return
+    if roles.dscp in (settings.data_dscp, settings.ack_dscp):
+        raise roles.refusal("dscp", "must differ from nic.data_dscp and nic.ack_dscp")
+    if settings.telemetry:
+        settings.check_class("int.dscp", roles.dscp)
+
+
+def _check_hpcc(settings: NicSettings, roles: IntSettings) -> None:
     needed = (DEPTH_INSTRUCTION, UTILISATION_INSTRUCTION)
     if not all(wire.asks_for(roles.instructions, bit) for bit in needed):
         raise roles.refusal("instructions", "HPCC needs queue depth and utilisation, 0x1100")
-    if roles.sample_every > 1:
-        raise InputError(
-            "int.sample_every must be 1: HPCC takes an ACK without INT for an idle path"
-        )
+    least_mtu = payload_offset(True) - size_of(ETHERNET) + settings.mtu
+    least_mtu += int_bytes(roles.instructions, 1)
+    for table, key, is_met, wanted in (
+        (settings, "telemetry", settings.telemetry, "true"),
+        (roles, "sample_every", roles.sample_every == 1, "1"),
+        (roles, "watch", not roles.watch_rules, "empty"),
+        (roles, "hops", roles.hops > 1, "at least 2"),
+        (roles, "mtu", roles.mtu >= least_mtu, f"at least {least_mtu} B"),
+    ):
+        if not is_met:
+            why = "HPCC takes an ACK without a switch's record for an idle path"
+            raise table.refusal(key, f"must be {wanted}, as {why}")

@@ -57,7 +57,7 @@ def own_registers(settings: NicSettings, rule: Rule | None = None) -> RegisterMa
         ("reports", "Whether there is a port `m_axis_reports`", int(settings.reports)),
     )
     controls = (
-        ("data_classes", CLASSES, "The class of data, as a bit", 1 << settings.priority),
+        ("data_classes", CLASSES, "The classes of data, a bit each", settings.data_classes),
         ("pfc_send", 1, "Ask for pauses of the class of data", int(settings.pfc)),
         ("xoff", DEPTH_BITS, "Pause it from this many bytes of buffer", settings.xoff_bytes),
         ("xon", DEPTH_BITS, "Resume it at this many", settings.xon_bytes),

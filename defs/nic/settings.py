@@ -26,8 +26,8 @@ _MERGE_CELLS = 8
 _AS_IN_EGRESS = ("cable", "interface_delay", "headroom", "hysteresis", "pause_quanta", "watchdog")
 
 
-def _as_in(kind: type[Settings], key: str) -> Any:
-    return field(default=getattr(kind, key), metadata={"rule": kind.rules()[key]})
+def _as_in(kind: type[Settings], key: str, default: int | None = None) -> Any:
+    return field(default=default or getattr(kind, key), metadata={"rule": kind.rules()[key]})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,9 @@ class NicSettings(TransportSettings, table="nic"):
     )
 
     data_dscp: int = setting(26, "DSCP of data", low=0, high=63)
+    prefetch: int = _as_in(
+        TransportSettings, "prefetch", 12 << 10
+    )  # one more payload, being stored
     telemetry: bool = setting(True, "The driver switches the INT source on")
     rate: float = setting(100e9, "Line rate", unit=RATE, low=10e9, high=400e9)
     pfc: bool = setting(True, "Send and obey PFC frames")
@@ -76,6 +79,10 @@ class NicSettings(TransportSettings, table="nic"):
                 "headroom and the hysteresis; raise it, or lower nic.cable, nic.rate or nic.mtu",
             )
         self.check_class("transport.data_dscp", self.data_dscp)
+        if self.pfc and self.port.dscp_classes[self.ack_dscp] == self.priority:
+            raise self.refusal(
+                "ack_dscp", "is in the class of data, and ACKs do not stop for a pause"
+            )
 
     def check_class(self, key: str, dscp: int) -> None:
         """Refuses a DSCP of data that pauses of ``priority`` would not cover."""
@@ -103,6 +110,14 @@ class NicSettings(TransportSettings, table="nic"):
         except InputError as error:
             reason = str(error).replace("lossless_buffer", "receive_buffer")
             raise InputError(reason.replace("egress.", "nic.")) from None
+
+    @property
+    def data_classes(self) -> int:
+        """A bit for each class that may fill ``data_buffer``. Without PFC, all but that of ACKs."""
+        if self.pfc:
+            return 1 << self.priority
+        data, acks = (self.port.dscp_classes[dscp] for dscp in (self.data_dscp, self.ack_dscp))
+        return (1 << CLASSES) - 1 & ~(1 << acks) | 1 << data
 
     @property
     def data_buffer(self) -> int:

@@ -3,7 +3,6 @@
 from enum import IntEnum
 
 LENGTH_BITS = 30
-MAX_MESSAGE_BYTES = (1 << LENGTH_BITS) - 1
 
 
 class Status(IntEnum):

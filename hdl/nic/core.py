@@ -56,7 +56,7 @@ class Nic(wiring.Component):
     def __init__(self, settings: NicSettings, rule: Rule | None = None) -> None:
         self.settings, parts = settings, parts_of(settings)
         self.rule = rule or (hpcc_gateware(parts.hpcc) if settings.cc == "hpcc" else SWIFT_GATEWARE)
-        self.transport = Transport(settings, pausable=True)
+        self.transport = Transport(settings, pausable=True, mirrors_paths=True)
         self.swift = Swift(parts.swift, self.rule)
         self.pacer = Pacer(parts.pacer)
         self.multipath = Multipath(parts.multipath)

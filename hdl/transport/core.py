@@ -51,7 +51,9 @@ class Transport(wiring.Component):
     ``m_event`` and ``s_response`` go to congestion control; ``m_descriptor``, ``s_departure`` and
     ``s_refused`` to a pacer. ``now`` counts cycles; while ``idle`` is high it may jump forward to
     any time up to ``next_event``. A ``pausable`` core has an input ``paused``: while it is high no
-    frame of data starts, but answers do.
+    frame of data starts, but answers do. It also stores each payload whole, so that a pause never
+    holds up memory, nor memory a frame. With ``mirrors_paths``, an answer's label is the path of
+    the packet that it echoes.
 
     Latency: it depends on memory and the pacer. After reset, clearing takes a cycle a connection.
     Throughput: a beat a cycle; over many connections, a one-packet message in about three cycles.
@@ -75,8 +77,10 @@ class Transport(wiring.Component):
     next_event: Signal
     paused: Signal
 
-    def __init__(self, settings: TransportSettings, *, pausable: bool = False) -> None:
-        self.settings, self.pausable = settings, pausable
+    def __init__(
+        self, settings: TransportSettings, *, pausable: bool = False, mirrors_paths: bool = False
+    ) -> None:
+        self.settings, self.pausable, self.mirrors_paths = settings, pausable, mirrors_paths
         self.layouts = layouts = Layouts(settings)
         members = user_members(layouts) | {
             "m_event": Out(stream.Signature(layouts.event)),
@@ -96,8 +100,10 @@ class Transport(wiring.Component):
         ticks = tick_counter(m, self.now, self.settings.clock, registers)
         stages = m.submodules
         stages.sender = sender = Sender(layouts, registers, ticks)
-        stages.fetcher = fetcher = Fetcher(layouts, self.m_axi)
-        stages.framer = framer = Framer(layouts, registers, ticks, fetcher.payloads)
+        stages.fetcher = fetcher = Fetcher(layouts, self.m_axi, stores=self.pausable)
+        stages.framer = framer = Framer(
+            layouts, registers, ticks, fetcher.payloads, mirrors_paths=self.mirrors_paths
+        )
         stages.receiver = receiver = Receiver(layouts, registers, ticks)
         stages.placer = placer = Placer(layouts, registers, self.m_axi)
         stages.parser = parser = Parser(layouts, registers, ticks, placer)

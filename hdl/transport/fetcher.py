@@ -3,6 +3,7 @@
 from typing import Any
 
 from amaranth import Elaboratable, Module, Mux, Signal
+from amaranth.lib import wiring
 
 from ...defs.transport.wire import payload_offset
 from ..lib.logic import delayed, named
@@ -11,19 +12,25 @@ from .bits import assign
 from .layouts import Layouts
 from .memory import Bursts
 from .realigner import PLAN_CYCLES, Realigner, plan_move
+from .store import PayloadStore
 
 PACKETS_AHEAD = 64
 """Packets between the sender's decision and the wire."""
 
 
 class Fetcher(Elaboratable):
-    """Each ``transfer`` becomes beats on ``payloads``, from the one in which its header ends."""
+    """Each ``transfer`` becomes beats on ``payloads``, from the one in which its header ends.
 
-    def __init__(self, layouts: Layouts, axi: Any) -> None:
+    With ``stores``, they come only once the whole payload has been read.
+    """
+
+    def __init__(self, layouts: Layouts, axi: Any, *, stores: bool = False) -> None:
         self.layouts, self.axi = layouts, axi
         self.transfer: Any = Signal(layouts.transfer)
         self._realigner = Realigner(layouts, PACKETS_AHEAD)
-        self.payloads = self._realigner.o
+        beat = self._realigner.o.payload.shape()
+        self._store = PayloadStore(layouts, axi, beat, PACKETS_AHEAD) if stores else None
+        self.payloads = (self._store or self._realigner).o
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts, axi, given = Module(), self.layouts, self.axi, self.transfer
@@ -47,4 +54,8 @@ class Fetcher(Elaboratable):
             realigner.i.payload.eq(inlet.o.payload),
             inlet.o.ready.eq(realigner.i.ready),
         ]
+        if store := self._store:
+            m.submodules.store = store
+            wiring.connect(m, realigner.o, store.i)
+            m.d.comb += bursts.room.eq(store.room)
         return m

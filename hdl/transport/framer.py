@@ -26,11 +26,17 @@ class Framer(Elaboratable):
     """
 
     def __init__(
-        self, layouts: Layouts, registers: RegisterFile, ticks: Signal, payloads: Any
+        self,
+        layouts: Layouts,
+        registers: RegisterFile,
+        ticks: Signal,
+        payloads: Any,
+        *,
+        mirrors_paths: bool = False,
     ) -> None:
         self.layouts, self.registers, self.payloads = layouts, registers, payloads
         self.packets = Fifo(layouts.data_out, PACKETS_AHEAD, block_ram=True)
-        self._addresser = Addresser(layouts, registers, ticks)
+        self._addresser = Addresser(layouts, registers, ticks, mirrors_paths=mirrors_paths)
         self.answers, self.peers = self._addresser.answers, self._addresser.peers
         self.room, self.paused, self.is_busy = Signal(), Signal(), Signal()
         self._outlet = SkidBuffer(layouts.frames_out)

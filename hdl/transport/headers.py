@@ -41,8 +41,16 @@ class Addresser(Elaboratable):
     Throughput: a packet in three cycles.
     """
 
-    def __init__(self, layouts: Layouts, registers: RegisterFile, ticks: Signal) -> None:
+    def __init__(
+        self,
+        layouts: Layouts,
+        registers: RegisterFile,
+        ticks: Signal,
+        *,
+        mirrors_paths: bool = False,
+    ) -> None:
         self.layouts, self.registers, self.ticks = layouts, registers, ticks
+        self.mirrors_paths = mirrors_paths
         self.peers = Ram(layouts.peer, layouts.settings.connections)
         self.packets: Any = stream.Signature(layouts.data_out).create()
         self.answers: Any = stream.Signature(layouts.answer_out).create()
@@ -104,10 +112,11 @@ class Addresser(Elaboratable):
             self.ipv6.eq(peer.ipv6),
             self.is_stale.eq(unpack(m, wire.PUSH_DATA, body)["incarnation"] != peer.incarnation),
         ]
+        answer_label = answer.echo.path if self.mirrors_paths else 0
         envelopes = self._envelopes(
             m,
             peer,
-            label=held(Mux(has_answer, 0, packet.label), "label") ^ peer.label,
+            label=held(Mux(has_answer, answer_label, packet.label), "label") ^ peer.label,
             traffic_class=held(traffic_class, "traffic_class"),
             udp_bytes=held(excess + _UDP_BYTES, "udp_bytes"),
             ipv4_bytes=held(excess + _IPV4_BYTES, "ipv4_bytes"),

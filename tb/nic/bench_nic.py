@@ -1,10 +1,10 @@
 """What the NIC adds to its parts, against their golden models: the wiring, the echo and PFC."""
 
 import random
-from itertools import pairwise
+from itertools import count, pairwise
 
 import cocotb
-from cocotb.triggers import ClockCycles
+from cocotb.triggers import ClockCycles, RisingEdge
 
 from lightpace.defs.hpcc.telemetry import with_hop
 from lightpace.defs.int.wire import Hop
@@ -188,6 +188,51 @@ async def a_pause_holds_data_but_not_acks(dut):
     assert 0 <= bench.cycle - began - quanta / bench.settings.port.quanta_per_cycle < 90
     counted = await bench.counts("pauses_received", "control_ignored", "transport_foreign_frames")
     assert counted == [3, 1, 0]
+
+
+@cocotb.test(**TIMEOUT)
+async def a_pause_never_holds_up_memory(dut):
+    bench = await FarEnd.start(dut, nic=PATIENT | {"prefetch": "60kB"}, hpcc={"base_rtt": "20us"})
+    for connection in range(8):
+        await bench.open(connection)
+    bench.deliver(pfc_frame(1, {bench.settings.priority: MAX_QUANTA}))
+    await bench.settle(50)
+    addresses = [bench.post(bench.sends, connection, 4000) for connection in range(8)]
+    waited = 0
+    for _ in range(1500):
+        await RisingEdge(dut.clk)
+        waited = 0 if dut.m_axi_rready.value else waited + 1
+        assert waited <= 2  # lining a payload up can add a beat to it
+    assert not bench.data
+
+    bench.deliver(pfc_frame(1, {bench.settings.priority: 0}))
+    await bench.until(lambda: len(bench.data) == 8 * 4)
+    for connection, address in enumerate(addresses):
+        own = (f.packet for f in bench.data if f.packet.fields["connection"] == connection)
+        assert b"".join(packet.payload for packet in own) == bench.memory.read(address, 4000)
+
+
+@cocotb.test(**TIMEOUT)
+async def a_frame_has_no_gap_however_memory_stalls(dut):
+    """Or a PFC frame would wait behind it, and a MAC would run dry."""
+    bench = await FarEnd.start(dut, nic=PATIENT)
+    stalls = (random.random() < 0.7 for _ in count())
+    bench.memory.read_if.r_channel.set_pause_generator(stalls)
+    for connection, length in ((2, 5000), (3, 2049)):
+        await move_a_message(bench, connection, length)
+        assert all(f.cycles[-1] - f.cycles[0] == len(f.cycles) - 1 for f in bench.data)
+
+
+@cocotb.test(**TIMEOUT)
+async def an_ack_takes_its_packets_path(dut):
+    bench = await FarEnd.start(dut)
+    paths = [random.randrange(bench.settings.paths) for _ in range(24)]
+    for connection in (4, 5):
+        await receiving(bench, connection)
+    for index, path in enumerate(paths):
+        bench.deliver(bench.frame(DATA, 4 + index % 2, psn=index // 2, path=path, ack_request=1))
+    await bench.settle()
+    assert [source_port(frame) - wire.FIRST_SOURCE_PORT for frame in bench.answers] == paths
 
 
 @cocotb.test(**TIMEOUT)

@@ -6,11 +6,16 @@ import pytest
 
 from lightpace.defs.config import Config
 from lightpace.defs.errors import InputError
+from lightpace.defs.hpcc.rule import hpcc_records
+from lightpace.defs.hpcc.settings import HpccSettings
 from lightpace.defs.nic.registers import BASES, part_registers, register_map
 from lightpace.defs.nic.settings import NicSettings
 from lightpace.files.rules import load_rule
 from lightpace.hdl.export.cores.nic import CORE
 from lightpace.hdl.export.package import manifest
+from lightpace.host.bar import open_bar
+from lightpace.host.bus import Window
+from lightpace.host.nic import NicDriver
 from lightpace.sim.runs.cores import choose, left_to_the_driver
 from tb.lib.command import lightpace
 from tb.lib.regression import ROOT
@@ -92,6 +97,11 @@ def test_ctl_int_keeps_the_echo_and_the_cards_mtu(card):
         ("int.dscp=5", "add 5:3 to nic.dscp_map"),
         ("int.instructions=0xB000", "HPCC needs"),
         ("int.sample_every=2", "must be 1"),
+        ("nic.telemetry=false", "must be true"),
+        ("int.watch=tcp", "must be empty"),
+        ("int.hops=1", "at least 2"),
+        ("int.mtu=1000", "int.mtu"),
+        ("int.dscp=48", "must differ from nic.data_dscp"),
         ("multipath.weights=1,1,1,1,1", "multipath.weights"),
     ],
 )
@@ -100,6 +110,11 @@ def test_a_refused_configuration_writes_nothing(card, change, message):
     done = card.ctl("configure", "--set", change, "--set", "nic.watchdog=1ms")
     assert done.status == 2 and message in done.stderr
     assert card.bar.read_bytes() == before
+
+
+def test_ints_port_must_not_be_the_transports(card):
+    done = card.ctl("configure", "--set=int.mode=udp-port", f"--set=int.udp_port={SMALL.udp_port}")
+    assert done.status == 2 and "must differ from nic.udp_port" in done.stderr
 
 
 def test_a_rule_that_ctl_does_not_know_is_left_alone(tmp_path):
@@ -117,12 +132,26 @@ def test_a_rule_that_ctl_does_not_know_is_left_alone(tmp_path):
         ({"cable": 2000}, "nic.receive_buffer = .* headroom"),
         ({"receive_buffer": "16KiB", "pfc": False}, "for nic.mtu"),
         ({"data_dscp": 0}, "add 0:3 to nic.dscp_map"),
+        ({"ack_dscp": 27}, "ACKs do not stop"),
         ({"dscp_map": "23:9"}, "nic.dscp_map"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(values, message):
     with pytest.raises(InputError, match=message):
         NicSettings.from_mapping(values)
+
+
+def test_without_pfc_data_of_any_class_has_the_large_buffer():
+    assert NicSettings(pfc=False, data_dscp=0).data_classes == 0b1011_1111
+    assert NicSettings(pfc=False, data_dscp=0, ack_dscp=0).data_classes == 0xFF
+
+
+def test_a_given_rule_keeps_its_parameters_though_it_shares_hpccs_registers(card):
+    rule = hpcc_records(HpccSettings(eta=0.5))
+    with open_bar(card.bar) as bar:
+        driver = NicDriver(Window(bar, OFFSET), rule)
+        driver.configure(Config({"nic": CORE.small}), path_table=False)
+    assert card.read("swift_eta") == [32768]
 
 
 def test_cc_picks_the_rule_and_the_manifest_keeps_it():
