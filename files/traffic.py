@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from ..defs.errors import InputError
 from ..defs.ocs.formats import MAX_PORTS
-from ..defs.units import parse_rate
+from ..defs.units import keyword, parse_rate
 from .table_layout import HeaderError
 from .tables import Column, Row, Table, open_grid, open_table
+from .text import open_lines
 
 FORMAT_VERSION = 1
 MAX_BLOCKS = MAX_PORTS
@@ -24,8 +26,14 @@ _COLUMNS = [
     Column("source", ("src", "from", "source block", "src block")),
     Column("target", ("dst", "dest", "destination", "to", "target block", "dst block")),
     Column("rate", tuple(word + unit for word in (*_RATE_WORDS, "") for unit in ("", *_UNITS))),
+    Column("unit", ("units",), required=False),
 ]
-_UNIT_IN_TEXT = re.compile(r"(?<![a-z])([kmgt]?b(?:it)?(?:ps|[/_ ]s))(?![a-z])", re.IGNORECASE)
+_DEFAULT_UNIT = "Gb/s"
+_UNIT_IN_TEXT = re.compile(
+    r"(?<![a-z])([kmgt]?b(?:its?|ytes?)?(?:ps|[/_ ]s)|[kmgt]bits?)(?:ec)?(?![a-z])",
+    re.IGNORECASE,
+)
+_QUANTITY = re.compile(r"\d ?[A-Za-z/]+")  # in "links of 400 Mb/s" the unit is that number's alone
 _STARTS_AS_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _TOTALS = ("total", "totals", "grand total", "sum", "all")
@@ -56,44 +64,80 @@ def read_traffic(path: str | Path) -> Traffic:
     return Traffic(names, matrix)
 
 
+def block_key(name: str) -> str:
+    """Spellings that differ only in case or Unicode form are one block."""
+    return keyword(name).casefold()
+
+
 def _natural(name: str) -> tuple[list[str], str]:
     return [part.zfill(20) for part in re.split("([0-9]+)", name.casefold())], name
 
 
 class _Names:
-    """Spellings that differ only in case or spacing are one block."""
+    """Gives each block's first spelling."""
 
     def __init__(self) -> None:
         self._first: dict[str, str] = {}
 
     def __call__(self, row: Row, column: str | int) -> str:
         name = re.sub(r"^([0-9]+)[.,]0+$", r"\1", " ".join(row.parse(column, str).split()))
-        return self._first.setdefault(name.casefold(), name)
+        return self._first.setdefault(block_key(name), name)
 
 
-def _unit(table: Table, heading: str) -> str:
-    if (version := table.note("format")) not in (None, str(FORMAT_VERSION)):
-        raise InputError(
-            f"{table.path}: format is {version!r}; this release reads {FORMAT_VERSION}"
-        )
-    found = _UNIT_IN_TEXT.search(re.sub("|".join(_RATE_WORDS), " ", heading, flags=re.IGNORECASE))
-    if not found:
-        return table.note("unit") or "Gb/s"
-    unit = re.sub("[_ ]", "/", found[1])
-    return unit.lower() if unit.endswith("S") else unit  # GBPS is a heading in capitals, not bytes
+def _units_in(text: str) -> list[str]:
+    found = _UNIT_IN_TEXT.findall(re.sub("|".join(_RATE_WORDS), " ", text, flags=re.IGNORECASE))
+    units = [re.sub("[_ ]", "/", unit) for unit in found]
+    # GBPS is a heading in capitals, not bytes.
+    return [unit.lower() if unit.endswith("S") else unit for unit in units]
 
 
-def _rate(row: Row, column: str | int, unit: str) -> float:
+class _Unit:
+    """Gives the unit of plain numbers: the heading's, a note's, or else Gb/s."""
+
+    def __init__(self, table: Table, heading: str) -> None:
+        if (version := table.note("format")) not in (None, str(FORMAT_VERSION)):
+            raise InputError(
+                f"{table.path}: format is {version!r}; this release reads {FORMAT_VERSION}"
+            )
+        self._unit = next(iter(_units_in(heading)), table.note("unit"))
+
+    def __call__(self, row: Row) -> str:
+        if not self._unit:
+            _refuse_other_units_above(row)
+            self._unit = _DEFAULT_UNIT
+        return self._unit
+
+
+def _refuse_other_units_above(row: Row) -> None:
+    """A title or a comment that names a unit may or may not mean the numbers below it."""
+    table = row.table
+    if not Path(table.path).is_file():  # a pipe cannot be read again
+        return
+    with open_lines(table.path) as lines:
+        for number, line in enumerate(islice(lines, row.line - 1), 1):
+            if table.header and all(heading in line for heading in table.header):
+                return
+            for unit in _units_in(_QUANTITY.sub("", line)):
+                if parse_rate(f"1 {unit}") != parse_rate(f"1 {_DEFAULT_UNIT}"):
+                    raise ValueError(
+                        f"line {number} speaks of {unit}, but plain numbers are in {_DEFAULT_UNIT}:"
+                        f" start the file with `# unit: {unit}` or `# unit: {_DEFAULT_UNIT}`"
+                    )
+
+
+def _rate(row: Row, column: str | int, file_unit: _Unit, row_unit: str = "") -> float:
     def parse(cell: str) -> float:
         text = row.table.plain(cell, whole=True)  # rates are often whole, so 42.000 may be 42000
+        hint = ""
         if _PLAIN_NUMBER.fullmatch(text):
-            rate = float(text) * parse_rate(f"1 {unit}")
+            unit = row_unit or file_unit(row)
+            rate, hint = float(text) * parse_rate(f"1 {unit}"), f"; plain numbers are in {unit}"
         elif text[-1].isalpha():
             rate = parse_rate(text)
         else:
             raise InputError(f"{cell[:40]!r} is not a rate: write it like 10 or 2.5 Gb/s")
         if not 0 <= rate <= MAX_RATE_BPS:
-            raise InputError(f"{cell[:40]} is not from 0 to 1e18 b/s; plain numbers are in {unit}")
+            raise InputError(f"{cell[:40]} is not from 0 to 1e18 b/s{hint}")
         return rate
 
     return row.parse(column, parse)
@@ -102,12 +146,12 @@ def _rate(row: Row, column: str | int, unit: str) -> float:
 def _read_pairs(path: str | Path) -> dict[tuple[str, str], float]:
     rates, name = {}, _Names()
     with open_table(path, _COLUMNS, max_rows=MAX_BLOCKS**2, max_bytes=MAX_BYTES) as table:
-        unit = _unit(table, table.heading("rate"))
+        unit = _Unit(table, table.heading("rate"))
         for row in table:
             pair = name(row, "source"), name(row, "target")
             if pair in rates:
                 raise row.error(f"{pair[0]!r} to {pair[1]!r} is listed twice")
-            rates[pair] = _rate(row, "rate", unit)
+            rates[pair] = _rate(row, "rate", unit, row.text("unit"))
     return rates
 
 
@@ -141,7 +185,7 @@ def _read_grid(path: str | Path, no_header: HeaderError) -> dict[tuple[str, str]
             "a list of pairs needs the header source,target,rate"
         )
     margin = targets[-1] if targets[-1].casefold() in _TOTALS else None  # as a pivot table has
-    unit = _unit(grid, top.text(0) if first_column else "")
+    unit = _Unit(grid, top.text(0) if first_column else "")
     return {
         (source, target): 0 if row.text(column) in _NOTHING else _rate(row, column, unit)
         for source, row in zip(sources, rows, strict=True)

@@ -43,6 +43,8 @@ def _finish(result: dict[str, Any], as_json: bool) -> None:
     for key in ("peak_utilisation", "stage_peak_utilisation"):
         if result.get(key, 0) > 1:
             warn(f"{key} is above 1: the links cannot carry this traffic")
+    if count := result.get("unmeasured"):
+        warn(f"the loss tables lack {count} of the circuits: they got planner.switch_loss")
     if refused:
         warn(f"no plan: {len(refused)} circuits lose more than {result['link']}'s budget allows")
     exit_if(bool(refused))

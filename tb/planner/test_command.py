@@ -60,7 +60,7 @@ def test_the_stages_in_the_file_lead_from_one_plan_to_the_next(tmp_path, command
 def test_a_block_without_traffic_keeps_its_cables_and_a_new_one_is_refused(tmp_path):
     old, matrix = tmp_path / "old.json", tmp_path / "matrix.csv"
     topology("traffic", INPUTS / "day.csv", "-o", old)
-    matrix.write_text("src,dst,gbps\nstorage,train-c,1000\n")
+    matrix.write_text("src,dst,gbps\nStorage,TRAIN-C,1000\n")
     assert topology("traffic", matrix, "--from", old)["blocks"] == 6
     matrix.write_text("src,dst,gbps\nstorage,train-d,1000\n")
     assert "no block 'train-d'" in lightpace("topology", "traffic", matrix, "--from", old).stderr
@@ -77,6 +77,26 @@ def test_a_circuit_over_the_link_budget_is_refused_and_no_plan_is_written(tmp_pa
     assert [tuple(row.values())[:3] for row in done.json["refused"]] == [(40, 1, 2)]
     assert lightpace("topology", *torus, table).status == 1
     assert topology(*torus, f"1={table}")["passed"]  # switch 1 does not join cubes 1 and 2
+
+
+def test_a_loss_table_that_misses_the_circuits_does_not_pass_them_in_silence(tmp_path):
+    table = tmp_path / "losses.csv"
+    torus = ("topology", "torus", "--shape", "4x4x8", "--loss-table", f"40={table}")
+    table.write_text("in,out,loss\n0,1,9\n1,0,9\n")
+    done = lightpace(*torus)
+    assert done.status == 2 and "count from 1" in done.stderr
+    table.write_text("in,out,loss\n1,2,1.5\n")
+    assert "lack 1 of the circuits" in lightpace(*torus).stderr
+    table.write_text("in,out,loss\n1,2,1.5\n2,1,1.5\n")
+    assert not lightpace(*torus).stderr
+
+
+def test_a_previous_plan_of_another_fabric_is_refused_by_cause(tmp_path):
+    topology("plan", INPUTS / "dense.toml", "-o", old := tmp_path / "old.json")
+    plan = ("topology", "plan", "--from", old)
+    assert "has 64 nodes, and the job 8" in lightpace(*plan, INPUTS / "ring.toml").stderr
+    smaller = lightpace(*plan, INPUTS / "experts.toml", "--set", "ocs.ports=64")
+    assert smaller.status == 2 and "ocs.ports = 64" in smaller.stderr
 
 
 def test_the_link_and_the_assumed_loss_decide_without_a_table():
@@ -99,6 +119,7 @@ def test_the_link_and_the_assumed_loss_decide_without_a_table():
         (("torus", "--shape", "4x4x4", "--loss-table", "49=x.csv"), "1 to 48"),
         (("torus", "--shape", "9996x9996x9996"), "64 of 64"),
         (("goodput", "--availability", "99"), "from 0 to 1"),
+        (("goodput", "--availability", "99%5"), "not a number"),
         (("traffic", INPUTS / "day.csv", "--set", "planner.uplinks=7"), "pairs"),
     ],
 )

@@ -55,6 +55,13 @@ def saved(tmp_path_factory):
         "Monday\n0;2,5\n4;0\n",
         ",a,b,Grand Total\na,,2.5,2.5\nb,4,,4\nGrand Total,4,2.5,6.5\n",
         "0 2.5\n4 0\n",
+        "Mbit/sec,a,b\na,0,2500\nb,4000,0\n",
+        "Week 12 Mbit,a,b\na,0,2500\nb,4000,0\n",
+        "GBytes/s,a,b\na,0,0.3125\nb,0.5,0\n",
+        "src,dst,rate,unit\na,b,2500,Mb/s\nb,a,4,\n",
+        "# Gbps, over links of 1.6 Tb/s\nsrc,dst,rate,limit (Tb/s)\na,b,2.5,1\nb,a,4,1\n",
+        "# From a log in kb/s\nsrc,dst,rate\na,b,2.5G\nb,a,4G\n",
+        "src,dst,rate\na,caf\u00e9,2.5\ncafe\u0301,\uff41,4\n",
     ],
 )
 def test_one_matrix_in_many_forms(saved, text):
@@ -69,6 +76,8 @@ def test_one_matrix_in_many_forms(saved, text):
         ("src,dst,rate\na,b,nan\n", "line 2, column 'rate'"),
         ("src,dst,rate\na,b,4e11\n", "plain numbers are in Gb/s"),
         ("src,dst,rate\na,b,\n", "the cell is empty"),
+        ("# Mb/s from each row\n0,1\n2,0\n", "line 1 speaks of Mb/s.*# unit: Mb/s"),
+        ("Traffic in Tbps\nsrc,dst,rate\na,b,1\n", "line 1 speaks of Tbps"),
         ("0;42.000\n500;0\n", "ambiguous"),
         ("x,a,b\na,0,1\nb,1,0\nSum,1,1\n", "take out 'Sum'"),
         ("src,dst,rate\na,,1\n", "line 2, column 'dst'"),

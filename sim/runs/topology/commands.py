@@ -15,7 +15,7 @@ from ....defs.planner.settings import JobSettings, PlannerSettings
 from ....defs.units import parse_number
 from ....files.budget import read_description
 from ....files.plans import read_plan, switch_records, write_plan
-from ....files.traffic import Traffic, read_traffic
+from ....files.traffic import Traffic, block_key, read_traffic
 from ....host.planner import torus
 from ....host.planner.graph import Hops, count_links, hops
 from ....host.planner.job import plan_job
@@ -63,8 +63,7 @@ def run_goodput(shape: str, cubes: int, availabilities: Sequence[str]) -> Result
     chips = int(np.prod(torus.parse_shape(shape)))
     rows = []
     for text in availabilities or AVAILABILITIES:
-        number, percent, _ = text.partition("%")
-        availability = round(parse_number(number) / (100 if percent else 1), 12)
+        availability = parse_number(text)
         switched, fixed = torus.goodput(chips // torus.EDGE**3, availability, cubes)
         rows.append({"availability": availability, "switched": switched, "static": fixed})
     return {"goodput": rows, "chips": chips, "cubes": cubes}
@@ -75,6 +74,11 @@ def run_job(options: Options) -> Result:
     if "job" not in config.given:
         raise InputError("there is no [job] table: give its tensor, pipeline and data degrees")
     job, settings = config[JobSettings], config[PlannerSettings]
+    if previous and previous.cabling.nodes != job.nodes:
+        raise InputError(
+            f"{options.previous_file} has {previous.cabling.nodes} nodes, and the job {job.nodes}: "
+            "a change of circuits cannot recable, so drop --from"
+        )
     plan = plan_job(
         job,
         settings.uplinks,
@@ -148,6 +152,8 @@ def _previous(options: Options) -> tuple[Plan | None, list[str] | None]:
             f"{options.previous_file} has {cabling.uplinks} uplinks ({cabling}), and a change of "
             "circuits cannot recable: drop planner.uplinks and --circulators, or --from"
         )
+    if cabling.ports > (ocs := options.config[OcsSettings]).ports:
+        raise ocs.refusal("ports", f"{options.previous_file} is cabled to {cabling.ports}")
     if any(a == b for a, b in plan.node_pairs()):
         raise InputError(f"{options.previous_file} joins a node to itself: is it a torus?")
     return plan, names
@@ -155,11 +161,12 @@ def _previous(options: Options) -> tuple[Plan | None, list[str] | None]:
 
 def _on_blocks(traffic: Traffic, names: list[str], cabling: Cabling) -> Traffic:
     """Blocks keep their cables, also those that have no traffic today."""
-    if unknown := [name for name in traffic.names if name not in names]:
+    place_of = {block_key(name): place for place, name in enumerate(names)}
+    if unknown := [name for name in traffic.names if block_key(name) not in place_of]:
         raise InputError(f"the previous plan has no block {unknown[0]!r}")
     if len(names) != cabling.nodes:
         raise InputError(f"the previous plan has {cabling.nodes} blocks, not {len(names)}")
-    rates, places = np.zeros((len(names),) * 2), [names.index(name) for name in traffic.names]
+    rates, places = np.zeros((len(names),) * 2), [place_of[block_key(n)] for n in traffic.names]
     rates[np.ix_(places, places)] = traffic.rates_bps
     return Traffic(names, rates)
 

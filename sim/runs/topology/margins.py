@@ -18,15 +18,16 @@ from ..ocs.link import CIRCULATOR_LINK, FR4_LINK, margin_rule
 def check_margins(
     plan: Plan, config: Config, link_file: Path | None, loss_tables: Sequence[str]
 ) -> dict[str, Any]:
-    """The least margin, and the circuits that have none."""
+    """The least margin, the circuits that have none, and how many a switch's table lacks."""
     circulators = plan.cabling.circulators
     default = CIRCULATOR_LINK if circulators else FR4_LINK
     link, margin_db = margin_rule(config, link_file, default, circulators)
     margin_db, assumed_db = functools.cache(margin_db), config[PlannerSettings].switch_loss
     tables = _loss_tables(loss_tables, plan.cabling.switches)
-    rows = []
+    rows, unmeasured = [], 0
     for switch, routes in enumerate(plan.maps, 1):
         table = tables.get(switch, tables.get(None, {}))
+        unmeasured += len(routes.items() - table.keys()) if table else 0
         for record, pair in zip(circuit_records(routes), routes.items(), strict=True):
             loss_db = table.get(pair, assumed_db)
             figures = {"loss_db": loss_db, "margin_db": margin_db(loss_db)}
@@ -35,6 +36,7 @@ def check_margins(
     return {
         "link": link.transceiver.name,
         "margin_db": min(row["margin_db"] for row in rows),
+        **({"unmeasured": unmeasured} if tables else {}),
         "refused": refused,
         "passed": not refused,
     }
@@ -50,4 +52,6 @@ def _loss_tables(texts: Sequence[str], switches: int) -> dict[int | None, Any]:
                 f"--loss-table {text}: give each of switches 1 to {switches} one table"
             )
         tables[switch] = read_loss_table(found[2] if found else text)
+        if any(0 in pair for pair in tables[switch]):
+            raise InputError(f"--loss-table {text}: it has a port 0, but ports count from 1")
     return tables
