@@ -145,7 +145,7 @@ class ManagedSwitch:
             source_port=source,
             target_port=target,
             status=self._status(seen, target),
-            insertion_loss_db=_rounded(seen.loss_db),
+            insertion_loss_db=_rounded(self._loss_db(seen)),
             output_power_dbm=_rounded(seen.power_dbm),
             last_updated=self._store.updated.get(source),
         )
@@ -155,9 +155,13 @@ class ManagedSwitch:
             return "FAILED"
         if seen.state is PortState.TUNING:
             return "TUNING"
-        if seen.loss_db is None:
+        if (loss_db := self._loss_db(seen)) is None:
             return "DARK"
-        return "LOCKED" if seen.loss_db <= self.max_loss_db else "OVER_BUDGET"
+        return "LOCKED" if loss_db <= self.max_loss_db else "OVER_BUDGET"
+
+    def _loss_db(self, seen: PortStatus) -> float | None:
+        """The core's own figure follows a new launch power only at its next reading."""
+        return None if seen.power_dbm is None else self._launch_dbm(seen.input) - seen.power_dbm
 
     # Ports
 
@@ -221,7 +225,7 @@ class ManagedSwitch:
             "description": notes.description,
             "status": seen.state.name,
             "connection": Connection(peer=peer if seen.output else None, connected=connected),
-            "insertion_loss_db": _rounded(seen.loss_db),
+            "insertion_loss_db": _rounded(self._loss_db(seen)),
             "launch_dbm": self._launch_dbm(index) if is_input else None,
         }
         return Port.model_validate(fields | powers)

@@ -156,6 +156,14 @@ def test_ports_have_the_ocp_names_and_keep_their_notes(state):
     assert ports["out2"]["output-optical-power"] is None
 
 
+def test_a_new_launch_power_shows_in_the_loss_at_once(service):
+    tap_dbm = service.client.connect(2, 7).output_power_dbm
+    port = service.client.describe("in2", launch_dbm=tap_dbm + 5)
+    (circuit,) = service.client.circuits()
+    assert port.insertion_loss_db == circuit.insertion_loss_db == pytest.approx(5, abs=0.02)
+    assert circuit.status == "OVER_BUDGET"
+
+
 def test_a_change_that_cannot_be_stored_is_undone(state, monkeypatch):
     monkeypatch.setattr(store, "_BUSY_SECONDS", 0.05)
     with running(state) as service:
