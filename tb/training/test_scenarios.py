@@ -11,6 +11,7 @@ from lightpace.defs.training.settings import CostSettings, HybridSettings
 from lightpace.sim.runs.fabric.scenario import load_scenario
 from lightpace.sim.runs.training.cluster import Cluster
 from lightpace.sim.runs.training.cost import cost_figures
+from lightpace.sim.runs.training.results import case_of
 from lightpace.sim.runs.training.scenario import completed, simulate, summarise
 from lightpace.sim.runs.training.studies import cases_of
 from tb.lib.command import lightpace
@@ -18,6 +19,7 @@ from tb.lib.data import EXAMPLES
 
 SMALL = "hybrid.hosts_per_leaf=2 multipath.slots=128 training.compute=1ms hybrid.retrain=5ms "
 CUT = SMALL + "training.study=none training.steps=3 training.gradients=8MB "
+TINY = CUT + "hybrid.leaves=2 hybrid.circuits=2 training.gradients=1MB "
 
 
 def scenario(name, settings=""):
@@ -26,6 +28,12 @@ def scenario(name, settings=""):
 
 def cases(name, settings):
     return {case.name: case for case in simulate(scenario(name, settings))}
+
+
+def reaction_to(settings):
+    cluster = Cluster(completed(scenario("fibre-cut", settings)))
+    cluster.run()
+    return case_of("", cluster).reaction
 
 
 def run(*arguments):
@@ -116,6 +124,26 @@ def test_the_circuits_follow_the_model_without_a_drop():
     assert case.step_ms[-1] < case.step_ms[1]
 
 
+def test_a_repair_is_no_part_of_a_change_of_topology():
+    settings = "hybrid.hosts_per_leaf=1 training.gradients=1MB training.tokens=1MB"
+    settings += " training.moe_from=2 training.compute=10ms fault.step=3"
+    reaction = reaction_to(f"{CUT} {settings}")
+    assert reaction["circuits_moved"] == 4 and reaction["restore_ms"]
+    assert reaction["change_first_light_ms"] < 10
+
+
+def test_a_slow_controller_still_brings_the_circuits_up_and_mends_them():
+    settings = "controller.poll=40ms servo.timeout=35ms hybrid.retrain=0 training.compute=15ms"
+    reaction = reaction_to(f"{TINY} {settings} fault.step=1")
+    assert 20 < reaction["detect_ms"] < 40 and reaction["restore_ms"] > 100
+
+
+def test_figures_that_are_missing_are_explained():
+    settings = "fault.kind=fade training.steps=2 rpc.rate=1Hz"
+    undetected, no_call = summarise(simulate(scenario("fibre-cut", TINY + settings)))["warnings"]
+    assert "had not detected the fault" in undetected and "rpc.rate" in no_call
+
+
 def test_unpaced_senders_overflow_a_buffer_that_swift_does_not():
     settings = SMALL + "training.steps=2 training.skew=1 fabric.buffer=4MB hybrid.circuits=0"
     found = cases("pacing", settings)
@@ -177,6 +205,7 @@ def test_an_idle_fibre_is_reported_as_such():
         ("hybrid.leaves=40", "at most 136"),
         ("hybrid.pmd=ZR9", "hybrid.pmd"),
         ("hybrid.pmd=DR4", "bears more loss"),
+        ("controller.link_timeout=2ms", "controller.link_timeout"),
         ("hybrid.circuits=2 training.model=moe", "a mesh of 4 leaves needs 3"),
         ("hybrid.circuits=0", "no fibre to damage"),
         ("multipath.paths=8", "multipath.paths = 8"),

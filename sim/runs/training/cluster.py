@@ -18,7 +18,7 @@ from ....defs.training.settings import (
     HybridSettings,
     TrainingSettings,
 )
-from ....host.controller.circuits import State
+from ....host.controller.circuits import Circuit, State
 from ....host.controller.controller import Action, Controller
 from ....host.controller.devices import Fibre, Side
 from ....host.multipath import MultipathDriver
@@ -36,6 +36,9 @@ from .management import Management, NicBus
 from .timeline import Fact, Moment
 
 TICK_PS = picoseconds(TICK_SECONDS)
+BRING_UP_POLL_S = 2 * TICK_SECONDS
+"""At most: a slow ``controller.poll`` is there to be measured in the job, not before it."""
+POLLS_TO_SETTLE = 4
 
 
 class Sample(NamedTuple):
@@ -70,6 +73,8 @@ class Cluster:
         self.ticks = 0
         self.barriers_s: list[float] = []
         self.samples: list[Sample] = []
+        self.moved: dict[Circuit, Moment | None] = {}
+        """The circuits that the change of model asked for, each with when it first came up."""
         self._facts: list[Moment] = []
         self._outputs: dict[int, int] = {}  # by input, of the links that are up
         self._started = False
@@ -101,7 +106,9 @@ class Cluster:
                 if done < len(self.job.steps) and self.job.steps[done].model != model:
                     model = self.job.steps[done].model
                     self._note(Fact.MODEL_CHANGES, f"step {done + 1} is the first of {model}")
+                    before = set(self.controller.circuits)
                     self._begin(model)
+                    self.moved = {c: None for c in self.controller.circuits if c not in before}
             self._settle(end_s)
 
     def _new_controller(self) -> Controller:
@@ -143,12 +150,13 @@ class Cluster:
     def _too_dim(self, symptom: str) -> InputError:
         return InputError(
             f"the circuits do not come up ({symptom}): choose a hybrid.pmd that bears more loss "
-            f"than {self.hybrid.pmd}, or check [plant] and [servo]"
+            f"than {self.hybrid.pmd}, or check controller.link_timeout, [plant] and [servo]"
         )
 
     def _settle(self, end_s: float) -> None:
         retrain_s = self.hybrid.retrain if self._started else 0
-        end_s = min(end_s, self.now_s + 2 * (retrain_s + self.config[ServoSettings].timeout))
+        attempt_s = retrain_s + self.config[ServoSettings].timeout
+        end_s = min(end_s, self.now_s + 2 * attempt_s + POLLS_TO_SETTLE * self._poll_s)
         while self.now_s < end_s and not self.controller.is_settled:
             self._step()
         while self._started and self.management.now_ps <= self.management.tables_due_ps:
@@ -160,9 +168,13 @@ class Cluster:
 
     def _step(self) -> None:
         (self.switch.tick if self.switch else self._tick)()
-        if self.now_s - self._polled_s >= self._poll_s - TICK_SECONDS / 2:
+        poll_s = self._poll_s if self._started else min(self._poll_s, BRING_UP_POLL_S)
+        if self.now_s - self._polled_s >= poll_s - TICK_SECONDS / 2:
             self._polled_s = self.now_s
             self.controller.poll()
+            for circuit, came_up in self.moved.items():
+                if not came_up and circuit.state is State.UP:
+                    self.moved[circuit] = Moment(self.now_s, Action.RESTORED, str(circuit))
 
     def _tick(self) -> None:
         self.ticks += 1

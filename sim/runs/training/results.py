@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,7 +58,8 @@ def case_of(name: str, cluster: Cluster) -> Case:
         busy = figures["accelerator_utilisation"]
         figures |= cost_figures(cluster.hybrid, cluster.config[CostSettings], busy)
     timeline = cluster.timeline
-    reaction = _fault_times(timeline, cluster.fault) | _change_times(timeline)
+    reaction = _fault_times(timeline, cluster.fault)
+    reaction |= _change_times(timeline, [*cluster.moved.values()])
     return Case(
         name,
         cluster.config,
@@ -150,18 +152,23 @@ def _fault_times(timeline: list[Moment], fault: Fault) -> dict[str, float]:
     }
 
 
-def _change_times(timeline: list[Moment]) -> dict[str, float]:
+def _change_times(timeline: list[Moment], moved: list[Moment | None]) -> dict[str, float]:
+    """Of the new plan's circuits alone, as a fault also moves mirrors."""
     changed_s = next((m.time_s for m in timeline if m.event == Fact.MODEL_CHANGES), None)
     if changed_s is None:
         return {}
-    later = [moment for moment in timeline if moment.time_s >= changed_s]
+    up_s = {moment.detail: moment.time_s for moment in moved if moment}
+    lit_s = [
+        moment.time_s
+        for moment in timeline
+        if moment.event == Fact.FIRST_LIGHT and moment.time_s <= up_s.get(moment.detail, -1)
+    ]
 
-    def last_ms(event: str) -> float:
-        times_s = (moment.time_s for moment in later if moment.event == event)
-        return (max(times_s, default=math.nan) - changed_s) * MS
+    def last_ms(times_s: Iterable[float]) -> float:
+        return (max(times_s, default=math.nan) - changed_s) * MS if all(moved) else math.nan
 
     return {
-        "circuits_moved": len({m.detail for m in later if m.event == Fact.FIRST_LIGHT}),
-        "change_first_light_ms": last_ms(Fact.FIRST_LIGHT),
-        "change_restore_ms": last_ms(Action.RESTORED),
+        "circuits_moved": len(up_s),
+        "change_first_light_ms": last_ms(lit_s),
+        "change_restore_ms": last_ms(up_s.values()),
     }

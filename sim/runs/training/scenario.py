@@ -137,6 +137,11 @@ def _warnings(cases: Sequence[Case]) -> Iterator[str]:
         yield f"the RTL and the model first differ at {first.first_mismatch}"
     if fault.kind != "none" and "detect_ms" not in first.reaction:
         yield "the fault struck nothing that was in use: see fault.step and fault.port"
+    is_watching = config[ControllerSettings].reaction != "none"
+    if is_watching and first.reaction.get("detect_ms", 0) is None:
+        yield "the controller had not detected the fault when the job ended"
+    if config[RpcSettings].rate and not len(first.rpc_us):
+        yield "no call fell within the job: raise rpc.rate or training.steps"
     for case in cases[1:]:
         if not case.is_complete:
             yield f"{case.name}: {_unfinished(case)}"
