@@ -66,7 +66,8 @@ def torus(
     as_json: JsonOption = False,
 ) -> None:
     """Join cubes of 4x4x4 chips into a torus, over 48 switches."""
-    options = Options(load_config(config_file, overrides), output, link, loss_tables or [])
+    config = load_config(config_file, overrides)
+    options = Options(config, output, link, loss_tables or [], other_inputs=[config_file])
     _finish(run_torus(options, shape, twisted, cubes, failed or []), as_json)
 
 
@@ -97,7 +98,8 @@ def plan(
 ) -> None:
     """Circuits for a job's tensor, pipeline, data and expert parallelism."""
     config = load_config(config_file).updated(load_config(job, overrides).given)
-    options = Options(config, output, link, loss_tables or [], previous, circulators)
+    inputs = [config_file, job]
+    options = Options(config, output, link, loss_tables or [], previous, circulators, inputs)
     _finish(run_job(options), as_json)
 
 
@@ -115,5 +117,6 @@ def traffic(
 ) -> None:
     """Link counts, weights and circuits for a traffic matrix."""
     config = load_config(config_file, overrides)
-    options = Options(config, output, link, loss_tables or [], previous, circulators)
+    inputs = [config_file, matrix]
+    options = Options(config, output, link, loss_tables or [], previous, circulators, inputs)
     _finish(run_traffic(options, matrix), as_json)

@@ -26,6 +26,14 @@ def test_torus():
     assert "mean_hops  4\n" in lightpace("topology", "torus", "--shape", "4x4x8").stdout
 
 
+@pytest.mark.parametrize(("command", "name"), [("plan", "dense.toml"), ("traffic", "day.csv")])
+def test_a_plan_does_not_replace_its_input(tmp_path, command, name):
+    (path := tmp_path / name).write_bytes(contents := (INPUTS / name).read_bytes())
+    done = lightpace("topology", command, path, "-o", path)
+    assert done.status == 2 and "would overwrite" in done.stderr
+    assert path.read_bytes() == contents
+
+
 def test_goodput():
     rows = topology("goodput", "--availability", "99.5%", "--availability", "0.999")["goodput"]
     found = [value for row in rows for value in row.values()]

@@ -31,6 +31,7 @@ from ...fabric.network import Network, build_network
 from .fitting import fit_hpcc
 from .scenario import WORKLOAD_KINDS, input_files
 
+_TRAINING_TABLES = ("hybrid", "fault", "controller", "rpc", "cost")
 _NEEDS = {
     "priority": "it needs fabric.priorities, and a flow file has its own",
     "urgent_size": "it needs fabric.priorities",
@@ -115,6 +116,9 @@ def _idle_settings(config: Config) -> Iterator[str]:
             needs = _NEEDS.get(key)
             why = f": {needs}" if needs else " with this workload and topology"
             yield f"{settings.TABLE}.{key} has no effect{why}"
+    if "training" not in config.given:
+        for table in filter(config.given.get, _TRAINING_TABLES):
+            yield f"[{table}] has no effect: it needs a [training] table"
 
 
 def _workload(config: Config, topology: Topology | None) -> Workload:

@@ -44,6 +44,14 @@ class Options:
     """``FILE`` for all switches, or ``N=FILE`` for one."""
     previous_file: Path | None = None
     circulators: bool | None = None
+    other_inputs: Sequence[Path | None] = ()
+    """Files that ``output`` must not replace. It may replace ``previous_file``."""
+
+    def __post_init__(self) -> None:
+        tables = (Path(text.rpartition("=")[2]) for text in self.loss_tables)
+        inputs = {path.resolve() for path in (self.link_file, *tables, *self.other_inputs) if path}
+        if self.output and self.output.resolve() in inputs:
+            raise InputError(f"-o {self.output} would overwrite an input: name another file")
 
 
 def run_torus(options: Options, shape: str, twisted: bool, cubes: int, failed: list[str]) -> Result:

@@ -116,6 +116,8 @@ def summarise(cases: Sequence[Case]) -> dict[str, Any]:
     }
     if run.engine == "both":
         summary["mismatches"] = first.mismatches
+    if first.mismatches:
+        summary["first_mismatch"] = first.first_mismatch
     return summary | {"warnings": list(_warnings(cases)), "failures": list(_failures(first))}
 
 
