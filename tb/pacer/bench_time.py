@@ -1,11 +1,14 @@
 """Waits of every size, which jumps of ``now`` make quick, crowded moments, and sudden resets."""
 
 import random
+from itertools import accumulate
 
 import cocotb
 import numpy as np
 
+from lightpace.defs.ethernet import wire_bytes
 from lightpace.defs.pacer.commands import VALUE_BITS, PaceOp
+from lightpace.defs.pacer.cost import FINE_FRACTION_BITS
 from lightpace.defs.pacer.settings import BURST_BITS, LATENCY_CYCLES, LENGTH_BITS, TIME_BITS
 from tb.lib.axil import on_host
 from tb.pacer.rig import SETTINGS, TIMEOUT, Rig, rate_for_gap
@@ -24,8 +27,9 @@ def hold(rig, flow, cycle):
 @cocotb.test(**TIMEOUT)
 async def gaps_and_holds_of_every_size_are_exact(dut):
     rig = await Rig.start(dut)
-    for bits in range(7, VALUE_BITS):
-        flow, gap, first = bits % SETTINGS.flows, of_length(bits), rig.cycle + of_length(bits)
+    for bits in range(7, VALUE_BITS + 1):
+        flow, gap = bits % SETTINGS.flows, of_length(bits)
+        first = rig.cycle + of_length(min(bits, VALUE_BITS - 1))
         rig.command(flow, PaceOp.GAP, gap)
         hold(rig, flow, first)
         await rig.wait(3)
@@ -51,6 +55,23 @@ async def any_rate_length_and_burst_keep_to_the_model(dut, line):
         await rig.check_against_model()
         await rig.rest(1 << 33)
         rig.forget_departures()
+
+
+@cocotb.test(**TIMEOUT)
+async def every_bit_of_a_gaps_fraction_is_carried(dut):
+    """The gaps add up to the least step above or below a whole cycle, so any error shows."""
+    rig, whole = await Rig.start(dut), 1 << FINE_FRACTION_BITS
+    for flow in FLOWS:
+        lengths = [2 * random.randrange(30, 700) + is_odd for is_odd in (1, 0, 0, 0, 0)]
+        totals = list(accumulate(map(wire_bytes, lengths[:-1]), initial=0))
+        cost = whole + (-1) ** flow * pow(totals[-1], -1, whole) % whole
+        rig.command(flow, PaceOp.RATE, cost)
+        hold(rig, flow, first := rig.cycle + 100)
+        await rig.wait(3)
+        for length in lengths:
+            rig.offer(flow, length)
+        await rig.drain(jumping=True)
+        assert list(rig.cycles_of(flow) - first) == [cost * total // whole for total in totals]
 
 
 @cocotb.test(**TIMEOUT)
@@ -115,6 +136,25 @@ async def the_whole_pool_is_there_to_fill_again_and_again(dut):
         assert len(rig.left) - accepted >= SETTINGS.pool_shared - 4
         rig.offer(0, count=random.randrange(16))
         await rig.drain()
+    await rig.check_each_once_in_order()
+
+
+@cocotb.test(**TIMEOUT)
+async def the_last_free_nodes_go_round_and_round(dut):
+    rig = await Rig.start(dut)
+    *stuck, moving = FLOWS
+    for flow in stuck:
+        rig.command(flow, PaceOp.PAUSE)
+    await rig.wait(3 * len(FLOWS))
+    for flow in [*stuck[:3] * SETTINGS.flow_cap, *stuck]:
+        rig.offer(flow)
+    for count in range(1, 150):
+        rig.offer(moving, random.randrange(60, 1500))
+        await rig.until_left(count)
+        await rig.wait(10)
+    for flow in stuck:
+        rig.command(flow, PaceOp.RESUME)
+    await rig.drain()
     await rig.check_each_once_in_order()
 
 
