@@ -58,20 +58,25 @@ async def any_rate_length_and_burst_keep_to_the_model(dut, line):
 
 
 @cocotb.test(**TIMEOUT)
-async def every_bit_of_a_gaps_fraction_is_carried(dut):
+@cocotb.parametrize(line=[False, True])
+async def every_bit_of_a_gaps_fraction_is_carried(dut, line):
     """The gaps add up to the least step above or below a whole cycle, so any error shows."""
     rig, whole = await Rig.start(dut), 1 << FINE_FRACTION_BITS
     for flow in FLOWS:
         lengths = [2 * random.randrange(30, 700) + is_odd for is_odd in (1, 0, 0, 0, 0)]
         totals = list(accumulate(map(wire_bytes, lengths[:-1]), initial=0))
         cost = whole + (-1) ** flow * pow(totals[-1], -1, whole) % whole
-        rig.command(flow, PaceOp.RATE, cost)
+        if line:
+            await on_host(rig.driver.write, "line_cost", cost)
+        else:
+            rig.command(flow, PaceOp.RATE, cost)
         hold(rig, flow, first := rig.cycle + 100)
         await rig.wait(3)
         for length in lengths:
             rig.offer(flow, length)
         await rig.drain(jumping=True)
         assert list(rig.cycles_of(flow) - first) == [cost * total // whole for total in totals]
+        await rig.rest(4000)
 
 
 @cocotb.test(**TIMEOUT)
@@ -146,8 +151,8 @@ async def the_last_free_nodes_go_round_and_round(dut):
     for flow in stuck:
         rig.command(flow, PaceOp.PAUSE)
     await rig.wait(3 * len(FLOWS))
-    for flow in [*stuck[:3] * SETTINGS.flow_cap, *stuck]:
-        rig.offer(flow)
+    for flow in stuck:  # the first take the shared pool, and the rest the reserve
+        rig.offer(flow, count=SETTINGS.flow_cap)
     for count in range(1, 150):
         rig.offer(moving, random.randrange(60, 1500))
         await rig.until_left(count)
