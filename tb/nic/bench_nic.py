@@ -1,7 +1,7 @@
 """What the NIC adds to its parts, against their golden models: the wiring, the echo and PFC."""
 
 import random
-from itertools import count, pairwise
+from itertools import pairwise
 
 import cocotb
 from cocotb.triggers import ClockCycles, RisingEdge
@@ -75,6 +75,7 @@ async def data_leaves_with_int_and_a_path_of_the_table(dut, mode):
 @cocotb.test(**TIMEOUT)
 async def each_ack_echoes_its_own_packets_stack(dut):
     bench = await FarEnd.start(dut)
+    bench.stall_memory(0.1)
     addresses = {connection: await receiving(bench, connection) for connection in (2, 13)}
     payloads, echoes, stacks = dict.fromkeys(addresses, b""), {c: [] for c in addresses}, 0
     for step in range(160):
@@ -216,8 +217,7 @@ async def a_pause_never_holds_up_memory(dut):
 async def a_frame_has_no_gap_however_memory_stalls(dut):
     """Or a PFC frame would wait behind it, and a MAC would run dry."""
     bench = await FarEnd.start(dut, nic=PATIENT)
-    stalls = (random.random() < 0.7 for _ in count())
-    bench.memory.read_if.r_channel.set_pause_generator(stalls)
+    bench.stall_memory(0.7)
     for connection, length in ((2, 5000), (3, 2049)):
         await move_a_message(bench, connection, length)
         assert all(f.cycles[-1] - f.cycles[0] == len(f.cycles) - 1 for f in bench.data)

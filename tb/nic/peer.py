@@ -55,7 +55,7 @@ class FarEnd:
         )
         self.beats = StreamDriver(dut, "s_axis", ["tdata", "tkeep", "tlast", "tuser"], chance)
         self.wire = FrameMonitor(dut, "m_axis", chance, self._sort)
-        self.collector = FrameMonitor(dut, "m_axis_reports", 1.0, self.reports.append)
+        self.collector = FrameMonitor(dut, "m_axis_reports", 0.95, self.reports.append)
         completion = ["connection", "tag", "status"]
         StreamMonitor(dut, "m_sent", completion, chance, self.sent.append)
         StreamMonitor(dut, "m_received", [*completion, "length"], chance, self.received.append)
@@ -82,6 +82,12 @@ class FarEnd:
         frame.result = self.sink.process(frame.data, Hop())
         frame.packet = parse(frame.result.frame, self.settings.window)
         (self.data if frame.packet.kind == PacketType.PUSH_DATA else self.answers).append(frame)
+
+    def stall_memory(self, chance):
+        """Each of its channels that carry an address or data stalls with this chance."""
+        reads, writes = self.memory.read_if, self.memory.write_if
+        for channel in (reads.ar_channel, reads.r_channel, writes.aw_channel, writes.w_channel):
+            channel.set_pause_generator(iter(lambda: random.random() < chance, None))
 
     async def open(self, connection, **options):
         ip = PEER_IPS[connection % 2]

@@ -69,8 +69,10 @@ class Surroundings(Harness):
 class BusRules(Surroundings):
     """Against any partner that keeps the rules, and a reset at any time."""
 
-    def __init__(self, design: Design):
+    def __init__(self, design: Design, uncovered=()):
+        """The channels in ``uncovered`` have their covers reached elsewhere."""
         super().__init__(design)
+        self._uncovered = uncovered
         # Any cycle may reset, but so seldom that a random search for a cover gets somewhere.
         self.m.d.comb += self.reset.eq(self.is_first | self.free(12).all())
         self.channels = {channel.name: channel for channel in channels_of(design)}
@@ -96,7 +98,8 @@ class BusRules(Surroundings):
         was_stalled, is_kept = self.was_stalled(channel), ~(payload ^ self.past(payload))
         self.claim(f"{channel.name} keeps a stalled offer", Cat(valid, is_kept), was_stalled)
         self.claim(f"{channel.name} offers nothing after reset", ~valid, self.past(self.reset))
-        self.cover(f"{channel.name} stalls, then transfers", was_stalled & self.fired(channel))
+        if channel.name not in self._uncovered:
+            self.cover(f"{channel.name} stalls, then transfers", was_stalled & self.fired(channel))
 
     def _watch_registers(self):
         m, pin = self.m, self.pin

@@ -6,12 +6,14 @@ import subprocess
 from typing import NamedTuple
 
 from tb.lib.regression import run_bench
+from tb.signoff.bus_rules import channels_of
 from tb.signoff.plan import SEED
 from tb.signoff.results import SignoffError, remembered, source_digest, tests_digest
 from tb.signoff.substitute import start_pytest
 from tb.signoff.waivers import COVERAGE, NOT_LOGIC, reason_for
 
 _OPTIONS = ["--coverage", "--no-coverage-expr", "--coverage-max-width", "65536"]
+_WITNESS = "witness_"
 _KINDS = {"line": "line", "branch": "line", "toggle": "toggle"}
 
 
@@ -25,10 +27,13 @@ class Point(NamedTuple):
 
 
 def measure(plan):
-    """Counts by kind, and a line of text for each point that was missed and is not waived."""
+    """Counts by kind, and a line of text for each point that was missed and is not waived.
+
+    ``witnessed`` lists those of the plan's deep channels that stalled and then transferred.
+    """
     design = plan.design()
     lines = design.verilog.splitlines()
-    verilog = _with_only_signals_counted(design.verilog)
+    verilog = _with_only_signals_counted(_with_witnesses(design, plan.deep_channels))
     if plan.inner_cores:
         inner = rf"^module {design.top}__({plan.inner_cores})(__\w+)?\((?s:.*?)^endmodule"
         unmeasured = r"/*verilator coverage_off*/ \g<0> /*verilator coverage_on*/"
@@ -42,6 +47,8 @@ def measure(plan):
     counts = {kind: {"hit": 0, "waived": 0, "missed": 0} for kind in _KINDS.values()}
     holes = []
     for point in sorted(points):
+        if lines[point.line - 1] == "endmodule":  # the witnesses
+            continue
         if point.kind == "line" and re.search(NOT_LOGIC, lines[point.line - 1]):
             continue
         if point in hit:
@@ -51,7 +58,23 @@ def measure(plan):
         else:
             counts[point.kind]["missed"] += 1
             holes.append(hole)
-    return counts | {"holes": holes}
+    risen = {point.what for point in hit}
+    witnessed = [name for name in plan.deep_channels if f"{_WITNESS}{name}:0->1" in risen]
+    return counts | {"holes": holes, "witnessed": witnessed}
+
+
+def _with_witnesses(design, names):
+    """A wire for each cover, on the wrapper's last line so that the others keep their numbers."""
+    added = "".join(
+        f"reg _ran_{c.name} = 0, _stalled_{c.name} = 0; /*verilator coverage_off*/ "
+        f"always @(posedge clk) begin _ran_{c.name} <= _ran_{c.name} | rst; "
+        f"_stalled_{c.name} <= _ran_{c.name} & !rst & {c.valid} & !{c.ready}; end "
+        f"/*verilator coverage_on*/ "
+        f"wire {_WITNESS}{c.name} = _stalled_{c.name} & {c.valid} & {c.ready}; "
+        for c in channels_of(design)
+        if c.name in names
+    )
+    return design.verilog.replace("endmodule", f"{added}endmodule", 1)
 
 
 def _describe(point, lines):

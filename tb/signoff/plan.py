@@ -27,6 +27,9 @@ class Plan:
     """Settings for the proofs, on top of the core's ``small``."""
     exact_ram_words: int = 32
     """For the proof of the bus rules, a larger RAM returns anything at all."""
+    deep_channels: tuple[str, ...] = ()
+    """Outputs that move only for a valid packet, which no search finds. The benches reach their
+    covers, so the bus rules are proved at the benches' settings."""
 
     @property
     def core(self):
@@ -45,10 +48,13 @@ class Plan:
         return cached_design(self.core, self.benches[0].settings)
 
     def smallest_design(self):
+        if self.deep_channels:
+            return self.design()
         settings = self.core.settings.from_mapping({**self.core.small, **self.smallest})
         return cached_design(self.core, settings)
 
 
+_MEMORY = ("m_axi_aw", "m_axi_w", "m_axi_ar")
 _PLANS = [
     Plan("int-transit", mutants=100),
     Plan(
@@ -58,7 +64,11 @@ _PLANS = [
         tests=tuple(f"tb/ocs/test_{name}.py" for name in ("lock_step", "behaviour", "soak")),
         keywords="whatever or spi_bit or blocked_through or dark_start or holds_still or soak",
     ),
-    Plan("nic", inner_cores="core__(transport|swift|pacer|multipath|source|sink)"),
+    Plan(
+        "nic",
+        inner_cores="core__(transport|swift|pacer|multipath|source|sink)",
+        deep_channels=(*_MEMORY, "m_axis_reports"),
+    ),
     Plan("pacer", mutants=100, smallest={"flows": 16, "descriptors": 6, "tag_bits": 1}),
     Plan(
         "pacer-axis",
@@ -66,6 +76,7 @@ _PLANS = [
         smallest={"flows": 16, "buffer": 2048, "max_frame": 128},
     ),
     Plan("swift", mutants=100, tests=("tb/swift/test_soak.py",), smallest={"flows": 2}),
+    Plan("transport", deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor")),
 ]
 
 

@@ -1,5 +1,6 @@
 """Every proof. Each exported core gets the bus rules without being listed."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from tb.link import test_proofs as link
 from tb.ocs import proof_limits as limits
 from tb.pacer import proof_commit as commit
 from tb.pacer import proof_descriptors as pacer
+from tb.signoff import coverage
 from tb.signoff.bus_rules import BusRules
 from tb.signoff.checker import Method, check
 from tb.signoff.plan import plan_for
@@ -126,10 +128,17 @@ _BESIDES_BUS_RULES = {
 }
 
 
+def _bus_rules(plan):
+    deep = plan.deep_channels
+    harness = functools.partial(BusRules, plan.smallest_design(), deep)
+    result = by_checker(harness, cut_above=plan.exact_ram_words)()
+    witnessed = coverage.measure(plan)["witnessed"] if deep else []
+    unseen = [f"no bench stalls {name} before a transfer" for name in deep if name not in witnessed]
+    return result._replace(covers=result.covers + len(deep), problems=result.problems + unseen)
+
+
 def proofs_of(name):
     own = _BESIDES_BUS_RULES.get(name, [])
     if name == LIBRARY:
         return own
-    plan = plan_for(name)
-    rules = by_checker(lambda: BusRules(plan.smallest_design()), cut_above=plan.exact_ram_words)
-    return [Proof("Stream and AXI-Lite rules", rules), *own]
+    return [Proof("Stream and AXI-Lite rules", lambda: _bus_rules(plan_for(name))), *own]
