@@ -12,6 +12,7 @@ from ..link.wire import CLASSES
 from ..lists import lists_as_text
 from ..multipath.settings import MultipathSettings
 from ..settings import Settings, setting
+from ..swift.settings import SwiftSettings
 from ..transport.settings import TransportSettings
 from ..transport.wire import UDP, payload_offset, size_of
 from ..units import FREQUENCY, RATE, SIZE, TIME
@@ -69,6 +70,10 @@ class NicSettings(TransportSettings, table="nic"):
 
     def check(self) -> None:
         super().check()
+        try:
+            SwiftSettings(clock=self.clock, tick=self.cc_tick)
+        except InputError as error:
+            raise self.refusal("cc_tick", f"does not suit nic.clock ({error})") from None
         least = OTHER_SHARE * (self.port.frame_cells + 4) * self.bus_bytes
         if self.receive_buffer < least:
             raise self.refusal("receive_buffer", f"must be at least {least} B for nic.mtu")

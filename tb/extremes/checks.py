@@ -64,7 +64,7 @@ def counters_wrap(subject):
     """
     names = counter_names(subject.design.verilog)
     starts = dict.fromkeys(names, ALL_ONES) | {f"{name}_due": _FIRST_STEP for name in names}
-    late = QuickSimulation(with_values_at_reset(subject.design, starts))
+    late = QuickSimulation(with_values_at_reset(subject.design, starts, only_in=counter_names))
     storms = [subject.storm(sim, seed=1) for sim in (subject.cold(), late)]
     _assert_same(*(storm.seen for storm in storms), "with counters near their wrap")
     counted, wrapped = (_counters_after(storm, subject.registers) for storm in storms)
@@ -74,15 +74,20 @@ def counters_wrap(subject):
     return len(counted)
 
 
-def with_values_at_reset(design, values):
-    """The same Verilog, but that reset puts these values in the flip-flops of these names."""
+def with_values_at_reset(design, values, only_in=bool):
+    """The same Verilog, but that reset puts these values in the flip-flops of these names.
+
+    ``only_in`` takes a module's text, and says whether to change it.
+    """
     modules = design.verilog.split("\nendmodule")
+    chosen = [index for index, module in enumerate(modules) if only_in(module)]
     for name, value in values.items():
 
         def filled(found, value=value):
             return f"{found['start']}h{value % (1 << int(found['width'])):x};"
 
-        for index, module in enumerate(modules):
+        for index in chosen:
+            module = modules[index]
             if source := re.search(rf"^    \\?{re.escape(name)} +<= (\S+) ;", module, re.M):
                 start = rf"if \(rst\) begin\s+{re.escape(source[1])} += (?P<width>\d+)'"
                 modules[index] = re.sub(rf"(?P<start>{start})[hd]0+;", filled, module)
@@ -90,6 +95,7 @@ def with_values_at_reset(design, values):
 
 
 def _counters_after(storm, registers):
+    storm.finish_accesses()
     storm.calm()
     storm.sim["s_axil_rready"] = storm.sim["s_axil_bready"] = 1
     storm.sim.run(_DRAIN_CYCLES)

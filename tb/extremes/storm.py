@@ -51,7 +51,7 @@ class Storm:
             if r.access is not Access.COUNTER and not r.name.endswith(_UNFILLED)
         ]
         self._clearing_cycles = max(getattr(settings, key, 0) for key in _TABLE_SIZES)
-        self._offered = set()
+        self._offered, self._is_ending = set(), False
 
     def run(self, cycles):
         """From reset. ``now`` wraps half way through."""
@@ -67,6 +67,15 @@ class Storm:
             self._watch(cycle)
         return self
 
+    def finish_accesses(self):
+        """A withdrawn request would leave an address decoder waiting for it."""
+        self._is_ending = True
+        bus = [channel for channel in self._inputs if channel.stem.startswith("s_axil")]
+        while any(self._inputs[channel] or channel in self._offered for channel in bus):
+            self._drive()
+            self.sim.run()
+            self._watch(None)
+
     def calm(self):
         for port in self.sim.design.ports:
             if port.is_input:
@@ -81,7 +90,7 @@ class Storm:
         for channel, queue in self._inputs.items():
             if channel in self._offered:
                 continue
-            if not queue and rng.random() < 0.2:
+            if not (queue or self._is_ending) and rng.random() < 0.2:
                 self._refill(channel)
             is_offered = bool(queue) and rng.random() < 0.8
             sim[channel.valid] = is_offered

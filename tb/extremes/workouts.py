@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from unittest import mock
 
 import numpy as np
@@ -16,6 +17,7 @@ from lightpace.defs.ocs.settings import OcsSettings
 from lightpace.defs.pacer.settings import TIME_BITS
 from lightpace.defs.transport.settings import TransportSettings
 from lightpace.host.pacer_axis import PacerAxisDriver
+from lightpace.host.transport import Peer
 from lightpace.sim.models.int.report import unpack_report
 from lightpace.sim.optics.plant import Plant
 from lightpace.sim.rtl.axis import pump_frames
@@ -27,6 +29,9 @@ from lightpace.sim.runs.int.engines import REPORTING_LOAD, RtlRole
 from lightpace.sim.runs.int.traffic import sized_frame
 from lightpace.sim.runs.link import experiments
 from lightpace.sim.runs.multipath import balancer
+from lightpace.sim.runs.nic.memory import Memory
+from lightpace.sim.runs.nic.nodes import Host
+from lightpace.sim.runs.nic.wires import Cable
 from lightpace.sim.runs.ocs.switch import SimulatedSwitch
 from lightpace.sim.runs.pacer.rtl import run_rtl
 from lightpace.sim.runs.pacer.traffic import Rates, Traffic
@@ -116,12 +121,36 @@ def transport(settings):
     assert totals["retransmits"] and not totals["failures"], totals
 
 
+def nic(settings):
+    """One NIC sends to itself over a cable, with the usual values in its registers."""
+    sizes = dict(takewhile(lambda item: item[0] != "udp_port", settings.as_dict().items()))
+    sizes |= {key: getattr(settings, key) for key in ("cc", "paths", "slots", "receive_buffer")}
+    config = Config({"nic": sizes | {"rate": 10e9, "pfc": False}})
+    sim, length = Simulation.of(None, settings), 30_001
+    message = random.Random(1).randbytes(length)
+    cable = Cable(settings.bus_bytes, 10e9 / 8 / settings.clock, delay=100)
+    host = Host(sim, Memory(sim, message.ljust(1 << 16, b"\0"), latency=20), cable, cable)
+    host.driver.configure(config, path_table=False)
+    host.driver.set_addresses(mac := "02:00:00:00:00:01", ip := "2001:db8::1")
+    ends = (0, settings.connections - 1)
+    for ours, theirs in (ends, ends[::-1]):
+        host.driver.open(ours, Peer(mac=mac, ip=ip, connection=theirs, incarnation=1))
+    host.post("s_receive", ends[1], length, length)
+    host.post("s_send", ends[0], 0, length)
+    for now in takewhile(lambda _: len(host.completions) < 2, range(300_000)):
+        host.step(now)
+    assert [completion.status for completion in host.completions] == [0, 0]
+    assert host.memory.contents[length : 2 * length] == message
+
+
 def ocs_ctrl(settings):
     def usual_plant(_, *others):  # no mirror is made for a bias of 1 V
         return Plant(OcsSettings(ports=settings.ports), *others)
 
     with mock.patch(f"{SimulatedSwitch.__module__}.Plant", usual_plant):
         switch = SimulatedSwitch(Config({"ocs": settings.as_dict()}), Engine.BOTH)
+    dacs = switch.board.dacs  # a gap too short for the AD5535B is for a DAC that allows it
+    dacs["gap"] = np.minimum(dacs["gap"], settings.dac_gap * 1e9)
     if settings.supply_settle + settings.dac_reset_wait < 0.01:
         switch.start(np.full((settings.ports, settings.ports, 4), settings.max_drive_volts / 2))
         switch.driver.connect(settings.ports, 1)
@@ -139,6 +168,7 @@ WORKOUTS = {
     "multipath": multipath,
     "egress": egress,
     "transport": transport,
+    "nic": nic,
     "ocs-ctrl": ocs_ctrl,
 }
 OTHER_WRAPS = {"int-sink": int_numbers_wrap}

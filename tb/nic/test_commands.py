@@ -132,6 +132,7 @@ def test_a_rule_that_ctl_does_not_know_is_left_alone(tmp_path):
         ({"cable": 2000}, "nic.receive_buffer = .* headroom"),
         ({"receive_buffer": "16KiB", "pfc": False}, "for nic.mtu"),
         ({"data_dscp": 0}, "add 0:3 to nic.dscp_map"),
+        ({"clock": "1GHz", "cc_tick": "131.072ns"}, "nic.cc_tick = .* nic.clock"),
         ({"ack_dscp": 27}, "ACKs do not stop"),
         ({"dscp_map": "23:9"}, "nic.dscp_map"),
     ],
