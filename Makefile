@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The set-up compiles no bytecode, and each of hundreds of processes would do so again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: help setup verilog sim lint test manual bench synth signoff clean

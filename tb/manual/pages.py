@@ -28,6 +28,11 @@ class Step:
         return shlex.split(self.text, comments=True)
 
     @property
+    def status(self):
+        """What the command's comment says that it exits with."""
+        return int("# exits with 1" in self.text)
+
+    @property
     def can_run(self):
         if self.language == "python":  # an excerpt imports nothing
             return "import " in self.text and "/sys/bus/pci" not in self.text

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sysconfig
 from contextlib import ExitStack
+from pathlib import Path
 
 from lightpace.files.cache import cache_root
 from tb.lib.regression import ROOT
@@ -25,6 +26,8 @@ def follow(page, steps, folder):
     shutil.copytree(ROOT / "examples", folder / "examples")
     environment = os.environ | {
         "HOME": str(folder),
+        # Compiling Yosys again takes half a minute.
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
         "LIGHTPACE_CACHE": str(cache_root()),
         "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
     }
@@ -39,7 +42,8 @@ def follow(page, steps, folder):
                 _serve(step, folder, environment, services)
             else:
                 require(step.words[0] if step.words[0] == "curl" else "bash")
-                print(run("bash", "-o", "pipefail", "-c", step.text, cwd=folder, env=environment))
+                script = f"{step.text}\ntest $? = {step.status}"
+                print(run("bash", "-o", "pipefail", "-c", script, cwd=folder, env=environment))
 
 
 def _serve(step, folder, environment, services):

@@ -42,7 +42,9 @@ def test_every_command_has_the_options_that_it_is_given(page):
 def test_make_has_the_targets_that_the_pages_name():
     targets = re.findall(r"^([a-z]+):.*##", (ROOT / "Makefile").read_text(), re.M)
     for page in PAGES:
-        named = re.findall(r"(?:^|`)make ([a-z]+)\b", page.read_text(), re.M)
+        text = page.read_text()
+        named = re.findall(r"`make ([a-z]+)\b", text)
+        named += [step.words[1] for step in steps_of(text) if step.text.startswith("make ")]
         assert set(named) <= set(targets), page.name
 
 
