@@ -20,6 +20,10 @@ TARGETS = {"xcup": "UltraScale+", "ecp5": "LFE5U-85F-8 CABGA381, out of context"
 PLACERS = {"heap": "", "static": " --placer static"}
 """nextpnr's default packs tightly, which is faster where it routes and hopeless where it jams."""
 
+_CHOOSE_RAMS = (
+    "memory_libmap -lib +/xilinx/lutrams_xcu.txt -lib +/xilinx/brams_xc4v.txt "
+    "-lib +/xilinx/urams.txt -D HAS_SIZE_36 -D HAS_MIXWIDTH_SDP -D HAS_ADDRCE"
+)
 _SYNTHESIS = {
     "xcup": "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -uram -top {top}",
     "ecp5": "synth_ecp5 -nowidelut -top {top} -json netlist.json",
@@ -128,8 +132,9 @@ def tables_outside_block_ram(design: Design) -> list[str]:
     flow = _SYNTHESIS["xcup"].format(top=design.top)
     tables = "t:$mem_v2 r:SIZE>=512 %i r:WIDTH>=8 %i r:WR_PORTS>=1 %i"
     script = (
-        f"read_verilog design.v; {flow} -run :map_memory; tee -o tables.txt select -list {tables}; "
-        f"{flow} -run map_memory:map_ffram"
+        # Of the flow, only the steps that decide where a memory goes.
+        f"read_verilog design.v; hierarchy -top {design.top}; {flow} -run prepare:map_dsp; "
+        f"{flow} -run coarse:map_memory; tee -o tables.txt select -list {tables}; {_CHOOSE_RAMS}"
     )
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
