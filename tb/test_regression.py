@@ -1,13 +1,21 @@
 """The benches of ``make sim``, with a fixed seed, as part of ``make test``."""
 
+import re
+
 import pytest
 
 from tb.lib.regression import all_benches, run_bench
 
 SEED = 1
+# `make sim` runs these too. Other tests close the mirrors' loop, and run the transport at 512 bits.
+SLOW = re.compile(r"ocs-ctrl\.loop|transport\.\w+\.(64|256)")
+BENCHES = [
+    pytest.param(bench, id=bench.name, marks=[pytest.mark.slow] * bool(SLOW.fullmatch(bench.name)))
+    for bench in all_benches()
+]
 
 
-@pytest.mark.parametrize("bench", all_benches(), ids=lambda bench: bench.name)
+@pytest.mark.parametrize("bench", BENCHES)
 def test_bench_passes(bench, tmp_path):
     outcome = run_bench(bench, tmp_path, seed=SEED)
     assert not outcome.failures, f"rerun: make sim CORE={bench.core_name} SEED={SEED}"
