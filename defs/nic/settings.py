@@ -49,9 +49,8 @@ class NicSettings(TransportSettings, table="nic"):
     )
 
     data_dscp: int = setting(26, "DSCP of data", low=0, high=63)
-    prefetch: int = _as_in(
-        TransportSettings, "prefetch", 12 << 10
-    )  # one more payload, being stored
+    # One payload more than the transport's, as one is always being stored.
+    prefetch: int = _as_in(TransportSettings, "prefetch", 12 << 10)
     telemetry: bool = setting(True, "The driver switches the INT source on")
     rate: float = setting(100e9, "Line rate", unit=RATE, low=10e9, high=400e9)
     pfc: bool = setting(True, "Send and obey PFC frames")
