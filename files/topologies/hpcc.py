@@ -16,10 +16,11 @@ def read_link_list(path: Path) -> Topology:
         header = next(lines)
         nodes, switch_count, link_count = _counts(header)
         switches = _switches(header, lines, switch_count, nodes)
-        rows = [_link(line, nodes) for line in declared_lines(header, lines, link_count, "links")]
+        listed = declared_lines(header, lines, link_count, "links")
+        links = np.fromiter((_link(line, nodes) for line in listed), LINK)
         warnings = surplus_note(header, lines, link_count, "links")
     hosts = np.setdiff1d(np.arange(nodes), switches)
-    return Topology(hosts, np.array(switches, np.int64), np.array(rows, LINK), warnings=warnings)
+    return Topology(hosts, np.array(switches, np.int64), links, warnings=warnings)
 
 
 def _counts(header: Line) -> tuple[int, int, int]:

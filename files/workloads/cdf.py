@@ -1,5 +1,7 @@
 """Flow-size distributions, as HPCC, ConWeave and Homa write them."""
 
+from array import array
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -39,19 +41,24 @@ class SizeDistribution:
 
 def read_cdf(path: Path, unit: str = "") -> SizeDistribution:
     """``unit`` says what the sizes count. Only Homa's dialect, which leaves it open, needs one."""
+    with open_words(path) as lines:  # counting is several times quicker than reading numbers
+        count = sum(1 for _ in islice(_data(lines), MAX_POINTS + 1))
+    check_count(count, MAX_POINTS, "points", str(path))
+    points, mean, last = array("d"), None, None
     with open_words(path) as lines:
-        rows = list(islice(dropwhile(lambda line: not line.is_numeric, lines), MAX_POINTS + 1))
-    check_count(len(rows), MAX_POINTS, "points", str(path))
-    homa = bool(rows) and len(rows[0].words) == 1
-    points = _points(rows[1:] if homa else rows)
-    if not points or not points[-1][0]:
+        for last in _data(lines):
+            if not points and not mean and len(last.words) == 1:
+                mean = last
+            else:
+                points.extend(_point(last, points[-2:]))
+    sizes, shares = np.asarray(points).reshape(-1, 2).T
+    if not last or not sizes.any():
         raise InputError(f"{path}: holds no sizes; expected lines of 'size cumulative_share'")
-    sizes, shares = np.array(points).T
     if not np.isclose(shares[-1], [1, 100], rtol=1e-4).any():
-        raise rows[-1].error(f"the last share is {shares[-1]:g}, not 1 or 100: is the file whole?")
-    if homa and not 0 < rows[0].decimal(0, "the mean") <= sizes[-1]:
-        raise rows[0].error("a lone first number is Homa's mean size, which this cannot be")
-    if homa and not unit:
+        raise last.error(f"the last share is {shares[-1]:g}, not 1 or 100: is the file whole?")
+    if mean and not 0 < mean.decimal(0, "the mean") <= sizes[-1]:
+        raise mean.error("a lone first number is Homa's mean size, which this cannot be")
+    if mean and not unit:
         raise InputError(
             f"{path}: Homa's files do not say whether sizes are bytes or packets (its DCTCP file "
             f"counts packets). Give --cdf-unit bytes, --cdf-unit packets ({PACKET_BYTES} B each) "
@@ -59,22 +66,23 @@ def read_cdf(path: Path, unit: str = "") -> SizeDistribution:
         )
     sizes = sizes * _unit_bytes(unit)
     if sizes[-1] > MAX_FLOW_BYTES:
-        raise rows[-1].error(f"the size is above the limit of {MAX_FLOW_BYTES:,} bytes")
-    return SizeDistribution(sizes, shares / shares[-1], stepped=homa)
+        raise last.error(f"the size is above the limit of {MAX_FLOW_BYTES:,} bytes")
+    return SizeDistribution(sizes, shares / shares[-1], stepped=bool(mean))
 
 
-def _points(rows: list[Line]) -> list[tuple[float, float]]:
-    points: list[tuple[float, float]] = []
-    for line in rows:
-        if len(line.words) != 2:
-            raise line.error(f"expected 'size cumulative_share', not {len(line.words)} columns")
-        line.words[1] = line.words[1].removesuffix("%")
-        size = float(line.decimal(0, "the size", high=MAX_FLOW_BYTES))
-        share = float(line.decimal(1, "the cumulative share", high=100.01))
-        if points and (size < points[-1][0] or share < points[-1][1]):
-            raise line.error("sizes and cumulative shares must not fall from line to line")
-        points.append((size, share))
-    return points
+def _data(lines: Iterator[Line]) -> Iterator[Line]:
+    return dropwhile(lambda line: not line.is_numeric, lines)
+
+
+def _point(line: Line, previous: Sequence[float]) -> tuple[float, float]:
+    if len(line.words) != 2:
+        raise line.error(f"expected 'size cumulative_share', not {len(line.words)} columns")
+    line.words[1] = line.words[1].removesuffix("%")
+    size = float(line.decimal(0, "the size", high=MAX_FLOW_BYTES))
+    share = float(line.decimal(1, "the cumulative share", high=100.01))
+    if previous and (size < previous[0] or share < previous[1]):
+        raise line.error("sizes and cumulative shares must not fall from line to line")
+    return size, share
 
 
 def _unit_bytes(unit: str) -> int:

@@ -5,6 +5,7 @@ from array import array
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...defs.errors import InputError, unknown_name
 from ...defs.fabric.limits import (
@@ -42,7 +43,7 @@ class _Matrix:
         self.declared: dict[str, int] = {}
         self.values = array("q")
         self.connections = 0
-        self.ids: set[int] = set()
+        self.line_numbers = array("q")  # of the connections
         self.trigger_rows: dict[int, int] = {}  # by id, in order of first mention
         self.undeclared: dict[int, int] = {}  # the line that first used each
         self.trigger_kinds: dict[int, tuple[int, bool]] = {}
@@ -75,6 +76,7 @@ class _Matrix:
         if self.connections == self.declared["connections"]:
             raise line.error(f"more connections than the {self.connections:,} declared")
         self.connections += 1
+        self.line_numbers.append(line.number)
         line.words = [word for word in text.split() if word != "addon"]
         src = line.integer(0, "the source", high=self.declared["nodes"] - 1)
         dst = line.integer(1, "the destination", high=self.declared["nodes"] - 1)
@@ -89,18 +91,18 @@ class _Matrix:
                 dst,
                 line.integer(at["size"], "size", high=MAX_FLOW_BYTES) if "size" in at else 0,
                 self._start_ps(line, at["start"]) if "start" in at else 0,
-                self._id(line, at["id"]) if "id" in at else 0,
+                line.integer(at["id"], "id", low=1) if "id" in at else 0,
                 line.integer(at["prio"], "prio", high=2**31 - 1) if "prio" in at else 0,
                 *(self._use(line, at[key]) if key in at else NO_TRIGGER for key in _TRIGGER_KEYS),
             )
         )
 
-    def _id(self, line: Line, place: int) -> int:
-        number = line.integer(place, "id", low=1)
-        if number in self.ids:
-            raise line.error(f"a second connection has id {number}")
-        self.ids.add(number)
-        return number
+    def _refuse_repeated(self, ids: NDArray[np.int64]) -> None:
+        is_repeat = ids != 0
+        is_repeat[np.unique(ids, return_index=True)[1]] = False
+        for row in np.flatnonzero(is_repeat):
+            where = f"{self.path}, line {self.line_numbers[row]}"
+            raise InputError(f"{where}: a second connection has id {ids[row]}")
 
     def _start_ps(self, line: Line, place: int) -> int:
         start = line.decimal(place, "start")
@@ -147,6 +149,7 @@ class _Matrix:
         names = ("start_ps", "id", "priority", "waits_for", "when_sent", "when_received")
         for name, column in zip(names, others, strict=True):
             flows[name] = column
+        self._refuse_repeated(flows["id"])
         unnamed = flows["id"] == 0
         flows["id"][unnamed] = flows["id"].max() + 1 + np.arange(unnamed.sum())
         triggers = new_triggers(len(self.trigger_rows))

@@ -84,6 +84,10 @@ def test_a_matrix_takes_keys_in_any_order_and_triggers_after_their_use(tmp_path)
         (MATRIX + "0->1 start 0\n1->0 start 0\n", "more connections than the 1"),
         (MATRIX + "trigger id 1 barrier\n", "barrier count N"),
         (MATRIX + "failure switch_type AGG switch_id 0 link_id 0\n", "not simulated"),
+        (
+            "Nodes 4\nConnections 4\n" + "0->1 start 0\n1->0 id 7 start 0\n" * 2,
+            "line 6: a second connection has id 7",
+        ),
         (MATRIX, "declares 1 connections but lists 0"),
     ],
 )
