@@ -21,9 +21,15 @@ SetOption = Annotated[
     typer.Option("--set", metavar="TABLE.KEY=VALUE", help="One setting; wins over --config."),
 ]
 EngineOption = Annotated[
-    Engine, typer.Option(help="The generated Verilog, the golden model, or both compared.")
+    Engine, typer.Option(metavar="NAME", help="rtl (the Verilog), model, both (compared) or float.")
 ]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds all that is random.")]
+SeedOption = Annotated[
+    int, typer.Option(metavar="N", min=0, max=2**31 - 1, help="Seeds all that is random.")
+]
+RuleOption = Annotated[
+    str | None,
+    typer.Option("--cc", metavar="swift|hpcc|FILE.py", help="For swift and nic: the rule."),
+]
 OutputFile = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="File to write.")]
 OutputFolder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="Folder to write into.")
@@ -48,7 +54,9 @@ def with_options(make: Callable[..., Any], **more: Any) -> Callable[[Command], C
 
     def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[1:]
-        signature = inspect.Signature([*own, *shared])
+        # Those without a default must come first.
+        parameters = sorted([*own, *shared], key=lambda p: p.default is not p.empty)
+        signature = inspect.Signature(parameters)
 
         @functools.wraps(command)
         def wrapper(*arguments: Any, **keywords: Any) -> None:
@@ -57,7 +65,7 @@ def with_options(make: Callable[..., Any], **more: Any) -> Callable[[Command], C
             command(made, **given)
 
         vars(wrapper)["__signature__"] = signature
-        wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
+        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
         return wrapper
 
     return decorate

@@ -1,7 +1,5 @@
 """The NIC's driver."""
 
-from typing import Annotated, NamedTuple
-
 from ..defs.config import Config
 from ..defs.int import wire
 from ..defs.int.settings import IntSettings
@@ -15,7 +13,6 @@ from ..defs.nic.parts import (
 from ..defs.nic.registers import BASES, OTHER_RULE, own_registers, register_map
 from ..defs.nic.settings import RULES, NicSettings
 from ..defs.registers import Access
-from ..defs.swift.records import Bits
 from ..defs.swift.rule import Rule
 from ..defs.transport.wire import ETHERNET, payload_offset, size_of
 from .bus import Bus, Window
@@ -23,7 +20,7 @@ from .driver import Driver
 from .int import IntDriver
 from .multipath import MultipathDriver
 from .pacer import PacerDriver
-from .swift import SwiftDriver
+from .swift import UNKNOWN_RULE, SwiftDriver
 from .transport import Peer, TransportDriver
 
 _SIZES = {
@@ -36,13 +33,6 @@ _SIZES = {
     "slots": "multipath_slots",
     "receive_buffer": "receive_buffer",
 }
-
-
-class _Unknown(NamedTuple):
-    first_parameter: Annotated[int, Bits(32, "The first word of the rule's parameters")]
-
-
-_UNKNOWN_RULE = Rule(name="unknown", Params=_Unknown, State=_Unknown, params=lambda _: (0,))
 
 
 class NicDriver(Driver):
@@ -58,7 +48,7 @@ class NicDriver(Driver):
         self.cc = None if number == OTHER_RULE else RULES[number]
         """``swift`` or ``hpcc``, unless the rule is another."""
         self._is_rule_given = rule is not None
-        self.rule = rule or (rule_of(NicSettings(cc=self.cc)) if self.cc else _UNKNOWN_RULE)
+        self.rule = rule or (rule_of(NicSettings(cc=self.cc)) if self.cc else UNKNOWN_RULE)
         self.registers = register_map(NicSettings(), self.rule)
         page = {name: Window(bus, base) for name, base in BASES.items()}
         self.transport = TransportDriver(page["transport"])

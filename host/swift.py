@@ -1,13 +1,21 @@
 """The driver of the congestion control core."""
 
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
-from ..defs.swift.records import check_fits
+from ..defs.swift.records import Bits, check_fits
 from ..defs.swift.registers import register_map
 from ..defs.swift.rule import SWIFT, Rule
 from ..defs.swift.settings import SwiftSettings
 from .bus import Bus
 from .driver import Driver
+
+
+class _Unknown(NamedTuple):
+    first_parameter: Annotated[int, Bits(32, "The first word of the rule's parameters")]
+
+
+UNKNOWN_RULE = Rule(name="unknown", Params=_Unknown, State=_Unknown, params=lambda _: (0,))
+"""Gives the registers that a core has whatever its rule."""
 
 
 class SwiftDriver(Driver):

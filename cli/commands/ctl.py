@@ -9,7 +9,7 @@ import typer
 from ...defs.units import parse_integer, parse_rate
 from ...files.config import load_config
 from ...sim.runs.ctl import Card, Result, open_card
-from ..options import ConfigOption, JsonOption, SetOption, command_app, with_options
+from ..options import ConfigOption, JsonOption, RuleOption, SetOption, command_app, with_options
 from ..output import print_result
 
 app = command_app("Read and set a core's registers, on a card or in simulation.")
@@ -26,14 +26,16 @@ def _on_card(
     device: Device = None,
     offset: Offset = "0",
     sim: Sim = None,
-    config: ConfigOption = None,
+    cc: RuleOption = None,
+    config_file: ConfigOption = None,
     overrides: SetOption = None,
     as_json: JsonOption = False,
 ) -> OnCard:
     """The options of every subcommand, as a function that acts on their card and prints."""
 
     def on_card(act: Callable[[Card], Result]) -> None:
-        with open_card(load_config(config, overrides), device, sim, parse_integer(offset)) as card:
+        config = load_config(config_file, overrides)
+        with open_card(config, device, sim, parse_integer(offset), cc) as card:
             print_result(act(card), as_json)
 
     return on_card

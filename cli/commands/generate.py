@@ -7,7 +7,7 @@ import typer
 from ...files.config import load_config
 from ...hdl.export.core import core_names
 from ...sim.runs.generate import run_generate
-from ..options import ConfigOption, JsonOption, OutputFolder, SetOption, command_app
+from ..options import ConfigOption, JsonOption, OutputFolder, RuleOption, SetOption, command_app
 from ..output import print_result, warn
 
 app = command_app()
@@ -17,10 +17,7 @@ app = command_app()
 def generate(
     name: Annotated[str, typer.Argument(metavar="CORE", help=", ".join(core_names()))],
     output: OutputFolder,
-    cc: Annotated[
-        str | None,
-        typer.Option(metavar="swift|hpcc|FILE.py", help="For swift and nic: the rule."),
-    ] = None,
+    cc: RuleOption = None,
     shell: Annotated[
         str,
         typer.Option(

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -13,75 +14,69 @@ from ...files.config import load_config
 from ...sim.runs.engine import Engine
 from ...sim.runs.int.captures import run_capture
 from ...sim.runs.int.decode import COLUMNS, Decoder
-from ..options import ConfigOption, EngineOption, JsonOption, OutputFile, SetOption, command_app
+from ..options import (
+    ConfigOption,
+    EngineOption,
+    JsonOption,
+    OutputFile,
+    SetOption,
+    command_app,
+    with_options,
+)
 from ..output import exit_if, print_result, print_table, progress_bar, warn
 
 app = command_app("In-band telemetry: run a capture through an INT role, or read its records.")
 
 Capture = Annotated[Path, typer.Argument(metavar="IN", help="A pcap or pcapng capture.")]
+ThroughRole = Callable[[str, Path | None], None]
 _TABLE_ROWS = 1000
 
 
-def _run(
-    role: str,
-    capture: Path,
-    output: Path,
-    engine: Engine,
-    config_file: Path | None,
-    overrides: list[str] | None,
-    as_json: bool,
-    reports: Path | None = None,
-) -> None:
+def _through_role(
+    capture: Capture,
+    output: OutputFile,
+    engine: EngineOption = Engine.BOTH,
+    config_file: ConfigOption = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> ThroughRole:
+    """The options of every role, as a function of the role and its reports' file."""
     config = load_config(config_file, overrides)
-    tables = config[IntSettings], config[HopSettings]
-    with progress_bar(f"INT {role}") as progress:
-        result = run_capture(
-            role, capture, output, *tables, engine, reports=reports, warn=warn, progress=progress
-        )
-    print_result(result, as_json)
-    exit_if(bool(result.get("mismatches")))
+    given = capture, output, config[IntSettings], config[HopSettings], engine
+
+    def through(role: str, reports: Path | None) -> None:
+        with progress_bar(f"INT {role}") as progress:
+            result = run_capture(role, *given, reports=reports, warn=warn, progress=progress)
+        print_result(result, as_json)
+        exit_if(bool(result.get("mismatches")))
+
+    return through
 
 
 @app.command()
-def source(
-    capture: Capture,
-    output: OutputFile,
-    engine: EngineOption = Engine.BOTH,
-    config_file: ConfigOption = None,
-    overrides: SetOption = None,
-    as_json: JsonOption = False,
-) -> None:
+@with_options(_through_role)
+def source(through: ThroughRole) -> None:
     """Add INT headers and the first hop's record."""
-    _run("source", capture, output, engine, config_file, overrides, as_json)
+    through("source", None)
 
 
 @app.command()
-def transit(
-    capture: Capture,
-    output: OutputFile,
-    engine: EngineOption = Engine.BOTH,
-    config_file: ConfigOption = None,
-    overrides: SetOption = None,
-    as_json: JsonOption = False,
-) -> None:
+@with_options(_through_role)
+def transit(through: ThroughRole) -> None:
     """Push one more hop's record."""
-    _run("transit", capture, output, engine, config_file, overrides, as_json)
+    through("transit", None)
 
 
 @app.command()
+@with_options(_through_role)
 def sink(
-    capture: Capture,
-    output: OutputFile,
+    through: ThroughRole,
     reports: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write Telemetry Reports here, as pcap.")
     ] = None,
-    engine: EngineOption = Engine.BOTH,
-    config_file: ConfigOption = None,
-    overrides: SetOption = None,
-    as_json: JsonOption = False,
 ) -> None:
     """Remove INT and restore the original packets."""
-    _run("sink", capture, output, engine, config_file, overrides, as_json, reports)
+    through("sink", reports)
 
 
 @app.command()

@@ -10,7 +10,7 @@ from ...hdl.export.core import core_names
 from ...hdl.export.synthesis import PLACERS, TARGETS, synthesise
 from ...sim.rtl.designs import cached_design
 from ...sim.runs.cores import choose
-from ..options import ConfigOption, JsonOption, SeedOption, SetOption, command_app
+from ..options import ConfigOption, JsonOption, RuleOption, SeedOption, SetOption, command_app
 from ..output import print_result, progress_bar
 
 app = command_app()
@@ -26,10 +26,7 @@ def synth(
     placer: Annotated[
         str, typer.Option(metavar="|".join(PLACERS), help="Try static if routing never ends.")
     ] = "heap",
-    cc: Annotated[
-        str | None,
-        typer.Option(metavar="swift|hpcc|FILE.py", help="For swift and nic: the rule."),
-    ] = None,
+    cc: RuleOption = None,
     config_file: ConfigOption = None,
     overrides: SetOption = None,
     as_json: JsonOption = False,

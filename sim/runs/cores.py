@@ -8,6 +8,7 @@ from ...defs.errors import InputError
 from ...defs.hpcc.settings import HpccSettings
 from ...defs.nic.parts import TUNED_TABLES
 from ...defs.nic.settings import RULES
+from ...defs.swift.rule import Rule
 from ...files.rules import load_rule
 from ...hdl.export.core import Core, find_core
 
@@ -21,15 +22,21 @@ def chosen_core(name: str, cc: str = "swift", config: Config | None = None) -> C
         raise InputError(
             f"--cc replaces the rule of the swift and nic cores; {core.name} takes none"
         )
-    if cc not in RULES and not cc.endswith(".py"):
-        raise InputError(f"--cc {cc}: give swift, hpcc, or a Python file whose name ends in .py")
-    # Other cores need not wait for these imports.
-    from ...hdl.export.cores import nic, swift
-    from ...hdl.swift.hpcc import hpcc_gateware
+    from ...hdl.export.cores import nic, swift  # other cores need not wait for these imports
 
-    hpcc = (config or Config())[HpccSettings]
-    rule = hpcc_gateware(hpcc) if cc == "hpcc" else load_rule(Path(cc))
-    return (nic if core.name == "nic" else swift).core_for(rule)
+    return (nic if core.name == "nic" else swift).core_for(chosen_rule(cc, config))
+
+
+def chosen_rule(cc: str, config: Config | None = None) -> Rule:
+    """The rule that ``--cc`` names, with its pipeline."""
+    from ...hdl.swift.hpcc import hpcc_gateware
+    from ...hdl.swift.rule import SWIFT_GATEWARE
+
+    if cc in RULES:
+        return hpcc_gateware((config or Config())[HpccSettings]) if cc == "hpcc" else SWIFT_GATEWARE
+    if not cc.endswith(".py"):
+        raise InputError(f"--cc {cc}: give swift, hpcc, or a Python file whose name ends in .py")
+    return load_rule(Path(cc))
 
 
 def choose(name: str, cc: str | None, config: Config) -> tuple[Core[Any], Any]:

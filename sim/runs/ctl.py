@@ -11,8 +11,11 @@ from ...defs.errors import InputError, unknown_name
 from ...defs.int.settings import IntSettings
 from ...defs.nic import registers as nic
 from ...defs.nic.parts import parts_of
-from ...defs.nic.settings import NicSettings
+from ...defs.nic.settings import RULES, NicSettings
 from ...defs.registers import RegisterMap
+from ...defs.swift import registers as swift
+from ...defs.swift.rule import Rule
+from ...defs.swift.settings import SwiftSettings
 from ...defs.units import parse_integer
 from ...hdl.export.core import core_names, find_core
 from ...host.bar import open_bar
@@ -23,7 +26,9 @@ from ...host.int import IntDriver
 from ...host.nic import NicDriver
 from ...host.pacer import PacerDriver
 from ...host.pacer_axis import PacerAxisDriver
+from ...host.swift import UNKNOWN_RULE
 from ..rtl.simulation import Simulation
+from .cores import choose, chosen_rule
 
 Result = dict[str, Any]
 
@@ -36,6 +41,8 @@ class Card:
 
     cores: list[Found]
     config: Config
+    rule: Rule | None = None
+    """A user's own, which the card cannot name."""
 
     def identify(self) -> Result:
         return {"cores": [_identity(core) for core in self.cores]}
@@ -113,7 +120,7 @@ class Card:
     def configure_nic(self) -> Result:
         if not self._is_nic:
             raise InputError(f"no nic is here, only {self._names}")
-        driver = NicDriver(self.cores[0].driver.bus)
+        driver = NicDriver(self.cores[0].driver.bus, self.rule)
         driver.configure(self.config)
         return {"configured": [c.name for c in self.cores if driver.swift or c.name != "swift"]}
 
@@ -142,32 +149,37 @@ class Card:
 
 @contextmanager
 def open_card(
-    config: Config, device: Path | None, simulated: str | None, offset: int
+    config: Config, device: Path | None, simulated: str | None, offset: int, cc: str | None = None
 ) -> Iterator[Card]:
-    """A simulated core starts from reset each time."""
+    """A simulated core starts from reset each time. ``cc`` is what it was generated with."""
     if (device is None) == (simulated is None):
         raise InputError("give either --device FILE, a card's BAR, or --sim CORE")
+    rule = None if cc in (None, "swift") else chosen_rule(str(cc), config)
     with ExitStack() as stack:
         if device is not None:
             bus = stack.enter_context(open_bar(device))
             end = bus.size
         else:
-            core = find_core(str(simulated))
-            bus, end = Simulation.of(core, config[core.settings]), MAX_PAGES * PAGE_BYTES
-        cores = discover(bus, _known_maps(config), offset, end)
-        yield Card(_nic_and_parts(cores[0], config) if cores[0].name == "nic" else cores, config)
+            bus, end = Simulation.of(*choose(str(simulated), cc, config)), MAX_PAGES * PAGE_BYTES
+        cores = discover(bus, _known_maps(config, rule or UNKNOWN_RULE), offset, end)
+        own_rule = None if cc in RULES else rule
+        if cores[0].name == "nic":
+            cores = _nic_and_parts(cores[0], config, own_rule)
+        yield Card(cores, config, own_rule)
 
 
-def _known_maps(config: Config) -> dict[str, RegisterMap]:
+def _known_maps(config: Config, other_rule: Rule) -> dict[str, RegisterMap]:
     # A `[transport]` that suits the card need not suit a NIC, so that waits until one is found.
     cores = (find_core(name) for name in core_names() if name != "nic")
     known = {core.name: core.registers(config[core.settings]) for core in cores}
-    return known | {"nic": nic.own_registers(NicSettings())}
+    # First, so that a user's rule with Swift's own parameters is found as `swift`.
+    others = {"swift-cc": swift.register_map(config[SwiftSettings], other_rule)}
+    return others | known | {"nic": nic.own_registers(NicSettings())}
 
 
-def _nic_and_parts(found: Found, config: Config) -> list[Found]:
+def _nic_and_parts(found: Found, config: Config, own_rule: Rule | None) -> list[Found]:
     bus, settings = found.driver.bus, config[NicSettings]
-    rule = NicDriver(bus).rule
+    rule = NicDriver(bus, own_rule).rule
     cores = [Found("nic", found.base, Driver(bus, nic.register_map(settings, rule)))]
     for name, registers in nic.part_registers(settings, rule).items():
         base = nic.BASES[name]

@@ -8,7 +8,11 @@ from lightpace.defs.int.registers import sink_registers, source_registers
 from lightpace.defs.int.settings import IntSettings
 from lightpace.defs.pacer.registers import pacer_registers
 from lightpace.defs.pacer.settings import PacerSettings
+from lightpace.defs.swift.registers import register_map
+from lightpace.defs.swift.settings import SwiftSettings
+from lightpace.sim.runs.cores import chosen_rule
 from tb.lib.command import lightpace
+from tb.lib.data import EXAMPLES
 
 MAPS = [
     pacer_registers(PacerSettings()),
@@ -16,17 +20,22 @@ MAPS = [
     sink_registers(IntSettings()),
 ]
 OFFSET = 0x2000
+AIMD = str(EXAMPLES / "aimd_rule.py")
 
 
-@pytest.fixture
-def bar(tmp_path):
+def memory_of(maps):
     memory = bytearray(b"\xff" * 0x8000)
-    for page, registers in enumerate(MAPS):
+    for page, registers in enumerate(maps):
         for register in registers:
             start = OFFSET + 0x1000 * page + register.offset
             size = 4 * register.words
             memory[start : start + size] = register.reset.to_bytes(size, "little")
-    (tmp_path / "resource2").write_bytes(memory)
+    return memory
+
+
+@pytest.fixture
+def bar(tmp_path):
+    (tmp_path / "resource2").write_bytes(memory_of(MAPS))
     return tmp_path / "resource2"
 
 
@@ -78,6 +87,17 @@ def test_a_refusal_writes_nothing(bar, address, value, arguments, complaint):
     bar.write_bytes(before)
     done = ctl(bar, *arguments)
     assert done.status == 2 and complaint in done.stderr and bar.read_bytes() == before
+
+
+@pytest.mark.parametrize(("cc", "parameter"), [("hpcc", "max_stage"), (AIMD, "max_cwnd")])
+def test_a_core_with_another_rule_is_found_and_cc_names_its_parameters(bar, cc, parameter):
+    registers = register_map(SwiftSettings(), chosen_rule(cc))
+    bar.write_bytes(memory_of([registers]))
+    assert [core["core"] for core in ctl(bar, "identify").json["cores"]] == ["swift-cc"]
+    assert ctl(bar, "read", "flows").json == {"flows": 1024}
+    assert ctl(bar, "write", f"{parameter}=3").status == 2
+    assert ctl(bar, "write", f"{parameter}=3", "--cc", cc).json == {parameter: 3}
+    assert bar.read_bytes()[OFFSET + registers[parameter].offset] == 3
 
 
 def test_a_missing_or_empty_bar_is_explained(tmp_path):
