@@ -19,6 +19,13 @@ def _unwritable(path: Path, error: OSError) -> InputError:
     return InputError(f"cannot write {path}: {error.strerror or error}")
 
 
+def refuse_overwrite(option: str, output: Path | None, *others: Path | None) -> None:
+    """``output``, given as ``option``, must be none of the command's ``others`` files."""
+    for other in filter(None, others):
+        if output and output.resolve() == other.resolve():
+            raise InputError(f"{option} {output} would overwrite {other}: name another file")
+
+
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A binary file that replaces ``path`` if the block ends without an error."""

@@ -12,7 +12,7 @@ from ...defs.budget.presets import PMDS, Certainty, find_pmd
 from ...defs.budget.settings import BudgetSettings
 from ...defs.config import Config
 from ...defs.errors import InputError
-from ...files.atomic import write_text
+from ...files.atomic import refuse_overwrite, write_text
 from ...files.budget import LinkDescription
 from ...files.loss_table import read_loss_table
 from ...files.tables import TableWriter
@@ -33,6 +33,7 @@ def run_budget(
             raise InputError("--output writes a row for each pair of ports: add --loss-table")
         return _summary(link, evaluate(link, settings))
 
+    refuse_overwrite("-o", output, loss_table)
     losses = read_loss_table(loss_table)
     result = survey(link, losses, settings)
     if output is not None:

@@ -82,6 +82,12 @@ def test_worst_pair_and_yield(tmp_path):
     assert "2,3,3.05,3.55,-0.55," in output.read_text()
 
 
+def test_the_output_may_not_be_the_loss_table(save):
+    table = save(text := (BUDGETS / "switch_losses.csv").read_text())
+    run = budget(TEXTBOOK, "--loss-table", table, "-o", table)
+    assert (run.status, "would overwrite" in run.stderr, table.read_text()) == (2, True, text)
+
+
 def test_presets_come_with_sources_and_certainty():
     figures = {f["figure"]: f for f in budget("--presets", "--pmd", "DR8").json["figures"]}
     assert figures["launch_min_dbm"]["certainty"] == "secondary"

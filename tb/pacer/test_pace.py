@@ -82,6 +82,12 @@ def test_rates_override_and_the_table_shows_them(pace, tmp_path):
     assert "line 3: no flow matches" in done.stderr
 
 
+def test_the_output_may_not_be_the_rates(pace, tmp_path):
+    (rates := tmp_path / "out.pcap").write_text("flow,rate\n0,1G\n")
+    done = pace([(0, frame(0))], "--rate", "1G", "--rates", rates)
+    assert done.status == 2 and rates.read_text() == "flow,rate\n0,1G\n"
+
+
 def test_cut_frames_are_paced_by_their_original_length(pace, tmp_path):
     pace([(0, frame(0, 64), 1476)] * 2, "--rate", "1G", "--set", "pacer.burst=0")
     first, second = read_packets(tmp_path / "out.pcap")

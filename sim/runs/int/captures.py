@@ -5,10 +5,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from ....defs.errors import InputError
 from ....defs.int.registers import BYPASSES
 from ....defs.int.settings import HopSettings, IntSettings
-from ....files.atomic import atomic_file
+from ....files.atomic import atomic_file, refuse_overwrite
 from ....files.captures import Packet, PcapWriter, open_capture
 from ...models.int.report import unpack_report
 from ..engine import Engine
@@ -39,8 +38,7 @@ def run_capture(
 ) -> dict[str, Any]:
     """Frames keep their captured times. Those that the capture cut short go around the core."""
     engine.refuse_float(f"int {role}")
-    if reports and reports.resolve() in (source.resolve(), destination.resolve()):
-        raise InputError(f"--reports {reports} would overwrite a capture: name another file")
+    refuse_overwrite("--reports", reports, source, destination)
     packets = cut_short = mismatches = 0
     first_mismatch = ""
     with ExitStack() as stack:

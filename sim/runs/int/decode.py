@@ -10,7 +10,7 @@ from ....defs.errors import InputError
 from ....defs.int import wire
 from ....defs.int.settings import IntSettings
 from ....defs.int.wire import Mode
-from ....files.atomic import atomic_file
+from ....files.atomic import atomic_file, refuse_overwrite
 from ....files.captures import read_packets
 from ....files.tables import TableWriter
 from ...models.int.packet import Packet
@@ -62,8 +62,7 @@ class Decoder:
         TableWriter(file, COLUMNS).write_all([row.get(key) for key in COLUMNS] for row in self)
 
     def save_csv(self, path: Path) -> None:
-        if path.resolve() == self._path.resolve():
-            raise InputError(f"-o {path} would overwrite the capture: name another file")
+        refuse_overwrite("-o", path, self._path)
         with atomic_file(path) as file:
             text = io.TextIOWrapper(file, encoding="utf-8", newline="")
             self.write_csv(text)

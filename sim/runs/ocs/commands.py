@@ -13,7 +13,7 @@ from ....defs.config import Config
 from ....defs.errors import InputError
 from ....defs.ocs.settings import OcsSettings, OpticsSettings, PlantSettings
 from ....files import calibration
-from ....files.atomic import atomic_folder, write_text
+from ....files.atomic import atomic_folder, refuse_overwrite, write_text
 from ....files.tables import TableWriter
 from ....host.ocs.calibration import TOLERANCE_RAD, calibrate
 from ....host.ocs.driver import PortStatus
@@ -136,9 +136,8 @@ def run_calibrate(
 ) -> dict[str, Any]:
     """Fit a table to a file of sweeps, or else to a scan of the simulated plant."""
     ocs, optics = config[OcsSettings], config[OpticsSettings]
-    paths = [path.resolve() for path in (sweeps_file, table_file, save_sweeps) if path]
-    if len(set(paths)) < len(paths):
-        raise InputError("the sweeps and the table need files of their own: name another")
+    refuse_overwrite("-o", table_file, sweeps_file)
+    refuse_overwrite("--save-sweeps", save_sweeps, sweeps_file, table_file)
     plant = None
     if sweeps_file:
         sweeps = calibration.read_sweeps(sweeps_file, ocs)

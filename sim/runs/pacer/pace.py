@@ -10,7 +10,7 @@ from numba import njit
 from ....defs.errors import InputError
 from ....defs.pacer.cost import cost_of, line_cost_of
 from ....defs.pacer.settings import PacerSettings
-from ....files.atomic import atomic_file
+from ....files.atomic import atomic_file, refuse_overwrite
 from ....files.rates import RateTable, read_rates
 from ..engine import Engine
 from .golden import run_model
@@ -32,6 +32,7 @@ def pace_capture(
     warn: Callable[[str], None] = lambda message: None,
 ) -> dict[str, Any]:
     """Rates are in b/s, and 0 is no limit. Gives the command's JSON object."""
+    refuse_overwrite("-o", output, rates_file)
     cost_of(rate, settings.clock)
     line_cost_of(line_rate, settings.clock)
     table = _read_checked(rates_file, settings) if rates_file else RateTable()
