@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .errors import unknown_name
+from .renames import with_current_names
 from .settings import Settings
 
 _S = TypeVar("_S", bound=Settings)
@@ -29,7 +30,7 @@ class Config:
     """Values by table and key, checked at once. ``config[PacerSettings]`` gives one table."""
 
     def __init__(self, tables: Mapping[str, Mapping[str, Any]] | None = None) -> None:
-        self.given = {name: dict(values) for name, values in (tables or {}).items()}
+        self.given = with_current_names(tables or {})
         for name in self.given:
             if name not in known_tables():
                 raise unknown_name("settings table", name, known_tables())

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..defs.config import Config
 from ..defs.errors import InputError
+from ..defs.renames import current_name, with_current_names
 from .documents import is_json, parse_document
 from .text import read_text
 
@@ -20,20 +21,30 @@ def load_config(path: Path | None = None, overrides: Iterable[str] | None = None
     changes = parse_overrides(overrides or [])
     tables = read_tables(path) if path else {}
     merged = {name: tables.get(name, {}) | changes.get(name, {}) for name in tables | changes}
+    return config_of(merged, {path: tables} if path else {}, changes)
+
+
+def config_of(merged: Tables, files: Mapping[Path, Tables], options: Tables) -> Config:
+    """``merged`` comes from ``options`` over ``files``. A refusal names the file at fault."""
     try:
         return Config(merged)
     except InputError as error:
-        overridden = (f"{name}.{key}" for name, values in changes.items() for key in values)
-        if path is None or any(key in str(error) for key in overridden):
+        if not files or _mentions(error, options):
             raise
-        raise InputError(f"{path}: {error}") from None
+        suspects = [path for path, tables in files.items() if _mentions(error, tables)]
+        raise InputError(f"{(suspects or list(files))[-1]}: {error}") from None
+
+
+def _mentions(error: InputError, tables: Tables) -> bool:
+    names = [f"{table}.{key}" for table, values in tables.items() for key in values]
+    return any(name in str(error) for name in [*names, *(f"table {table!r}" for table in tables)])
 
 
 def parse_overrides(items: Iterable[str]) -> Tables:
     tables: Tables = {}
     for item in items:
         name, equals, value = item.partition("=")
-        table, dot, key = name.strip().partition(".")
+        table, dot, key = current_name(name.strip()).partition(".")
         if not (equals and dot):
             raise InputError(f"--set {item}: write it as table.key=value, like pacer.flows=4096")
         tables.setdefault(table, {})[key] = value.strip().strip("\"'")
@@ -49,4 +60,4 @@ def read_tables(path: Path) -> Tables:
     for name, values in tables.items():
         if not isinstance(values, Mapping):
             raise InputError(f"{path}: {name[:60]!r} must be inside a table, such as [pacer]")
-    return dict(tables)
+    return with_current_names(tables)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..config import Config
 from ..link.wire import CLASSES
-from ..multipath.settings import MODES
+from ..multipath.settings import MultipathSettings
 from ..settings import Settings, setting
 from ..units import RATE, SIZE, TIME
 from .limits import MAX_FLOW_BYTES, MAX_FLOWS, MAX_HOSTS, MAX_SECONDS
@@ -56,13 +56,12 @@ class RunSettings(Settings, table="run"):
 @dataclass(frozen=True, kw_only=True)
 class FabricSettings(Settings, table="fabric"):
     topology: str = setting("star", "star, leaf-spine, fat-tree, or an HPCC or htsim file")
-    link: float = setting(100e9, "rate of every link", unit=RATE, low=1e6, high=12.8e12)
+    rate: float = setting(100e9, "rate of every link", unit=RATE, low=1e6, high=12.8e12)
     link_delay: float = setting(1e-6, "one-way delay of every link", unit=TIME, low=0, high=1)
     hosts_per_leaf: int = setting(
         0, "of a leaf-spine; 0 is about the root of the hosts", low=0, high=1024
     )
     oversubscription: float = setting(1.0, "a leaf's host links per uplink", low=1, high=1024)
-    balance: str = setting("ecmp", "choice among equal paths", choices=MODES)
     routing: str = setting(
         "hash", "switches hash a packet's label, or read its path", choices=("hash", "path")
     )
@@ -81,9 +80,7 @@ class FabricSettings(Settings, table="fabric"):
     ecn: str = setting(
         "threshold", "mark by the next three, or as [egress] says", choices=("threshold", "egress")
     )
-    ecn_threshold: int = setting(
-        128_000, "queue above which ECN marks", unit=SIZE, low=0, high=2**40
-    )
+    ecn_depth: int = setting(128_000, "queue above which ECN marks", unit=SIZE, low=0, high=2**40)
     ecn_ramp: int = setting(
         0, "further queue over which the chance rises; 0 is a step", unit=SIZE, low=0, high=2**40
     )
@@ -159,6 +156,6 @@ class RecoverySettings(Settings, table="recovery"):
 def recovery_of(config: Config) -> RecoverySettings:
     """Sprayed packets overtake each other, so RACK waits longer, unless the user says how long."""
     given = config.given.get("recovery", {})
-    if config[FabricSettings].balance == "spray":
+    if config[MultipathSettings].mode == "spray":
         given = {"reorder_window": SPRAY_REORDER_WINDOW} | given
     return RecoverySettings.from_mapping(given)

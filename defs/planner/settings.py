@@ -56,7 +56,7 @@ class PlannerSettings(Settings, table="planner"):
         low=0,
         high=MAX_UPLINKS,
     )
-    link: float = setting(400e9, "Rate of a link, each way", unit=RATE, low=1e6, high=1e14)
+    rate: float = setting(400e9, "Rate of a link, each way", unit=RATE, low=1e6, high=1e14)
     switch_loss: float = setting(
         2.0, "Loss of a circuit, where no table gives it", unit=DB, low=0, high=50
     )

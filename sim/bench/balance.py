@@ -16,9 +16,9 @@ PERMUTATION = {
     "fabric.topology": "leaf-spine",
 }
 SIZES = ("2MB", "16MB", "64MB")
-_ACKS_FIRST = {"fabric.balance": "spray", "fabric.priorities": True}
+_ACKS_FIRST = {"multipath.mode": "spray", "fabric.priorities": True}
 CASES: dict[str, dict[str, Any]] = {
-    **{mode: {"fabric.balance": mode} for mode in MODES},
+    **{mode: {"multipath.mode": mode} for mode in MODES},
     "spray, ACKs first": _ACKS_FIRST,
     "spray, ACKs first, window 64": _ACKS_FIRST | {"swift.initial_cwnd": 64},
 }

@@ -40,7 +40,7 @@ def demand(pattern: str, blocks: int, seed: int) -> Any:
 def _timed(options: Options, matrix: Any, folder: Path) -> dict[str, Any]:
     """From a CSV file to a plan file."""
     settings, path = options.config[PlannerSettings], folder / "traffic.csv"
-    gbps = matrix * BUSIEST_BLOCK_LOAD * (settings.uplinks or TRAFFIC_UPLINKS) * settings.link / 1e9
+    gbps = matrix * BUSIEST_BLOCK_LOAD * (settings.uplinks or TRAFFIC_UPLINKS) * settings.rate / 1e9
     with path.open("w") as file:
         rows = ((a + 1, b + 1, rate) for (a, b), rate in np.ndenumerate(gbps))
         TableWriter(file, ("source", "target", "gbps")).write_all(rows)

@@ -122,7 +122,7 @@ def _all_reduce() -> list[dict[str, Any]]:
     one_step = f"{_ALONE} training.steps=1 fault.kind=none training.gradients=256MB"
     cases = {
         "swift": "",
-        "swift, a hash a flow": "fabric.balance=ecmp",
+        "swift, a hash a flow": "multipath.mode=ecmp",
         "unpaced": "run.cc=none",
     }
     return [

@@ -34,7 +34,7 @@ def modelled_goodput(rig: Rig, mode: str, loss: float, packets: int) -> float:
         "run": {"warmup": warmup, "duration": warmup + packets * packet_seconds}
         | {"seed": rig.seed, "first_window": "rule"},
         "workload": {"incast": 1},
-        "fabric": {"link": LINK_BPS, "link_delay": RTT_SECONDS / 4, "mtu": settings.mtu}
+        "fabric": {"rate": LINK_BPS, "link_delay": RTT_SECONDS / 4, "mtu": settings.mtu}
         | {"loss": 1 - (1 - loss) ** 0.5},
         "recovery": {"mode": mode, "window": settings.window},
         "swift": {"cut_on_sack_loss": False, "initial_cwnd": settings.window},

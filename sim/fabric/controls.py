@@ -57,7 +57,7 @@ class Controls:
 
     def set_port_rate(self, port: int, rate_bps: float) -> None:
         """Of what one port sends, from its next packet."""
-        rate_bps = FabricSettings(link=rate_bps).link
+        rate_bps = FabricSettings(rate=rate_bps).rate
         self.world.ports[self._checked(port)].ps_per_byte = int(ps_per_byte(rate_bps))
         self._widen_room(self.world.ports[port].back)
 

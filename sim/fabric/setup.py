@@ -56,7 +56,7 @@ def _set_hosts(setup: Setup, config: Config) -> None:
 
 def _set_switches(setup: Setup, fabric: FabricSettings, egress: EgressSettings) -> None:
     setup.cut_through, setup.buffer_alpha = fabric.cut_through, fabric.buffer_alpha
-    setup.ecn_threshold, setup.ecn_ramp = fabric.ecn_threshold, fabric.ecn_ramp
+    setup.ecn_depth, setup.ecn_ramp = fabric.ecn_depth, fabric.ecn_ramp
     setup.ecn_chance = fabric.ecn_chance
     setup.marks_as_egress = fabric.ecn == "egress"
     setup.ecn_classes = egress.ecn_mask if fabric.has_classes else 1
@@ -78,7 +78,7 @@ def _set_switches(setup: Setup, fabric: FabricSettings, egress: EgressSettings) 
 
 def _set_paths(setup: Setup, fabric: FabricSettings, multipath: MultipathSettings) -> None:
     by_path = fabric.routing == "path"
-    setup.chooses_paths = by_path or fabric.balance != "ecmp" or bool(multipath.weights)
+    setup.chooses_paths = by_path or multipath.mode != "ecmp" or bool(multipath.weights)
     setup.paths, setup.first_stride = multipath.paths, 1 if by_path else multipath.paths
     setup.balancer_cycles_per_ps = multipath.clock / PS_PER_SECOND
 
@@ -90,7 +90,7 @@ def ack_bytes(fabric: FabricSettings) -> int:
 def balancer_params(config: Config) -> Params:
     params = config[MultipathSettings].params()
     mode, key = (
-        MODES.index(config[FabricSettings].balance),
+        MODES.index(config[MultipathSettings].mode),
         mix(params.key, config[RunSettings].seed),
     )
     return params._replace(mode=mode, key=key)

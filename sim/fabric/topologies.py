@@ -14,7 +14,7 @@ from ...files.topologies.topology import Topology, new_links
 def star(settings: FabricSettings, hosts: NDArray[np.integer]) -> Topology:
     """One switch, and only the hosts named."""
     switch = int(hosts.max()) + 1
-    links = new_links(hosts, switch, settings.link, picoseconds(settings.link_delay))
+    links = new_links(hosts, switch, settings.rate, picoseconds(settings.link_delay))
     return Topology(hosts.astype(np.int64), np.array([switch]), links)
 
 
@@ -43,4 +43,4 @@ def _uplinks(settings: FabricSettings, downlinks: int) -> int:
 
 
 def _tier(settings: FabricSettings, down: int, up: int) -> Tier:
-    return Tier(down=down, up=up, rate_bps=settings.link, delay_ps=picoseconds(settings.link_delay))
+    return Tier(down=down, up=up, rate_bps=settings.rate, delay_ps=picoseconds(settings.link_delay))

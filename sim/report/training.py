@@ -42,7 +42,7 @@ def training_page(summary: Mapping[str, Any], tables: Tables, cases: Sequence[Ca
     page = Page(
         config[RunSettings].name or "Training job",
         f"{training.steps:,} steps on {hybrid.hosts:,} accelerators at "
-        f"{format_rate(config[FabricSettings].link)}. Each of {hybrid.leaves} leaves has "
+        f"{format_rate(config[FabricSettings].rate)}. Each of {hybrid.leaves} leaves has "
         f"{hybrid.circuits} circuits and {hybrid.spines} links to spines. Congestion control: "
         f"{summary['cc']}. Mirror controller: {summary['engine']}.",
     )

@@ -12,11 +12,12 @@ from ...defs.fabric.limits import MAX_FLOWS, MAX_LINKS
 from ...defs.ocs.formats import MAX_PORTS
 from ...defs.ocs.settings import OcsSettings
 from ...defs.swift.settings import SwiftSettings
-from ...files import budget, calibration, config, loss_table, rates
+from ...files import budget, calibration, config, loss_table, rates, traffic
 from ...files.tables import open_table
 from ...files.topologies.read import read_topology
 from ...files.workloads import cdf
 from ...files.workloads.flows import read_flows
+from .fabric.scenario import load_scenario
 from .swift import updates
 
 _DRIVES = "in_port,out_port,in_x_volts,in_y_volts,out_x_volts,out_y_volts"
@@ -99,9 +100,18 @@ def _topo(count: int) -> str:
     return _lines(header, leaves, "Tier 1", speeds, "Radix_Down 2")
 
 
-def _settings(count: int) -> str:
-    notes = (f"# note {n}" for n in range(count))
-    return _lines("format_version = 1", "[pacer]", "flows = 64", 'clock = "322.5 MHz"', notes)
+def _traffic(count: int) -> str:
+    return _lines("source,target,rate_gbps", (f"{pair},12.5" for pair in _pairs(count)))
+
+
+def _with_notes(*lines: str) -> Callable[[int], str]:
+    """Settings have few keys, so comments are what makes their file grow."""
+    return lambda count: _lines("format_version = 1", lines, (f"# note {n}" for n in range(count)))
+
+
+_settings = _with_notes("[pacer]", "flows = 64", 'clock = "322.5 MHz"')
+_job = _with_notes("[job]", "tensor = 4", "data = 8", "[planner]", 'rate = "400G"')
+_scenario = _with_notes("[workload]", "incast = 8", 'size = "1.5 MB"', "[run]", 'cc = "hpcc"')
 
 
 def _manifest(count: int) -> str:
@@ -137,6 +147,10 @@ def _read_settings(path: Path, _: int) -> Any:
     return config.load_config(path).given
 
 
+def _read_scenario(path: Path, _: int) -> Any:
+    return load_scenario([path]).given
+
+
 def _by_path(read: Callable[[Path], Any]) -> Callable[[Path, int], Any]:
     return lambda path, _: read(path)
 
@@ -164,7 +178,16 @@ FORMATS = {
     "cdf": Format(".txt", _cdf, _by_path(cdf.read_cdf), 1000, lambda: _cdf(cdf.MAX_POINTS + 1)),
     "links": Format(".txt", _links, _read_topology, 1000, lambda: f"3 1 {MAX_LINKS + 1}\n"),
     "topo": Format(".topo", _topo, _read_topology, 4096, lambda: _topo(1 << 17)),
+    "traffic": Format(
+        ".csv",
+        _traffic,
+        _by_path(traffic.read_traffic),
+        1024,
+        lambda: _traffic((traffic.MAX_BLOCKS + 1) ** 2),
+    ),
     "settings": Format(".toml", _settings, _read_settings, 1000, lambda: _settings(100_000)),
+    "job": Format(".toml", _job, _read_settings, 1000, lambda: _job(100_000)),
+    "scenario": Format(".toml", _scenario, _read_scenario, 1000, lambda: _scenario(100_000)),
     "manifest": Format(".json", _manifest, _read_settings, 1000, lambda: _manifest(20_000)),
     "budget": Format(
         ".toml", _budget, _by_path(budget.read_description), 10, lambda: _budget(MAX_ELEMENTS + 1)

@@ -43,7 +43,7 @@ def shares_of_top_links(sim, tier):
 
 def test_each_balancer_beats_ecmp_and_spraying_beats_them_all():
     ecmp, flowlet, plb, spray = (
-        summary(f"{PERMUTATION} fabric.balance={mode} multipath.flowlet_gap=2us")
+        summary(f"{PERMUTATION} multipath.mode={mode} multipath.flowlet_gap=2us")
         for mode in ("ecmp", "flowlet", "plb", "spray")
     )
     assert ecmp["path_changes"] == 0 < plb["path_changes"] < spray["path_changes"]
@@ -55,7 +55,7 @@ def test_each_balancer_beats_ecmp_and_spraying_beats_them_all():
 def test_switches_that_read_the_path_follow_its_weights(tmp_path):
     sim = simulation(
         f"{flow_file(tmp_path, (0, 15, 40 * 10**6, 0))} fabric.topology=leaf-spine "
-        "fabric.balance=spray fabric.routing=path multipath.weights=4,0,3,1"
+        "multipath.mode=spray fabric.routing=path multipath.weights=4,0,3,1"
     )
     assert shares_of_top_links(sim, 0) == pytest.approx([4 / 8, 3 / 8, 1 / 8], abs=0.02)
 
@@ -64,14 +64,14 @@ def test_switches_that_read_the_path_follow_its_weights(tmp_path):
 def test_the_label_decides_what_too_few_paths_leave_open(tmp_path, paths):
     sim = simulation(
         f"{flow_file(tmp_path, (0, 127, 40 * 10**6, 0))} fabric.topology=fat-tree "
-        f"fabric.balance=spray fabric.routing=path multipath.paths={paths}"
+        f"multipath.mode=spray fabric.routing=path multipath.paths={paths}"
     )
     assert shares_of_top_links(sim, 1) == pytest.approx([1 / 16] * 16, abs=0.01)
 
 
 @pytest.mark.parametrize("mode", ["ecmp", "flowlet", "plb", "spray"])
 def test_a_new_path_table_takes_a_hosts_data_and_acks_off_a_dark_link(mode):
-    sim, links = triangle(new_flows([0, 3], 1, 5 * 10**6), f"fabric.balance={mode}")
+    sim, links = triangle(new_flows([0, 3], 1, 5 * 10**6), f"multipath.mode={mode}")
     sim.set_route(10, 11, links[:2, 0])
     sim.set_route(11, 10, links[:2, 1])
     for host in (0, 3):

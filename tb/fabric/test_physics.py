@@ -48,7 +48,7 @@ def test_the_agenda_gives_events_by_time_and_then_in_the_order_of_their_coming()
 def test_a_lone_flow_takes_exactly_its_wire_time(tmp_path, gbps, topology, links):
     seen = observed(
         f"{flow_file(tmp_path, (0, 15, 4096 * 500 + 1, 0))} fabric.topology={topology} "
-        f"fabric.link={gbps}G run.cc=none recovery.window=512 swift.max_cwnd=512"
+        f"fabric.rate={gbps}G run.cc=none recovery.window=512 swift.max_cwnd=512"
     )
     wire_bytes = 500 * PACKET + 111 + (links - 1) * PACKET + links * ACK
     expected_ps = wire_bytes * 8000 // gbps + 2 * links * US
@@ -189,7 +189,7 @@ def test_a_slow_receiver_is_held_at_the_endpoint_target():
 def test_dctcp_holds_the_queue_at_the_marking_threshold(threshold_kb):
     result = summary(
         "workload.incast=4 run.cc=dctcp run.duration=30ms run.warmup=15ms "
-        f"fabric.ecn_threshold={threshold_kb}kB"
+        f"fabric.ecn_depth={threshold_kb}kB"
     )
     assert result["rtt_mean_us"] == pytest.approx(4.7 + threshold_kb * 0.08, rel=0.12)
     assert result["throughput_gbps"] > 99.5
@@ -198,7 +198,7 @@ def test_dctcp_holds_the_queue_at_the_marking_threshold(threshold_kb):
 
 def test_ecn_marks_in_proportion_on_its_ramp():
     result = summary(
-        "workload.incast=2 run.cc=none run.duration=20ms fabric.ecn_threshold=0 "
+        "workload.incast=2 run.cc=none run.duration=20ms fabric.ecn_depth=0 "
         "fabric.ecn_ramp=2MB fabric.ecn_chance=0.2"
     )
     expected = 0.2 * result["queue_peak_bytes"] / 2e6
@@ -211,7 +211,7 @@ def test_ecn_marks_in_proportion_on_its_ramp():
         "recovery.ack_every=3",
         "recovery.mode=go-back-n",
         "run.cc=hpcc fabric.pfc=true fabric.ecn=egress fabric.cut_through=true "
-        "egress.headroom=126000 fabric.balance=spray fabric.routing=path",
+        "egress.headroom=126000 multipath.mode=spray fabric.routing=path",
     ],
 )
 def test_the_compiled_engine_equals_the_interpreted(variant):

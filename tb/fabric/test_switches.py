@@ -67,7 +67,7 @@ def test_a_priority_that_is_no_class_is_refused_only_where_there_are_classes(tmp
 def test_pfc_loses_nothing_and_keeps_the_link_full(topology, gbps, mtu):
     settings = (
         f"workload.incast=8 workload.size={2000 * mtu} {BLAST} fabric.buffer=100kB "
-        f"fabric.topology={topology} fabric.link={gbps}G fabric.mtu={mtu} fabric.link_delay=500ns "
+        f"fabric.topology={topology} fabric.rate={gbps}G fabric.mtu={mtu} fabric.link_delay=500ns "
         "recovery.probe=0 swift.min_rto=1s recovery.initial_rto=1s"
     )
     assert summary(f"{settings} run.duration=1ms")["drops"] > 0

@@ -93,8 +93,8 @@ def test_a_star_is_built_for_the_hosts_in_use_alone(tmp_path):
 
 
 def test_a_setting_that_nothing_reads_is_pointed_out():
-    plan = make_plan(scenario("fabric.link=400G", EXAMPLES / "pipeline.toml"))
-    assert plan.warnings == ["fabric.link has no effect with this workload and topology"]
+    plan = make_plan(scenario("fabric.rate=400G", EXAMPLES / "pipeline.toml"))
+    assert plan.warnings == ["fabric.rate has no effect with this workload and topology"]
     plan = make_plan(scenario("fault.port=2", EXAMPLES / "pipeline.toml"))
     assert plan.warnings == ["[fault] has no effect: it needs a [training] table"]
 

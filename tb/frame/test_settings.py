@@ -4,8 +4,10 @@ import pytest
 
 from lightpace.defs.errors import InputError
 from lightpace.defs.export.settings import ExportSettings
+from lightpace.defs.fabric.settings import FabricSettings
 from lightpace.defs.pacer.settings import PacerSettings
 from lightpace.files.config import load_config
+from lightpace.sim.runs.fabric.scenario import load_scenario
 
 
 def test_a_refusal_gives_key_value_and_range():
@@ -46,6 +48,31 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, text, complaint):
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(InputError, match=complaint):
         load_config(tmp_path / "s.toml")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "start"),
+    [([], r".*first\.toml: run\.seed"), (["run.seed=y"], r"run\.seed"), (["rn.a=1"], "unknown")],
+)
+def test_a_refusal_names_the_file_that_is_at_fault_and_no_other(tmp_path, overrides, start):
+    (tmp_path / "first.toml").write_text(f"run.seed = {1 if overrides else -1}")
+    (tmp_path / "second.toml").write_text('run.cc = "hpcc"')
+    with pytest.raises(InputError, match=f"^{start}"):
+        load_scenario([tmp_path / "first.toml", tmp_path / "second.toml"], overrides)
+
+
+def test_former_names_keep_their_meaning_and_their_rank(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        '[fabric]\nlink = "25G"\nbalance = "spray"\necn_threshold = 9000\n'
+        '[multipath]\nmode = "ecmp"\n[planner]\nrate = "100G"\n'
+    )
+    config = load_config(tmp_path / "s.toml", ["fabric.rate=50G", "planner.link=800G"])
+    assert config.given == {
+        "fabric": {"rate": "50G", "ecn_depth": 9000},
+        "multipath": {"mode": "spray"},
+        "planner": {"rate": "800G"},
+    }
+    assert config.updated({"fabric": {"link": "10G"}})[FabricSettings].rate == 10e9
 
 
 def test_a_malformed_override_shows_the_form():

@@ -37,7 +37,6 @@ _NEEDS = {
     "urgent_size": "it needs fabric.priorities",
     "weights": "it needs fabric.priorities",
     "lossless": "it needs fabric.pfc",
-    "mode": "the simulator follows --balance",
 }
 
 
@@ -75,12 +74,13 @@ def make_plan(config: Config) -> Plan:
 def _poor_matches(config: Config, workload: Workload) -> Iterator[str]:
     fabric, recovery = config[FabricSettings], recovery_of(config)
     lossless = config[EgressSettings].lossless_mask
+    sprays = config[MultipathSettings].mode == "spray"
     classes = [number for number in range(CLASSES) if lossless >> number & 1]
     if fabric.pfc and not np.isin(workload.flows["priority"], classes).any():
         yield "no flow's priority is among egress.lossless, so fabric.pfc protects none"
-    if fabric.balance == "spray" and recovery.mode == "go-back-n":
+    if sprays and recovery.mode == "go-back-n":
         yield "go-back-N takes each packet that spraying reorders for a loss"
-    elif fabric.balance == "spray" and recovery.early == "rack" and recovery.reorder_window < 1:
+    elif sprays and recovery.early == "rack" and recovery.reorder_window < 1:
         yield "sprayed packets will be taken for lost: raise recovery.reorder_window to 1 or more"
 
 
@@ -95,7 +95,7 @@ def _classify(workload: Workload, settings: WorkloadSettings) -> None:
 def _idle_settings(config: Config) -> Iterator[str]:
     """A warning for each setting that was changed and that this scenario does not read."""
     fabric, workload = config[FabricSettings], config[WorkloadSettings]
-    egress, multipath = config[EgressSettings], config[MultipathSettings]
+    egress = config[EgressSettings]
     generated, built_in = workload.incast or workload.collective, fabric.topology in TOPOLOGIES
     is_read = {
         (workload, "size"): generated,
@@ -106,8 +106,7 @@ def _idle_settings(config: Config) -> Iterator[str]:
         (workload, "urgent_size"): fabric.has_classes,
         (egress, "weights"): fabric.has_classes,
         (egress, "lossless"): fabric.pfc,
-        (multipath, "mode"): multipath.mode == fabric.balance,
-        (fabric, "link"): built_in,
+        (fabric, "rate"): built_in,
         (fabric, "link_delay"): built_in,
         (fabric, "oversubscription"): built_in and fabric.topology != "star",
     }
@@ -142,7 +141,7 @@ def _workload(config: Config, topology: Topology | None) -> Workload:
 
     sizes = read_cdf(Path(settings.cdf), settings.cdf_unit)
     hosts = _hosts(settings.hosts, topology)
-    capacity_bps = len(hosts) * config[FabricSettings].link
+    capacity_bps = len(hosts) * config[FabricSettings].rate
     if topology:
         links = topology.links
         capacity_bps = sum(links["rate_bps"][np.isin(links[end], hosts)].sum() for end in "ab")

@@ -1,5 +1,6 @@
 """A scenario: settings from files and flags, and the input files that they name."""
 
+import functools
 import importlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -22,7 +23,7 @@ from ....defs.link.settings import EgressSettings
 from ....defs.multipath.settings import MultipathSettings
 from ....defs.settings import Settings
 from ....defs.swift.settings import SwiftSettings
-from ....files.config import Tables, parse_overrides, read_tables
+from ....files.config import Tables, config_of, parse_overrides, read_tables
 from ....files.fabric_runs import MANIFEST
 
 TABLES = (
@@ -54,17 +55,23 @@ def load_scenario(
 
     A path in a file counts from that file's folder. A run's folder stands for its manifest.
     """
-    tables: Tables = {}
-    for path in filter(None, paths):
-        path = path / MANIFEST if path.is_dir() else path
-        layer = {name: dict(values) for name, values in read_tables(path).items()}
-        for (table, key), words in _FILE_SETTINGS.items():
-            name = layer.get(table, {}).get(key)
-            if isinstance(name, str) and name not in words:
-                layer[table][key] = str(path.parent / name)
-        tables = overlaid(tables, layer)
-    tables = overlaid(tables, nested({k: v for k, v in flags.items() if v is not None}))
-    return Config(overlaid(tables, parse_overrides(overrides)))
+    named = (path / MANIFEST if path.is_dir() else path for path in paths if path)
+    files = {path: _read_scenario(path) for path in named}
+    options = [
+        nested({k: v for k, v in flags.items() if v is not None}),
+        parse_overrides(overrides),
+    ]
+    merged = functools.reduce(overlaid, [*files.values(), *options], {})
+    return config_of(merged, files, overlaid(*options))
+
+
+def _read_scenario(path: Path) -> Tables:
+    tables = read_tables(path)
+    for (table, key), words in _FILE_SETTINGS.items():
+        name = tables.get(table, {}).get(key)
+        if isinstance(name, str) and name not in words:
+            tables[table][key] = str(path.parent / name)
+    return tables
 
 
 def nested(values: Mapping[str, Any]) -> Tables:

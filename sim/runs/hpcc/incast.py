@@ -40,7 +40,7 @@ class Incast:
         header = min(_HEADER_BYTES, hpcc.packet - _LEAST_MTU)
         sending_s = 2 * (hpcc.packet + header + 4) * 8 / hpcc.rate
         fabric = {
-            "link": hpcc.rate,
+            "rate": hpcc.rate,
             "link_delay": max(hpcc.base_rtt - sending_s, 0.0) / 4,
             "mtu": min(hpcc.packet - header, 65_536),
             "header": header,

@@ -30,7 +30,7 @@ def finish_times(config: Config, host_delay_s: float, cwnd: float = 0) -> list[f
     parts = parts_of(nic, config)
     stack = int_bytes(parts.int.instructions, 2) if nic.telemetry else 0
     fabric = {
-        "link": nic.rate,
+        "rate": nic.rate,
         "link_delay": bench.link_delay,
         "mtu": nic.mtu,
         "header": wire_bytes(wire.payload_offset(False) + stack),

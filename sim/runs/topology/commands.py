@@ -13,6 +13,7 @@ from ....defs.ocs.settings import OcsSettings
 from ....defs.planner.plan import Cabling, Plan
 from ....defs.planner.settings import JobSettings, PlannerSettings
 from ....defs.units import parse_number
+from ....files.atomic import refuse_overwrite
 from ....files.budget import read_description
 from ....files.plans import read_plan, switch_records, write_plan
 from ....files.traffic import Traffic, block_key, read_traffic
@@ -49,9 +50,7 @@ class Options:
 
     def __post_init__(self) -> None:
         tables = (Path(text.rpartition("=")[2]) for text in self.loss_tables)
-        inputs = {path.resolve() for path in (self.link_file, *tables, *self.other_inputs) if path}
-        if self.output and self.output.resolve() in inputs:
-            raise InputError(f"-o {self.output} would overwrite an input: name another file")
+        refuse_overwrite("-o", self.output, self.link_file, *tables, *self.other_inputs)
 
 
 def run_torus(options: Options, shape: str, twisted: bool, cubes: int, failed: list[str]) -> Result:
@@ -108,7 +107,7 @@ def run_traffic(options: Options, traffic: Traffic | Path) -> Result:
     settings, (previous, names) = options.config[PlannerSettings], _previous(options)
     if previous:
         traffic = _on_blocks(traffic, names or traffic.names, previous.cabling)
-    blocks, demand = traffic.names, traffic.rates_bps / settings.link
+    blocks, demand = traffic.names, traffic.rates_bps / settings.rate
     cabling = (previous and previous.cabling) or Cabling.fit(
         len(blocks),
         settings.uplinks or TRAFFIC_UPLINKS,

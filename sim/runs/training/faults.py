@@ -82,4 +82,4 @@ class Fault:
 
     def _limit_spine(self, share: float) -> None:
         for port in self._spine_ports:
-            self._sim.set_port_rate(port, share * self._sim.config[FabricSettings].link)
+            self._sim.set_port_rate(port, share * self._sim.config[FabricSettings].rate)

@@ -112,7 +112,7 @@ def _all_to_all(hosts: int, training: TrainingSettings, random: np.random.Genera
 def _ideal_s(flows: Any, fabric: FabricSettings) -> float:
     wire_bytes = flows["bytes"] + -(-flows["bytes"] // fabric.mtu) * fabric.header
     return (
-        8 * max(np.bincount(flows[end], wire_bytes).max() for end in ("src", "dst")) / fabric.link
+        8 * max(np.bincount(flows[end], wire_bytes).max() for end in ("src", "dst")) / fabric.rate
     )
 
 

@@ -39,7 +39,7 @@ def make_layout(hybrid: HybridSettings, fabric: FabricSettings) -> Layout:
     # Every transceiver needs a port, so input n starts out facing an output of the next leaf.
     at_input = np.arange(hybrid.switch_ports) % hybrid.leaves
     at_output = (at_input + 1) % hybrid.leaves
-    rate, delay_ps = fabric.link, picoseconds(fabric.link_delay)
+    rate, delay_ps = fabric.rate, picoseconds(fabric.link_delay)
     to_spines = new_links(np.tile(leaves, len(spines)), spines.repeat(len(leaves)), rate, delay_ps)
     circuits = new_links(leaves[at_input], leaves[at_output], rate, 2 * delay_ps)  # two fibres
     to_hosts = new_links(hosts, leaves[hosts // hybrid.hosts_per_leaf], rate, delay_ps)
