@@ -1,7 +1,10 @@
 """Verilog-2005 for a core: Amaranth's output, tidied, under a readable wrapper."""
 
+import gc
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -59,7 +62,20 @@ def export(
     core: Core[S], settings: S, options: ExportSettings | None = None, platform: Any = None
 ) -> Design:
     options = options or ExportSettings()
-    return wrap(core.build(settings), top_name(core, options), core.summary, options, platform)
+    with _without_garbage_collection():
+        return wrap(core.build(settings), top_name(core, options), core.summary, options, platform)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Elaboration makes millions of objects that all live on. Scanning them takes up to 40%."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def top_name(core: Core[Any], options: ExportSettings) -> str:
