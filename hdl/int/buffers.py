@@ -12,7 +12,7 @@ from amaranth.lib import data, memory, stream
 from ..lib.logic import named, registered
 from ..lib.ram import Ram
 from ..lib.streams import Fifo
-from .lanes import Bus, lowest
+from .lanes import Bus, low_mask
 
 
 def ring(m: Module, depth: int, entry: Any, push: Any, pop: Any, name: str) -> Any:
@@ -67,7 +67,7 @@ class Outlet:
     def put(
         self, valid: Any, lanes: Any, count: Any, last: Any, side: Any, extra: Any = ()
     ) -> None:
-        beat = Cat(lanes, lowest(count, self._bus.bytes), last, side, extra)
+        beat = Cat(lanes, low_mask(count, self._bus.bytes), last, side, extra)
         self._m.d.comb += [self._fifo.i.valid.eq(valid), self._fifo.i.payload.eq(beat)]
 
 

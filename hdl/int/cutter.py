@@ -5,7 +5,7 @@ from typing import Any
 from amaranth import Const, Mux, Signal
 
 from .buffers import Outlet
-from .lanes import Bus, choose, fit, lowest, rotate_words
+from .lanes import Bus, choose, fit, low_mask, rotate_words
 from .stages import Stage
 
 CUT_CYCLES = 5
@@ -63,11 +63,11 @@ def cut(
     s += 1
     is_final = Signal()  # the register holds a frame's last beat
     m.d.sync += is_final.eq(valid & s.last)
-    old = lowest(s.filled[1:], halves)
+    old = low_mask(s.filled[1:], halves)
     s.keep(
         shown=Mux(is_final, (1 << halves) - 1, old),
         stays=Mux(valid, Mux(s.overflows, 0, old), (1 << halves) - 1),
-        in_head=Mux(valid, lowest(s.head[1:], halves), 0),
+        in_head=Mux(valid, low_mask(s.head[1:], halves), 0),
         is_final=is_final,
         final_count=Mux(is_final, (s + 1).after, bus.bytes),
     )

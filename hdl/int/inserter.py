@@ -8,7 +8,7 @@ from amaranth.lib import stream
 from .buffers import Outlet
 from .fields import in_bytes
 from .intake import Intake, wait_cycles
-from .lanes import Bus, choose, fit, lanes_before, lowest, rotate_words
+from .lanes import Bus, choose, fit, lanes_before, low_mask, rotate_words
 from .overlay import Group, overlay
 from .stages import Stage
 
@@ -59,7 +59,7 @@ def insert(
     plan, halves = s[2].plan, 2 * bus.words
     in_head = lanes_before(m, Cat(Const(1, 1), plan.start), s[2].index, halves)
     before_tail = lanes_before(m, Cat(Const(1, 1), plan.stop), s[2].index, halves)
-    wraps = lowest(Cat(Const(0, 1), s[2].cue.words[:bits]), halves)
+    wraps = low_mask(Cat(Const(0, 1), s[2].cue.words[:bits]), halves)
     s[2].keep(before_tail=before_tail, second=in_head | wraps & ~before_tail)
     ones = Const(-1, len(rotated))
     early = choose(m, s[3].second, s[3].data, ones, "head_or_gap")

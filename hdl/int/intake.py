@@ -5,9 +5,10 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream
 
+from ..lib.lanes import swap_bytes
 from ..lib.logic import named, registered
 from ..lib.streams import fired, kept_bytes
-from .lanes import Bus, fit, swap_bytes
+from .lanes import Bus, fit
 from .replay import Replay
 from .stages import Stages
 

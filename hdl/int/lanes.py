@@ -11,7 +11,8 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
 from ...defs.int.settings import IntSettings
-from ..lib.logic import any_of, named
+from ..lib.lanes import merged
+from ..lib.logic import named
 from ..lib.streams import axis_layout
 from .stages import Stage
 
@@ -64,12 +65,7 @@ def fit(value: Any, bits: int) -> Value:
     return Cat(value, Const(0, bits))[:bits]
 
 
-def swap_bytes(value: Any) -> Value:
-    """Between bus order, first byte lowest, and a big-endian number."""
-    return Cat(value[low : low + 8] for low in reversed(range(0, len(value), 8)))
-
-
-def lowest(count: Any, lanes: int) -> Value:
+def low_mask(count: Any, lanes: int) -> Value:
     """A mask of the ``count`` lowest lanes."""
     return ~(Const((1 << lanes) - 1, lanes) << count)[:lanes]
 
@@ -78,16 +74,13 @@ def lanes_before(m: Module, position: Any, beat: Any, lanes: int) -> Value:
     """The lanes of beat number ``beat`` that precede lane ``position`` of the frame."""
     bits = lanes.bit_length() - 1
     position = fit(position, max(len(position), bits + 1))
-    partial = Mux(beat == position[bits:], lowest(position[:bits], lanes), 0)
+    partial = Mux(beat == position[bits:], low_mask(position[:bits], lanes), 0)
     return named(m, Mux(beat < position[bits:], (1 << lanes) - 1, partial), "lanes_before")
 
 
 def choose(m: Module, mask: Any, chosen: Any, otherwise: Any, name: str = "merged") -> Signal:
     """Lane by lane, ``chosen`` where ``mask`` has a one."""
-    mask, size = named(m, mask, f"{name}_mask"), len(otherwise) // len(mask)
-    spans = (slice(low, low + size) for low in range(0, len(otherwise), size))
-    lanes = (Mux(mask[lane], chosen[span], otherwise[span]) for lane, span in enumerate(spans))
-    return named(m, Cat(lanes), name)
+    return named(m, merged(named(m, mask, f"{name}_mask"), chosen, otherwise), name)
 
 
 def rotate_words(stage: Stage, value: Any, words: Any, name: str) -> Signal:
@@ -101,8 +94,3 @@ def rotate_words(stage: Stage, value: Any, words: Any, name: str) -> Signal:
             value = named(stage.m, rotated, f"{name}_by_{1 << first_bit + bit}")
         value = (stage + cycle).delay(value, name)
     return value
-
-
-def one_of(choices: list[tuple[Any, Any]]) -> Value:
-    """The value whose condition holds; at most one may."""
-    return any_of(Mux(condition, value, 0) for condition, value in choices)

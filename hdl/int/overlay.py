@@ -8,8 +8,10 @@ from typing import Any
 
 from amaranth import Cat, Const, Mux, Signal
 
+from ..lib.lanes import swap_bytes
 from ..lib.logic import any_of, named
-from .lanes import Bus, fit, one_of, swap_bytes
+from ..lib.one_hot import pick
+from .lanes import Bus, fit
 from .stages import Stage
 
 _COLUMNS = 4
@@ -101,7 +103,7 @@ def _column(stage: Stage, patches: Group, start: int, stop: int, column: int) ->
         (patch.enable & (patch.base[:2] == (column - patch.offset) % _COLUMNS)) for patch in patches
     ]
     # Encoded, the choice among four is one LUT for each bit.
-    number = one_of([(hit, index) for index, hit in enumerate(wanted)])
+    number = pick(wanted, range(len(wanted)))
     number = named(stage.m, fit(number, (len(patches) - 1).bit_length()), "column_choice")
     level = [patch.part(start, stop) for patch in patches]
     for bit in number:

@@ -2,8 +2,9 @@
 
 from amaranth import Cat, Const, Mux, Signal
 
+from ..lib.lanes import swap_bytes
 from .checksum import finish, fold, total
-from .lanes import Bus, byte_offset, fit, lanes_before, swap_bytes
+from .lanes import Bus, byte_offset, fit, lanes_before
 from .stages import Stage
 
 _TERMS_PER_STAGE = 4

@@ -8,7 +8,7 @@ from ...defs.int.settings import SAMPLE_BITS
 from ..lib.logic import registered
 from ..lib.registers import RegisterFile
 from .intake import Intake
-from .lanes import lowest
+from .lanes import low_mask
 from .parser import ip_word
 from .stages import Stage
 
@@ -47,7 +47,7 @@ def _matches(intake: Intake, registers: RegisterFile, entry: str) -> Value:
     )
     for side in _ADDRESS_WORDS:
         ignored = registered(m, _ADDRESS_BITS - takes(f"{side}_bits"), "ignored", reset=False)
-        mask = registered(m, ~lowest(ignored[:8], _ADDRESS_BITS), f"{entry}_mask", reset=False)
+        mask = registered(m, ~low_mask(ignored[:8], _ADDRESS_BITS), f"{entry}_mask", reset=False)
         wrong = (stages[1][side] ^ registers[f"{entry}_{side}"]) & mask
         parts = Cat(wrong[low : low + 16].any() for low in range(0, _ADDRESS_BITS, 16))
         tests.append(~stages[1].delay(parts, f"{entry}_{side}_differs").any())

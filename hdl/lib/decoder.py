@@ -5,6 +5,7 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 
+from ...defs.registers import ADDRESS_BITS
 from .logic import any_of
 
 Decode = Callable[[Value], Sequence[Value]]
@@ -66,3 +67,9 @@ def _route(
         pin(target, answer, "ready").eq(on & pin(bus, answer, "ready")) for on, target in pairs
     ]
     return chosen
+
+
+def split_pages(m: Module, bus: Any, pages: Sequence[Any]) -> None:
+    """A 4 KiB page each. Pages beyond the last read as 0 and ignore writes."""
+    numbers = range(len(pages))
+    split_bus(m, bus, pages, lambda address: [address[ADDRESS_BITS:] == n for n in numbers])

@@ -1,5 +1,6 @@
 """Stream layouts and buffers."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, Signal, Value
@@ -130,3 +131,9 @@ class Fifo(wiring.Component):
             m.d.comb += [read.addr.eq(head), shown.eq(read.data)]
             m.d.comb += [self.o.valid.eq(occupied), pop.eq(occupied & self.o.ready)]
         return m
+
+
+def join(m: Module, source: Any, sink: Any, fields: Iterable[str]) -> None:
+    """Connect two streams by the named fields; the sink's others are zero."""
+    m.d.comb += [sink.valid.eq(source.valid), source.ready.eq(sink.ready)]
+    m.d.comb += [sink.payload[name].eq(source.payload[name]) for name in fields]

@@ -6,7 +6,7 @@ from amaranth import Module, Signal
 from amaranth.lib import data
 
 from ...defs.link import wire
-from .bits import in_wire_order
+from ..lib.lanes import swap_bytes
 
 ECN_PLAN = data.StructLayout({"v4": 1, "v6": 1, "tagged": 1, "checksum": 16})
 """How to mark a frame, worked out on arrival. ``v4`` and ``v6`` are set only on the first beat of
@@ -35,7 +35,7 @@ def with_mark(m: Module, cell: Any, marks: Any) -> Signal:
         with m.If(marks & (cell.ecn.tagged == tags)):
             with m.If(cell.ecn.v4):
                 checksum = ip[8 * wire.IPV4_CHECKSUM_AT :][:16]
-                m.d.comb += [ip[8:10].eq(0b11), checksum.eq(in_wire_order(cell.ecn.checksum))]
+                m.d.comb += [ip[8:10].eq(0b11), checksum.eq(swap_bytes(cell.ecn.checksum))]
             with m.If(cell.ecn.v6):
                 m.d.comb += ip[12:14].eq(0b11)
     return edited

@@ -7,9 +7,10 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...defs.link import wire
+from ..lib.lanes import big_endian
 from ..lib.logic import any_of, named, registered
+from ..lib.one_hot import decode, encode
 from ..lib.streams import axis_layout
-from .bits import decode, encode, field
 from .cells import cell_layout
 
 
@@ -76,7 +77,7 @@ class Classifier(wiring.Component):
         is_parsed = given.tkeep[wire.PARSED_BYTES - 1]
 
         def has_type(tags: int, *kinds: int) -> Any:
-            found = field(given.tdata, wire.ETHERTYPE_AT + tags * wire.VLAN_BYTES, 2)
+            found = big_endian(given.tdata, wire.ETHERTYPE_AT + tags * wire.VLAN_BYTES, 2)
             return any_of(found == kind for kind in kinds) & is_parsed
 
         def keep(value: Any, name: str) -> Any:
@@ -92,15 +93,17 @@ class Classifier(wiring.Component):
         # The EtherType's top bit tells IPv6 from IPv4 sooner than a whole comparison.
         octets = []
         for at in (wire.IP_AT, wire.IP_AT + wire.VLAN_BYTES):
-            word = field(given.tdata, at, 2)
-            octets.append(Mux(field(given.tdata, at - 2)[7], word[4:12], word[:8]))
+            word = big_endian(given.tdata, at, 2)
+            octets.append(Mux(big_endian(given.tdata, at - 2)[7], word[4:12], word[:8]))
         traffic_class = keep(Mux(has_tag, octets[1], octets[0]), "traffic_class")
         checksum_at = wire.IP_AT + wire.IPV4_CHECKSUM_AT
-        checksums = [field(given.tdata, checksum_at + skip, 2) for skip in (wire.VLAN_BYTES, 0)]
+        checksums = [
+            big_endian(given.tdata, checksum_at + skip, 2) for skip in (wire.VLAN_BYTES, 0)
+        ]
         checksum = keep(Mux(has_tag, *checksums), "checksum")
 
         by_dscp = Cat(self.dscp_map[bit::3].bit_select(traffic_class[2:], 1) for bit in range(3))
-        otherwise = Mux(tagged, field(beat.tdata, wire.IP_AT)[5:], self.default_class)
+        otherwise = Mux(tagged, big_endian(beat.tdata, wire.IP_AT)[5:], self.default_class)
         uses_dscp = (v4 | v6) & (self.trust_dscp | ~tagged)
         number = named(m, Mux(uses_dscp, by_dscp, otherwise), "class_number")
         with m.If(first):

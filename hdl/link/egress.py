@@ -10,10 +10,11 @@ from ...defs.link import wire
 from ...defs.link.registers import register_map
 from ...defs.link.settings import EgressSettings
 from ..lib.axil import AxiLite, axil_signature
+from ..lib.lanes import lowest_lanes
 from ..lib.logic import any_of, named, registered
+from ..lib.one_hot import encode, pick
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, axis_layout, fired
-from .bits import encode, lowest_lanes, pick
 from .cells import cell_layout, with_mark
 from .inlet import Inlet
 from .meters import Meters

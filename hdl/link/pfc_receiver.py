@@ -7,10 +7,10 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...defs.link import wire
+from ..lib.lanes import big_endian
 from ..lib.logic import named, registered
 from ..lib.registers import RegisterFile
 from ..lib.streams import fired
-from .bits import field
 
 
 class PfcReceiver(wiring.Component):
@@ -71,8 +71,8 @@ class PfcReceiver(wiring.Component):
         header, ended, is_whole = self._divert(m)
         is_pfc = (
             is_whole
-            & (field(header, 0, 6) == int.from_bytes(wire.PFC_DESTINATION))
-            & (field(header, wire.OPCODE_AT, 2) == wire.PFC_OPCODE)
+            & (big_endian(header, 0, 6) == int.from_bytes(wire.PFC_DESTINATION))
+            & (big_endian(header, wire.OPCODE_AT, 2) == wire.PFC_OPCODE)
         )
         m.d.sync += [self.received.eq(ended & is_pfc), self.ignored.eq(ended & ~is_pfc)]
         header = registered(m, header, "checked", reset=False)
@@ -81,8 +81,8 @@ class PfcReceiver(wiring.Component):
         for number in range(wire.CLASSES):
             # Counting down through zero leaves the sign to say that the pause is over.
             left = Signal(16 + wire.QUANTA_FRACTION + 1, init=-1, name=f"pause_left{number}")
-            quanta = field(header, wire.TIMES_AT + 2 * number, 2)
-            with m.If(self.received & field(header, wire.ENABLE_AT)[number]):
+            quanta = big_endian(header, wire.TIMES_AT + 2 * number, 2)
+            with m.If(self.received & big_endian(header, wire.ENABLE_AT)[number]):
                 m.d.sync += left.eq(Cat(Const(0, wire.QUANTA_FRACTION), quanta, ~quanta.any()))
             with m.Elif(~left[-1]):
                 m.d.sync += left.eq(left - self.quanta_per_cycle)
@@ -99,7 +99,7 @@ class PfcReceiver(wiring.Component):
         last_index, last_lane = divmod(wire.PFC_BYTES - 1, lanes)
         position = Signal(last_index + 1, init=1)
         was_control, was_long = Signal(), Signal()
-        opens_control = field(beat.tdata, wire.ETHERTYPE_AT, 2) == wire.CONTROL_TYPE
+        opens_control = big_endian(beat.tdata, wire.ETHERTYPE_AT, 2) == wire.CONTROL_TYPE
         opens_control &= position[0] & beat.tkeep[wire.ETHERTYPE_AT + 1]
         is_control = named(m, was_control | opens_control, "is_control")
         is_long = named(m, was_long | position[-1] & beat.tkeep[last_lane], "is_long")

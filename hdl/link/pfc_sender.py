@@ -8,9 +8,10 @@ from amaranth.lib.wiring import In, Out
 
 from ...defs.ethernet import MIN_FRAME_BYTES
 from ...defs.link import wire
+from ..lib.lanes import swap_bytes
 from ..lib.logic import named
+from ..lib.one_hot import pick
 from ..lib.streams import axis_layout, fired
-from .bits import in_wire_order, pick
 
 
 class PfcSender(wiring.Component):
@@ -65,11 +66,11 @@ class PfcSender(wiring.Component):
 
         frame = Cat(
             Const(int.from_bytes(wire.PFC_DESTINATION, "little"), 48),
-            in_wire_order(mac),
-            in_wire_order(Const(wire.CONTROL_TYPE, 16)),
-            in_wire_order(Const(wire.PFC_OPCODE, 16)),
-            in_wire_order(Cat(self.named, Const(0, 8))),
-            *(in_wire_order(Mux(paused, quanta, 0)) for paused in self.told),
+            swap_bytes(mac),
+            swap_bytes(Const(wire.CONTROL_TYPE, 16)),
+            swap_bytes(Const(wire.PFC_OPCODE, 16)),
+            swap_bytes(Cat(self.named, Const(0, 8))),
+            *(swap_bytes(Mux(paused, quanta, 0)) for paused in self.told),
         )
         frame, keep = named(m, frame, "frame"), Const(-1, MIN_FRAME_BYTES)
         for port, whole in ((self.o.payload.tdata, frame), (self.o.payload.tkeep, keep)):

@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 
 from ...defs.link.wire import CLASSES
 from ..lib.logic import named, registered
+from ..lib.one_hot import pick
 from ..lib.ram import Ram
-from .bits import pick
 
 
 class Queues(wiring.Component):

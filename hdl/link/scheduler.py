@@ -10,7 +10,7 @@ from ...defs.ethernet import OVERHEAD_BYTES
 from ...defs.link.settings import MAX_WEIGHT
 from ...defs.link.wire import CLASSES
 from ..lib.logic import any_of, named, registered
-from .bits import above, highest, next_in_turn, pick
+from ..lib.one_hot import above, highest, next_in_turn, pick
 
 
 class Scheduler(wiring.Component):

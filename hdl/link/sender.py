@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ...defs.link.wire import CLASSES
 from ..lib.logic import named, registered
-from .bits import lowest, pick
+from ..lib.one_hot import lowest, pick
 
 
 class Sender(wiring.Component):

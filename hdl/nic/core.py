@@ -15,10 +15,11 @@ from ...defs.swift.rule import Rule
 from ..int.sink import IntSink
 from ..int.source import IntSource
 from ..lib.axil import AxiLite, axil_signature
+from ..lib.decoder import split_pages
 from ..lib.logic import struct
 from ..lib.merge import Merge
 from ..lib.registers import RegisterFile
-from ..lib.streams import Fifo, SkidBuffer, axis_layout, fired
+from ..lib.streams import Fifo, SkidBuffer, axis_layout, fired, join
 from ..multipath.core import Multipath
 from ..pacer.core import Pacer
 from ..swift.core import Swift
@@ -26,8 +27,6 @@ from ..swift.hpcc import hpcc_gateware
 from ..swift.rule import SWIFT_GATEWARE
 from ..transport.core import Transport, user_members
 from .echo import Echo
-from .endpoint import join
-from .pages import split_pages
 from .port import Port
 
 _BEAT = ("tdata", "tkeep", "tlast", "tuser")

@@ -12,9 +12,9 @@ from ...defs.int import wire
 from ...defs.link.wire import DEPTH_BITS, UTILISATION_BITS
 from ...defs.nic.parts import DEPTH_INSTRUCTION, UTILISATION_INSTRUCTION
 from ..int.fields import asked, words_before
+from ..lib.lanes import big_endian
 from ..lib.logic import named, registered, struct
 from ..lib.timeline import Timeline
-from ..link.bits import field
 
 NUMBER_BITS = 8
 DIGEST = struct(number=NUMBER_BITS, telemetry=TELEMETRY_BITS)
@@ -51,7 +51,7 @@ class Digest(wiring.Component):
         t.put(0, data=beat.tdata, first=first, last=beat.tlast, number=beat.tuser[:NUMBER_BITS])
         self._read_header(m, t)
 
-        words = [field(t.at(1, "data"), 4 * lane, 4) for lane in range(self.lanes)]
+        words = [big_endian(t.at(1, "data"), 4 * lane, 4) for lane in range(self.lanes)]
         t.put(1, low=Cat(word[:DEPTH_BITS] for word in words))
         t.put(1, is_known=Cat(~word.all() for word in words))
         t.put(1, overflows=Cat(word[UTILISATION_BITS:].any() for word in words))
@@ -75,17 +75,17 @@ class Digest(wiring.Component):
     def _read_header(self, m: Module, t: Timeline) -> None:
         """What is put here means something on a first beat only."""
         data = t.at(1, "data")
-        hop_words = named(m, field(data, 6)[:_HOP_WORDS_BITS], "hop_words")
+        hop_words = named(m, big_endian(data, 6)[:_HOP_WORDS_BITS], "hop_words")
 
         def by_hop_words(rule: Callable[[int], int], bits: int) -> Any:
             values = (Const(rule(max(words, 1)), bits) for words in range(1 << _HOP_WORDS_BITS))
             return Array(values)[hop_words].as_value()
 
-        t.put(1, hop_words=hop_words, instructions=named(m, field(data, 8, 2), "instructions"))
-        t.put(1, is_md=field(data, 0)[4:] == wire.TYPE_MD)
-        t.put(1, discards=(field(data, 4) & wire.FLAG_DISCARD).any())
+        t.put(1, hop_words=hop_words, instructions=named(m, big_endian(data, 8, 2), "instructions"))
+        t.put(1, is_md=big_endian(data, 0)[4:] == wire.TYPE_MD)
+        t.put(1, discards=(big_endian(data, 4) & wire.FLAG_DISCARD).any())
         t.put(1, asked_words=words_before(t.at(1, "instructions"), 16))
-        t.put(1, last_record=field(data, 1) + 1 - hop_words)
+        t.put(1, last_record=big_endian(data, 1) + 1 - hop_words)
         t.put(1, first_phase=by_hop_words(lambda words: _HEADERS_WORDS % words, 3))
         t.put(1, step=by_hop_words(lambda words: -self.lanes % words, _HOP_WORDS_BITS))
         comb = by_hop_words(lambda w: sum(1 << n for n in range(0, self.lanes, w)), self.lanes)

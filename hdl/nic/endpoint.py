@@ -1,6 +1,5 @@
 """The transport, joined to congestion control and a pacer."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from amaranth import Cat, Module, Signal
@@ -13,18 +12,12 @@ from ...defs.swift.rule import Rule
 from ...defs.transport.endpoint import ENDPOINT_ADDRESS_BITS, pacer_for, swift_for
 from ...defs.transport.settings import TransportSettings
 from ..lib.axil import AxiLite, axil_signature
-from ..lib.streams import fired
+from ..lib.decoder import split_pages
+from ..lib.streams import fired, join
 from ..pacer.core import Pacer
 from ..swift.core import Swift
 from ..swift.rule import SWIFT_GATEWARE
 from ..transport.core import Transport, user_members
-from .pages import split_pages
-
-
-def join(m: Module, source: Any, sink: Any, fields: Iterable[str]) -> None:
-    """Connect two streams by the named fields; the sink's others are zero."""
-    m.d.comb += [sink.valid.eq(source.valid), source.ready.eq(sink.ready)]
-    m.d.comb += [sink.payload[name].eq(source.payload[name]) for name in fields]
 
 
 class Endpoint(wiring.Component):

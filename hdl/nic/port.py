@@ -6,11 +6,11 @@ from amaranth import Cat, Elaboratable, Module, Mux, Signal
 from amaranth.lib import stream
 
 from ...defs.nic.settings import NicSettings
+from ..lib.lanes import lowest_lanes
 from ..lib.logic import registered, struct
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, axis_layout, fired
 from ..link.accounts import Accounts
-from ..link.bits import lowest_lanes
 from ..link.classifier import Classifier
 from ..link.pfc_receiver import PfcReceiver
 from ..link.pfc_sender import PfcSender

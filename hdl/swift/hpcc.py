@@ -16,14 +16,19 @@ from ...defs.hpcc.formats import (
 from ...defs.hpcc.rule import hpcc_records
 from ...defs.hpcc.settings import HpccSettings
 from ...defs.link.wire import DEPTH_BITS
-from ...defs.swift.events import MAX_GAP, WINDOW_BITS, WINDOW_FRACTION, EventKind, Response
+from ...defs.swift.events import (
+    MAX_GAP,
+    MAX_GAP_LOG2,
+    WINDOW_BITS,
+    WINDOW_FRACTION,
+    EventKind,
+    Response,
+)
 from ...defs.swift.formats import GAIN_FRACTION
 from ...defs.swift.rule import Rule
 from . import timing
 from .arithmetic import divide, maximum, minimum, multiply, saturated, smooth, squeezed
 from .pipeline import Pipeline, Timed, select
-
-_GAP_BITS = MAX_GAP.bit_length() - 1
 
 
 def hpcc_gateware(settings: HpccSettings) -> Rule:
@@ -97,5 +102,7 @@ def pipeline(p: Pipeline, params: Any, state: Any, event: Any) -> tuple[State, R
     congested = (is_ack & (load > FULL_LOAD)).registered("congested")
     timers = timing.respond(params, cwnd, params.initial_rtt, srtt, congested)
     cycles = divide(params.rtt_cycles, cwnd, WINDOW_FRACTION, "cycles_per_packet")
-    gap = select(cycles[_GAP_BITS:].any(), MAX_GAP, cycles[:_GAP_BITS]).registered("paced_gap")
+    gap = select(cycles[MAX_GAP_LOG2:].any(), MAX_GAP, cycles[:MAX_GAP_LOG2]).registered(
+        "paced_gap"
+    )
     return State(*fields), timers._replace(gap=gap)

@@ -6,6 +6,7 @@ from ...defs.pacer.commands import VALUE_BITS
 from ...defs.swift.events import (
     DELAY_BITS,
     MAX_GAP,
+    MAX_GAP_LOG2,
     TIME_BITS,
     WINDOW_FRACTION,
     EventKind,
@@ -14,8 +15,6 @@ from ...defs.swift.events import (
 from ...defs.swift.formats import CYCLES_FRACTION, SCALE_FRACTION
 from .arithmetic import divide, maximum, multiply, saturated
 from .pipeline import Timed, select
-
-_GAP_BITS = MAX_GAP.bit_length() - 1
 
 
 def elapsed(start: Timed, end: Timed, name: str) -> Timed:
@@ -43,7 +42,7 @@ def delays(event: Any, one_way: Timed) -> tuple[Timed, Timed, Timed]:
 
 
 def _limited_gap(value: Timed, name: str) -> Timed:
-    return select(value[_GAP_BITS:].any(), MAX_GAP, value[:_GAP_BITS]).registered(name)
+    return select(value[MAX_GAP_LOG2:].any(), MAX_GAP, value[:MAX_GAP_LOG2]).registered(name)
 
 
 def respond(params: Any, cwnd: Timed, rtt: Timed, srtt: Timed, congested: Timed | int) -> Any:

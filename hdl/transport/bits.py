@@ -1,11 +1,10 @@
-"""Arithmetic on bitmaps, wrapping numbers and headers."""
+"""Arithmetic on bitmaps and counts, and the copying of fields."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Value
 
-from ...defs.transport.wire import Layout
 from ..lib.logic import named, registered
 
 _GROUP_BITS = 16
@@ -18,13 +17,6 @@ def saturated(value: Any, bits: int) -> Value:
 def lanes_from(first: Any, count: int) -> Value:
     """A mask of ``count`` bits, set from bit ``first`` up."""
     return (Const(-1, count).as_unsigned() << first)[:count]
-
-
-def merged(mask: Any, chosen: Any, others: Any) -> Value:
-    """The bytes of ``chosen`` where ``mask`` has a bit set, and of ``others`` elsewhere."""
-    return Cat(
-        Mux(bit, chosen[8 * n : 8 * n + 8], others[8 * n : 8 * n + 8]) for n, bit in enumerate(mask)
-    )
 
 
 def _groups(bits: Any) -> list[Any]:
@@ -61,35 +53,6 @@ def lowest_set(m: Module, bits: Any, name: str) -> Any:
         parts.append((part[0], part[1:]))
     found, index = _first(m, parts)
     return registered(m, Mux(found, index, len(bits)), name, reset=False)
-
-
-def folded(total: Any) -> Value:
-    """The end-around carry of a ones' complement sum. That of two words then fits 16 bits."""
-    return total[:16] + total[16:]
-
-
-def _swapped(value: Any) -> Any:
-    return Cat(value[low : low + 8] for low in reversed(range(0, len(value), 8)))
-
-
-def unpack(m: Module, layout: Layout, wire_bytes: Any) -> dict[str, Any]:
-    """The fields of a header that starts at the lowest byte of ``wire_bytes``."""
-    top = sum(layout.values())
-    number, fields = named(m, _swapped(wire_bytes[:top]), "header_number"), {}
-    for name, bits in layout.items():
-        fields[name] = number[top - bits : top]
-        top -= bits
-    return fields
-
-
-def pack(m: Module, layout: Layout, **fields: Any) -> Any:
-    """A header with its first byte lowest. Fields not given are zero."""
-    if unknown := fields.keys() - layout.keys():
-        raise ValueError(f"the header has no {sorted(unknown)}")
-    parts = [
-        Cat(Value.cast(fields.get(name, 0)), Const(0, bits))[:bits] for name, bits in layout.items()
-    ]
-    return named(m, _swapped(named(m, Cat(*reversed(parts)), "header_number")), "header_bytes")
 
 
 def assign(target: Any, **fields: Any) -> list[Any]:

@@ -5,10 +5,11 @@ from typing import Any
 from amaranth import Const, Elaboratable, Module, Mux, Signal, Value
 
 from ...defs.transport import wire
+from ..lib.lanes import merged
 from ..lib.logic import any_of, named, registered
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, SkidBuffer
-from .bits import assign, merged
+from .bits import assign
 from .fetcher import PACKETS_AHEAD
 from .headers import CHECKSUM_BYTE, Addresser
 from .layouts import Layouts

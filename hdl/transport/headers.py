@@ -10,8 +10,8 @@ from ...defs.transport.wire import NackCode, PacketType
 from ..lib.logic import named, registered
 from ..lib.ram import Ram
 from ..lib.registers import RegisterFile
-from .bits import folded, pack, unpack
 from .layouts import Layouts
+from .packing import folded, pack, unpack
 
 CHECKSUM_BYTE = wire.size_of(wire.ETHERNET) + 10
 _UDP_BYTES = wire.size_of(wire.UDP, wire.PUSH_DATA)

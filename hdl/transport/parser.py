@@ -12,8 +12,9 @@ from ..lib.logic import named
 from ..lib.registers import RegisterFile
 from ..lib.streams import fired
 from ..lib.timeline import Timeline
-from .bits import assign, count_ones, lowest_set, saturated, unpack
+from .bits import assign, count_ones, lowest_set, saturated
 from .layouts import Layouts
+from .packing import unpack
 from .placer import Placer, most_beats
 
 FRAMES_UNDER_WAY = 8

@@ -5,9 +5,10 @@ from typing import Any
 from amaranth import Elaboratable, Module, Mux, Signal
 from amaranth.lib import data, stream
 
+from ..lib.lanes import merged
 from ..lib.logic import named, registered, struct
 from ..lib.streams import Fifo, SkidBuffer
-from .bits import assign, copied, lanes_from, merged
+from .bits import assign, copied, lanes_from
 from .layouts import Layouts
 
 PLAN_CYCLES = 2

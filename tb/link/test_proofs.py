@@ -8,10 +8,10 @@ from amaranth.lib.wiring import In
 
 from lightpace.defs.link import wire
 from lightpace.defs.link.headroom import OWN_DELAY_CYCLES
+from lightpace.hdl.lib.lanes import big_endian
 from lightpace.hdl.lib.logic import delayed, registered
 from lightpace.hdl.lib.streams import axis_layout, fired
 from lightpace.hdl.link.accounts import Accounts
-from lightpace.hdl.link.bits import field
 from lightpace.hdl.link.gate import PauseGate
 from lightpace.hdl.link.pfc_sender import PfcSender
 from tb.lib.formal import ProofError, check, cover, prove
@@ -63,8 +63,8 @@ class Lossless(wiring.Component):
         m.d.comb += Assume(self.ready | (waited < WAIT_CYCLES))
         # The peer knows only what it reads in the frames.
         heard, frame = Signal(), pauses.o.payload.tdata
-        with m.If(fired(pauses.o) & field(frame, wire.ENABLE_AT)[CLASS]):
-            m.d.sync += heard.eq(field(frame, wire.TIMES_AT + 2 * CLASS, 2).any())
+        with m.If(fired(pauses.o) & big_endian(frame, wire.ENABLE_AT)[CLASS]):
+            m.d.sync += heard.eq(big_endian(frame, wire.TIMES_AT + 2 * CLASS, 2).any())
         stopped = delayed(m, heard, PEER_CYCLES + CLASSIFIER_CYCLES, "stopped")
         m.d.comb += Assume(~(stopped & self.valid & self.ours & (cells == 0)))
 

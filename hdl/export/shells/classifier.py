@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from ....defs.int import wire
 from ....defs.pacer_axis.flow_hash import KEY_BYTES, OTHER_FLOW
+from ...lib.lanes import big_endian
 from ...lib.logic import named, registered
 
 _ETHERTYPE_AT = 12
@@ -59,23 +60,21 @@ def _bytes(value: Any, start: int, count: int) -> Value:
     return value[8 * start : 8 * (start + count)]
 
 
-def _number(value: Any, start: int) -> Value:
-    return Cat(_bytes(value, start + 1, 1), _bytes(value, start, 1))
-
-
 def _untagged(m: Module, beat: Any) -> Value:
     """The frame from its inner EtherType, with zeros past its end."""
     lanes = (Mux(kept, _bytes(beat.tdata, lane, 1), 0) for lane, kept in enumerate(beat.tkeep))
     frame = named(m, Cat(lanes), "frame")
-    is_tagged = _number(frame, _ETHERTYPE_AT).matches(*wire.VLAN_TYPES)
+    is_tagged = big_endian(frame, _ETHERTYPE_AT, 2).matches(*wire.VLAN_TYPES)
     plain, tagged = (_bytes(frame, _ETHERTYPE_AT + skip, _WINDOW_BYTES) for skip in (0, _TAG_BYTES))
     return Mux(is_tagged, tagged, plain)
 
 
 def _key(m: Module, window: Any) -> tuple[Value, Signal]:
     ip, padding = window[16:], Const(0, 96)
-    is_v4, is_v6 = (_number(window, 0) == t for t in (wire.ETHERTYPE_IPV4, wire.ETHERTYPE_IPV6))
-    is_plain = (ip[:4] == 5) & (_number(ip, 6)[:14] == 0)
+    is_v4, is_v6 = (
+        big_endian(window, 0, 2) == t for t in (wire.ETHERTYPE_IPV4, wire.ETHERTYPE_IPV6)
+    )
+    is_plain = (ip[:4] == 5) & (big_endian(ip, 6, 2)[:14] == 0)
 
     def transport(protocol: Value, ports: Value, is_there: Any) -> Value:
         return Cat(protocol, Mux(is_there & protocol.matches(wire.TCP, wire.UDP), ports, 0))
