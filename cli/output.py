@@ -18,6 +18,7 @@ EXIT_BAD_INPUT = 2
 # JSON keeps an older key beside the common one, for scripts; a reader needs only one of them.
 _COMMON_KEYS = {
     "gbps": "throughput_gbps",
+    "link": "pmd",
     "random_frames_per_second": "random_frames_per_cpu_second",
     "seconds": "duration_s",
     "table": "output",

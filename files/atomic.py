@@ -1,12 +1,13 @@
 """Output that appears whole or not at all. A failed run leaves earlier output as it was."""
 
+import io
 import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from ..defs.errors import InputError
 
@@ -52,6 +53,15 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_text_file(path: Path) -> Iterator[TextIO]:
+    """The same for UTF-8 text, whose line ends stay as they are written."""
+    with atomic_file(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        yield text
+        text.detach()
 
 
 def write_text(path: Path, text: str) -> None:

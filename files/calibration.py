@@ -4,7 +4,6 @@ Both give each axis's drive in volts: its plus electrode is that far above the b
 electrode that far below.
 """
 
-import io
 import math
 from collections import defaultdict
 from pathlib import Path
@@ -16,7 +15,8 @@ from ..defs.errors import InputError
 from ..defs.ocs.formats import MAX_PORTS
 from ..defs.ocs.settings import OcsSettings
 from ..defs.units import VOLTS, keyword, parse_dbm
-from .tables import Column, Row, Table, TableWriter, open_table
+from .table_writer import csv_text
+from .tables import Column, Row, Table, open_table
 
 FORMAT_VERSION = 1
 MAX_TABLE_BYTES = 16 << 20
@@ -82,12 +82,13 @@ def sweeps_text(sweeps: Sweeps, settings: OcsSettings) -> str:
 
 
 def _text(columns: list[Column], rows_of: Sweeps, settings: OcsSettings) -> str:
-    text = io.StringIO()
     notes = [f"format: {FORMAT_VERSION}", f"bias: {settings.bias:g} V"]
-    writer = TableWriter(text, [column.name for column in columns], notes)
-    for (source, target), rows in rows_of.items():
-        writer.write_all([source + 1, target + 1, *row] for row in np.round(rows, 4).tolist())
-    return text.getvalue()
+    rows = (
+        [source + 1, target + 1, *row]
+        for (source, target), drives in rows_of.items()
+        for row in np.round(drives, 4).tolist()
+    )
+    return csv_text([column.name for column in columns], rows, notes)
 
 
 def _check_notes(table: Table, settings: OcsSettings) -> None:

@@ -1,5 +1,6 @@
 """Settings from ``--config`` and ``--set``."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,18 @@ Tables = dict[str, dict[str, Any]]
 
 def load_config(path: Path | None = None, overrides: Iterable[str] | None = None) -> Config:
     """A settings file, or a ``manifest.json`` that holds one, under ``table.key=value`` items."""
+    return load_configs([path], overrides)
+
+
+def load_configs(paths: Iterable[Path | None], overrides: Iterable[str] | None = None) -> Config:
+    """The same for several files, of which later ones win."""
     changes = parse_overrides(overrides or [])
-    tables = read_tables(path) if path else {}
-    merged = {name: tables.get(name, {}) | changes.get(name, {}) for name in tables | changes}
-    return config_of(merged, {path: tables} if path else {}, changes)
+    files = {path: read_tables(path) for path in paths if path}
+    merged: Tables = {}
+    for tables in (*files.values(), changes):
+        for name, values in tables.items():
+            merged.setdefault(name, {}).update(values)
+    return config_of(merged, files, changes)
 
 
 def config_of(merged: Tables, files: Mapping[Path, Tables], options: Tables) -> Config:
@@ -37,7 +46,9 @@ def config_of(merged: Tables, files: Mapping[Path, Tables], options: Tables) -> 
 
 def _mentions(error: InputError, tables: Tables) -> bool:
     names = [f"{table}.{key}" for table, values in tables.items() for key in values]
-    return any(name in str(error) for name in [*names, *(f"table {table!r}" for table in tables)])
+    names += [f"table {table!r}" for table in tables]
+    complaint = str(error).partition("did you mean")[0]
+    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", complaint) for name in names)
 
 
 def parse_overrides(items: Iterable[str]) -> Tables:

@@ -54,6 +54,11 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return _read(folder / SUMMARY, "flows_total")
 
 
+def has_failed(summary: Mapping[str, Any]) -> bool:
+    """Whether a run's Verilog left its model, or its job broke down."""
+    return bool(summary.get("mismatches") or summary.get("failures"))
+
+
 def figure_keys(summaries: Iterable[Mapping[str, Any]]) -> list[str]:
     """The keys whose values fit a table's cell, which warnings and timelines do not."""
     items = (item for summary in summaries for item in summary.items())

@@ -1,4 +1,4 @@
-"""The one CSV reader and writer. It streams, and reads tables as people save them.
+"""The one CSV reader. It streams, and reads tables as people save them.
 
 with open_table(path, [Column("port"), Column("loss_db", aliases=("loss",))]) as table:
     losses = {row.integer("port", 1, 136): row.number("loss_db") for row in table}
@@ -8,13 +8,13 @@ import csv
 import math
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TypeVar
 
 from ..defs.errors import InputError
 from .numerals import decimal_mark, plain_numeral
@@ -27,15 +27,13 @@ from .table_layout import (
     heading_key,
     take_sample,
 )
+from .table_writer import FORMULA, NUMBER
 from .text import has_more_lines, open_lines
 
-__all__ = ["Column", "Row", "Table", "TableWriter", "open_grid", "open_table"]
+__all__ = ["Column", "Row", "Table", "open_grid", "open_table"]
 
 T = TypeVar("T")
 
-# Leading apostrophes count too, so that reading takes off exactly what writing put on.
-_FORMULA = re.compile(r"'*\s*[-=+@\t\r]")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _MAX_INTEGER_DIGITS = 40
 
 
@@ -72,7 +70,7 @@ class Row:
     def number(self, column: str | int, low: float = -math.inf, high: float = math.inf) -> float:
         """A finite number from `low` to `high`."""
         text = self.text(column)
-        if self.table.decimal_mark != "," and _NUMBER.fullmatch(text):
+        if self.table.decimal_mark != "," and NUMBER.fullmatch(text):
             value = float(text)
         else:
             value = self.quantity(column, _to_float)
@@ -195,7 +193,7 @@ class Table:
         cells = [cell.strip() for cell in cells]
         if "'" in text:
             cells = [
-                cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells
+                cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells
             ]
         while cells and not cells[-1]:
             cells.pop()
@@ -247,36 +245,6 @@ def open_grid(
         sample = take_sample(lines)
         layout = find_grid(path, sample)
         yield Table(path, chain(sample[layout.lines_before_rows :], lines), layout, max_rows)
-
-
-class TableWriter:
-    """Writes CSV to an open text file. None is an empty cell; floats keep every digit.
-
-    Text that a spreadsheet would run as a formula gets a leading apostrophe, which the reader
-    takes off again.
-    """
-
-    def __init__(self, file: IO[str], header: Sequence[str], comments: Iterable[str] = ()) -> None:
-        self._plain = csv.writer(file, lineterminator="\n")
-        self._quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        for comment in comments:
-            for line in comment.splitlines():
-                self._plain.writerow([f"# {line}"])
-        self.write(header)
-
-    def write(self, row: Iterable[object]) -> None:
-        cells = [_inert(cell) if isinstance(cell, str) else cell for cell in row]
-        looks_like_comment = cells and str(cells[0]).lstrip().startswith("#")
-        (self._quoted if looks_like_comment else self._plain).writerow(cells)
-
-    def write_all(self, rows: Iterable[Iterable[object]]) -> None:
-        for row in rows:
-            self.write(row)
-
-
-def _inert(text: str) -> str:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")  # csv leaves a bare CR unquoted
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def _shown(text: str) -> str:

@@ -1,6 +1,7 @@
 """The NIC's driver."""
 
 from ..defs.config import Config
+from ..defs.errors import DeviceError
 from ..defs.int import wire
 from ..defs.int.settings import IntSettings
 from ..defs.nic.parts import (
@@ -47,6 +48,8 @@ class NicDriver(Driver):
         number = self.read("rule")
         self.cc = None if number == OTHER_RULE else RULES[number]
         """``swift`` or ``hpcc``, unless the rule is another."""
+        if rule and self.cc and rule.Params is not rule_of(NicSettings(cc=self.cc)).Params:
+            raise DeviceError(f"this nic was generated with {self.cc}, not the rule {rule.name}")
         self._is_rule_given = rule is not None
         self.rule = rule or (rule_of(NicSettings(cc=self.cc)) if self.cc else UNKNOWN_RULE)
         self.registers = register_map(NicSettings(), self.rule)

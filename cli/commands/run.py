@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ...defs.config import Config
+from ...files.fabric_runs import has_failed
 from ..options import JsonOption, OutputFolder, command_app
 from ..output import exit_if, print_result, progress_bar, warn
 from ..scenario import with_scenario
@@ -24,4 +25,4 @@ def run(
         del summary["warnings"]
         summary["output"] = str(output)
     print_result(summary, as_json)
-    exit_if(bool(summary.get("mismatches") or summary.get("failures")))
+    exit_if(has_failed(summary))

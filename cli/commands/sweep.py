@@ -7,7 +7,7 @@ import typer
 
 from ...defs.config import Config
 from ...defs.errors import InputError
-from ...files.fabric_runs import figure_keys
+from ...files.fabric_runs import figure_keys, has_failed
 from ..options import JsonOption, OutputFolder, command_app
 from ..output import exit_if, print_json, print_table, progress_bar, warn
 from ..scenario import FLAGS, with_scenario
@@ -67,4 +67,4 @@ def sweep(
         print_table(columns, ([row.get(key) for key in columns] for row in result["runs"]))
     if result["failed"]:
         raise InputError(f"{result['failed']} of {len(result['runs'])} runs failed, as told above")
-    exit_if(any(row.get("mismatches") or row.get("failures") for row in result["runs"]))
+    exit_if(any(map(has_failed, result["runs"])))

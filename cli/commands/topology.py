@@ -5,9 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from ...files.config import load_config
+from ...files.config import load_config, load_configs
 from ...host.planner.torus import POD_CUBES
-from ...sim.runs.topology.commands import Options, run_goodput, run_job, run_torus, run_traffic
+from ...sim.runs.topology.commands import (
+    Options,
+    run_goodput,
+    run_job,
+    run_torus,
+    run_traffic,
+    warnings_about,
+)
 from ..options import ConfigOption, JsonOption, SetOption, command_app
 from ..output import exit_if, print_result, warn
 
@@ -35,18 +42,13 @@ Cubes = Annotated[int, typer.Option(metavar="N", min=1, max=4096, help="Cubes in
 
 
 def _finish(result: dict[str, Any], as_json: bool) -> None:
-    refused = result["refused"]
+    refused, warnings = result["refused"], list(warnings_about(result))
     if not as_json:
         del result["maps"]
         result["refused"] = refused[:_MAX_REFUSALS_SHOWN] or None
     print_result(result, as_json)
-    for key in ("peak_utilisation", "stage_peak_utilisation"):
-        if result.get(key, 0) > 1:
-            warn(f"{key} is above 1: the links cannot carry this traffic")
-    if count := result.get("unmeasured"):
-        warn(f"the loss tables lack {count} of the circuits: they got planner.switch_loss")
-    if refused:
-        warn(f"no plan: {len(refused)} circuits lose more than {result['link']}'s budget allows")
+    for message in warnings:
+        warn(message)
     exit_if(bool(refused))
 
 
@@ -97,7 +99,7 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Circuits for a job's tensor, pipeline, data and expert parallelism."""
-    config = load_config(config_file).updated(load_config(job, overrides).given)
+    config = load_configs([config_file, job], overrides)
     inputs = [config_file, job]
     options = Options(config, output, link, loss_tables or [], previous, circulators, inputs)
     _finish(run_job(options), as_json)

@@ -21,7 +21,10 @@ REFUSAL_LATENCY_CYCLES = 6
 class PacerSettings(Settings, table="pacer"):
     flows: int = setting(1024, "Flows; tables are rounded up to a power of two", low=16, high=65536)
     descriptors: int = setting(
-        0, "Size of the shared pool; 0 gives three a flow, and at least 256", low=0, high=1 << 20
+        0,
+        "Size of the shared pool; 0 gives three a flow, or more for few flows",
+        low=0,
+        high=1 << 20,
     )
     flow_cap: int = setting(127, "Most descriptors that one flow may queue", low=1, high=65535)
     tag_bits: int = setting(16, "Width of the tag, which is only carried", low=1, high=64)

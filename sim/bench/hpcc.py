@@ -34,10 +34,10 @@ def measure(config: Config) -> dict[str, Any]:
     return {
         "flows": flows,
         "utilisation_percent": 100 * outcome.utilisation,
-        "p99_queue_bdp": outcome.p99_queue_bdp,
+        "queue_p99_bdp": outcome.queue_p99_bdp,
         "jain": outcome.jain,
         "small_packets_utilisation_percent": 100 * small.utilisation,
-        "small_packets_p99_queue_bdp": small.p99_queue_bdp,
+        "small_packets_queue_p99_bdp": small.queue_p99_bdp,
         "small_packets_jain": small.jain,
         "rounding_percent": 100 * rounding_error(hpcc, swift, ROUNDING_ACKS, bench.seed),
         "incast_events": len(outcome.events),

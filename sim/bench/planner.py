@@ -9,7 +9,7 @@ import numpy as np
 
 from ...defs.config import Config
 from ...defs.planner.settings import PlannerSettings
-from ...files.tables import TableWriter
+from ...files.table_writer import write_table
 from ...host.planner.torus import POD_CUBES
 from ..runs.topology.commands import TRAFFIC_UPLINKS, Options, run_goodput, run_torus, run_traffic
 
@@ -41,9 +41,8 @@ def _timed(options: Options, matrix: Any, folder: Path) -> dict[str, Any]:
     """From a CSV file to a plan file."""
     settings, path = options.config[PlannerSettings], folder / "traffic.csv"
     gbps = matrix * BUSIEST_BLOCK_LOAD * (settings.uplinks or TRAFFIC_UPLINKS) * settings.rate / 1e9
-    with path.open("w") as file:
-        rows = ((a + 1, b + 1, rate) for (a, b), rate in np.ndenumerate(gbps))
-        TableWriter(file, ("source", "target", "gbps")).write_all(rows)
+    rows = ((a + 1, b + 1, rate) for (a, b), rate in np.ndenumerate(gbps))
+    write_table(path, ("source", "target", "gbps"), rows)
     began = time.process_time()
     return run_traffic(options, path) | {"cpu_seconds": time.process_time() - began}
 

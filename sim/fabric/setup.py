@@ -14,7 +14,7 @@ from ...defs.link import headroom
 from ...defs.link.settings import EgressSettings
 from ...defs.multipath import maglev
 from ...defs.multipath.formats import Params
-from ...defs.multipath.settings import MODES, MultipathSettings
+from ...defs.multipath.settings import MultipathSettings
 from ...defs.swift.events import ONE_PACKET
 from ...defs.swift.settings import SwiftSettings
 from .engine.chance import mix
@@ -89,11 +89,7 @@ def ack_bytes(fabric: FabricSettings) -> int:
 
 def balancer_params(config: Config) -> Params:
     params = config[MultipathSettings].params()
-    mode, key = (
-        MODES.index(config[MultipathSettings].mode),
-        mix(params.key, config[RunSettings].seed),
-    )
-    return params._replace(mode=mode, key=key)
+    return params._replace(key=mix(params.key, config[RunSettings].seed))
 
 
 @functools.lru_cache(maxsize=64)

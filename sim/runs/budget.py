@@ -1,8 +1,8 @@
 """What `lightpace budget` does: evaluates a described link, alone or over a loss table."""
 
-import io
 import math
 import statistics
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,14 @@ from ...defs.budget.presets import PMDS, Certainty, find_pmd
 from ...defs.budget.settings import BudgetSettings
 from ...defs.config import Config
 from ...defs.errors import InputError
-from ...files.atomic import refuse_overwrite, write_text
+from ...files.atomic import refuse_overwrite
 from ...files.budget import LinkDescription
 from ...files.loss_table import read_loss_table
-from ...files.tables import TableWriter
+from ...files.table_writer import write_table
 from ..models.budget import Budget, Status, Survey, evaluate, survey
+
+# Itself a loss table: `loss_db` is the switch's alone.
+_PAIR_COLUMNS = ("in_port", "out_port", "loss_db", "link_loss_db", "margin_db", "ber", "status")
 
 
 def run_budget(
@@ -37,7 +40,7 @@ def run_budget(
     losses = read_loss_table(loss_table)
     result = survey(link, losses, settings)
     if output is not None:
-        write_text(output, _pairs_csv(result, losses))
+        write_table(output, _PAIR_COLUMNS, _pair_rows(result, losses))
     in_port, out_port = worst = result.worst_pair
     budgets = result.budgets.values()
     return _summary(link, result.budgets[worst]) | {
@@ -96,12 +99,8 @@ def _summary(link: Link, budget: Budget) -> dict[str, Any]:
     }
 
 
-def _pairs_csv(result: Survey, losses: dict[tuple[int, int], float]) -> str:
-    """Itself a loss table: `loss_db` is the switch's alone."""
-    header = ["in_port", "out_port", "loss_db", "link_loss_db", "margin_db", "ber", "status"]
-    writer = TableWriter(text := io.StringIO(), header)
+def _pair_rows(result: Survey, losses: dict[tuple[int, int], float]) -> Iterator[list[Any]]:
     for pair, budget in result.budgets.items():
         decibels = (losses[pair], budget.loss_db, budget.margin_db)
         finite = (db if math.isfinite(db) else None for db in decibels)
-        writer.write([*pair, *finite, budget.ber, budget.status.value])
-    return text.getvalue()
+        yield [*pair, *finite, budget.ber, budget.status.value]

@@ -164,6 +164,7 @@ def open_card(
         cores = discover(bus, _known_maps(config, rule or UNKNOWN_RULE), offset, end)
         own_rule = None if cc in RULES else rule
         if cores[0].name == "nic":
+            config = config.updated({"nic": {"cc": cc}}) if cc in RULES else config
             cores = _nic_and_parts(cores[0], config, own_rule)
         yield Card(cores, config, own_rule)
 

@@ -15,10 +15,6 @@ class Engine(enum.StrEnum):
     def runs_rtl(self) -> bool:
         return self in (Engine.RTL, Engine.BOTH)
 
-    @property
-    def runs_model(self) -> bool:
-        return self in (Engine.MODEL, Engine.BOTH)
-
     def refuse_float(self, command: str) -> None:
         if self is Engine.FLOAT:
             raise InputError(f"`{command}` has no float engine: choose rtl, model or both")

@@ -61,6 +61,13 @@ def test_a_refusal_names_the_file_that_is_at_fault_and_no_other(tmp_path, overri
         load_scenario([tmp_path / "first.toml", tmp_path / "second.toml"], overrides)
 
 
+@pytest.mark.parametrize("key", ["buffer_alpha", "bufer"])
+def test_an_override_with_a_like_name_does_not_hide_the_file(tmp_path, key):
+    (tmp_path / "s.toml").write_text(f"fabric.{key} = -1")
+    with pytest.raises(InputError, match=r"s\.toml: "):
+        load_config(tmp_path / "s.toml", ["fabric.buffer=1MB"])
+
+
 def test_former_names_keep_their_meaning_and_their_rank(tmp_path):
     (tmp_path / "s.toml").write_text(
         '[fabric]\nlink = "25G"\nbalance = "spray"\necn_threshold = 9000\n'

@@ -92,7 +92,7 @@ def incast():
 
 def test_an_incast_of_64_fills_the_link_with_a_short_queue(incast):
     assert incast.utilisation > 0.9
-    assert incast.p99_queue_bdp < 1
+    assert incast.queue_p99_bdp < 1
     assert incast.jain > 0.95
 
 

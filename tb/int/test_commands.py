@@ -7,7 +7,8 @@ import pytest
 
 from lightpace.defs.int.settings import MODES
 from lightpace.files.captures import PcapWriter, read_packets
-from tb.int.frames import after_three_hops, every_shape, read_frames, tshark, write_capture
+from tb.int.frames import after_three_hops, every_shape
+from tb.lib.captures import read_frames, tshark, write_capture
 from tb.lib.command import lightpace
 from tb.lib.data import data_path
 
@@ -156,6 +157,7 @@ def test_a_failed_run_leaves_earlier_output(tmp_path, hops):
     assert [path.read_text() for path in outputs] == ["earlier"] * 2
     done = lightpace("int", "sink", hops / "1.pcap", "-o", outputs[0], "--reports", outputs[0])
     assert done.status == 2 and "would overwrite" in done.stderr
+    assert "would overwrite" in lightpace("int", "sink", outputs[0], "-o", outputs[0]).stderr
 
 
 def test_decode_shows_a_packet_that_has_no_record(tmp_path):

@@ -82,10 +82,11 @@ def test_rates_override_and_the_table_shows_them(pace, tmp_path):
     assert "line 3: no flow matches" in done.stderr
 
 
-def test_the_output_may_not_be_the_rates(pace, tmp_path):
+def test_the_output_may_not_be_an_input(pace, tmp_path):
     (rates := tmp_path / "out.pcap").write_text("flow,rate\n0,1G\n")
     done = pace([(0, frame(0))], "--rate", "1G", "--rates", rates)
     assert done.status == 2 and rates.read_text() == "flow,rate\n0,1G\n"
+    assert "would overwrite" in pace([], "--rate", "1G", "-o", tmp_path / "in.pcap").stderr
 
 
 def test_cut_frames_are_paced_by_their_original_length(pace, tmp_path):

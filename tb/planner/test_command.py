@@ -34,6 +34,19 @@ def test_a_plan_does_not_replace_its_input(tmp_path, command, name):
     assert path.read_bytes() == contents
 
 
+def test_a_loss_table_with_an_equals_sign_in_its_path_is_an_input_too(tmp_path):
+    (table := tmp_path / "run=3.csv").write_text("in_port,out_port,loss_db\n1,1,1\n")
+    done = lightpace("topology", "torus", "--shape", "4x4x4", "--loss-table", table, "-o", table)
+    assert done.status == 2 and "would overwrite" in done.stderr
+
+
+def test_set_repairs_a_value_of_the_config_file(tmp_path):
+    (config := tmp_path / "c.toml").write_text("planner.tolerance = -1")
+    command = ("topology", "plan", INPUTS / "ring.toml", "--config", config)
+    assert "c.toml: planner.tolerance" in lightpace(*command).stderr
+    assert lightpace(*command, "--set", "planner.tolerance=0").status == 0
+
+
 def test_goodput():
     rows = topology("goodput", "--availability", "99.5%", "--availability", "0.999")["goodput"]
     found = [value for row in rows for value in row.values()]

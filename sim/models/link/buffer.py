@@ -17,10 +17,6 @@ def wants_pause(is_paused: bool, held: int, xoff: int, xon: int) -> bool:
     return held >= xoff or (is_paused and held > xon)
 
 
-def pause_seconds(quanta: int, rate_bps: float) -> float:
-    return quanta * wire.QUANTUM_BITS / rate_bps
-
-
 def marks(depth: int, growth: int, ecn_depth: int, ecn_growth: int) -> bool:
     """For a frame that starts to leave a class; ``depth`` includes it.
 

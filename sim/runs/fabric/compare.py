@@ -1,6 +1,5 @@
 """Finished runs side by side."""
 
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from ....files.fabric_runs import (
     read_series,
     read_summary,
 )
-from ....files.tables import TableWriter
+from ....files.table_writer import csv_text
 from .scenario import self_contained
 
 
@@ -45,9 +44,7 @@ def _runs_in(folder: Path) -> list[Path]:
 
 def summaries_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     columns = figure_keys(rows)
-    text = io.StringIO()
-    TableWriter(text, columns).write_all([row.get(key) for key in columns] for row in rows)
-    return text.getvalue()
+    return csv_text(columns, ([row.get(key) for key in columns] for row in rows))
 
 
 def _shown_settings(manifest: Mapping[str, Any]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....files.tables import TableWriter
+from ....files.table_writer import write_table
 from ....files.workloads.hpcc import write_completions
 from ....files.workloads.workload import NO_TRIGGER, Workload
 from ...fabric.engine.state import NONE
@@ -39,12 +39,12 @@ def write_flows(path: Path, workload: Workload, seen: Observation) -> None:
         "priority": given["priority"],
         "status": _STATUSES[status],
     }
-    _write_table(path, columns)
+    _write_columns(path, columns)
 
 
 def write_series(path: Path, seen: Observation) -> None:
     columns = series(seen)
-    _write_table(path, {name: np.ma.masked_invalid(v.round(6)) for name, v in columns.items()})
+    _write_columns(path, {name: np.ma.masked_invalid(v.round(6)) for name, v in columns.items()})
 
 
 def write_fct(path: Path, workload: Workload, seen: Observation) -> None:
@@ -75,9 +75,8 @@ def _only(known: NDArray[np.bool_], values: NDArray[Any]) -> NDArray[Any]:
     return np.ma.masked_array(values, ~known)
 
 
-def _write_table(path: Path, columns: dict[str, NDArray[Any]]) -> None:
-    with path.open("w", newline="") as file:
-        TableWriter(file, list(columns)).write_all(_rows(list(columns.values())))
+def _write_columns(path: Path, columns: dict[str, NDArray[Any]]) -> None:
+    write_table(path, list(columns), _rows(list(columns.values())))
 
 
 def _rows(columns: Sequence[NDArray[Any]]) -> Iterator[tuple[Any, ...]]:

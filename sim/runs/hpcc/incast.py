@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     """Of the second half of the run. The queue is what each frame finds waiting as it arrives."""
 
     utilisation: float
-    p99_queue_bdp: float
+    queue_p99_bdp: float
     jain: float
     events: list[tuple[int, ...]]
     responses: list[tuple[int, ...]]
@@ -72,7 +72,7 @@ class Incast:
         responses = np.column_stack([updates[:, CONNECTION], updates[:, RESPONSE:]])
         return Outcome(
             utilisation=summary["throughput_gbps"] * 1e9 / self.hpcc.rate,
-            p99_queue_bdp=(summary["queue_p99_bytes"] or 0) / self.hpcc.bdp_bytes,
+            queue_p99_bdp=(summary["queue_p99_bytes"] or 0) / self.hpcc.bdp_bytes,
             jain=summary["jain"],
             events=list(map(tuple, updates[:, CONNECTION:RESPONSE].tolist())),
             responses=list(map(tuple, responses.tolist())),

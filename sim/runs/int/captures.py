@@ -38,6 +38,7 @@ def run_capture(
 ) -> dict[str, Any]:
     """Frames keep their captured times. Those that the capture cut short go around the core."""
     engine.refuse_float(f"int {role}")
+    refuse_overwrite("-o", destination, source)
     refuse_overwrite("--reports", reports, source, destination)
     packets = cut_short = mismatches = 0
     first_mismatch = ""

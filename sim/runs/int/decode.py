@@ -1,6 +1,5 @@
 """The hop records in a capture of INT packets, or of Telemetry Reports about them."""
 
-import io
 import ipaddress
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,9 +9,9 @@ from ....defs.errors import InputError
 from ....defs.int import wire
 from ....defs.int.settings import IntSettings
 from ....defs.int.wire import Mode
-from ....files.atomic import atomic_file, refuse_overwrite
+from ....files.atomic import atomic_text_file, refuse_overwrite
 from ....files.captures import read_packets
-from ....files.tables import TableWriter
+from ....files.table_writer import TableWriter
 from ...models.int.packet import Packet
 from ...models.int.report import unpack_report
 from ...models.int.stack import (
@@ -63,10 +62,8 @@ class Decoder:
 
     def save_csv(self, path: Path) -> None:
         refuse_overwrite("-o", path, self._path)
-        with atomic_file(path) as file:
-            text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-            self.write_csv(text)
-            text.detach()
+        with atomic_text_file(path) as file:
+            self.write_csv(file)
 
     @property
     def warnings(self) -> list[str]:

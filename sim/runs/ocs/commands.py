@@ -1,6 +1,5 @@
 """What ``ocs switch``, ``ocs hold`` and ``ocs calibrate`` do, from files to files."""
 
-import io
 import json
 import math
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from ....defs.errors import InputError
 from ....defs.ocs.settings import OcsSettings, OpticsSettings, PlantSettings
 from ....files import calibration
 from ....files.atomic import atomic_folder, refuse_overwrite, write_text
-from ....files.tables import TableWriter
+from ....files.table_writer import write_table
 from ....host.ocs.calibration import TOLERANCE_RAD, calibrate
 from ....host.ocs.driver import PortStatus
 from ....host.ocs.scan import scan
@@ -66,6 +65,7 @@ def run_switch(
             "lock_ms": result.lock_ms,
             "unmoved_change_db": _tidy(result.unmoved_change_db),
             "worst_loss_db": _tidy(worst_loss_db),
+            "pmd": link.transceiver.name,
             "link": link.transceiver.name,
             "margin_db": _tidy(worst_margin_db),
         }
@@ -189,11 +189,9 @@ def _common_figures(switch: SimulatedSwitch, seed: int, passed: bool) -> dict[st
 def _write_results(
     folder: Path, summary: dict[str, Any], config: Config, rows: list[list[Any]], page: str
 ) -> None:
-    circuits = io.StringIO()
-    TableWriter(circuits, CIRCUIT_COLUMNS).write_all(rows)
     saved = {"format_version": FORMAT_VERSION, **summary, "settings": config.given}
     (folder / "summary.json").write_text(json.dumps(saved, indent=2, default=str) + "\n")
-    (folder / "circuits.csv").write_text(circuits.getvalue())
+    write_table(folder / "circuits.csv", CIRCUIT_COLUMNS, rows)
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 

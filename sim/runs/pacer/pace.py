@@ -32,7 +32,7 @@ def pace_capture(
     warn: Callable[[str], None] = lambda message: None,
 ) -> dict[str, Any]:
     """Rates are in b/s, and 0 is no limit. Gives the command's JSON object."""
-    refuse_overwrite("-o", output, rates_file)
+    refuse_overwrite("-o", output, source, rates_file)
     cost_of(rate, settings.clock)
     line_cost_of(line_rate, settings.clock)
     table = _read_checked(rates_file, settings) if rates_file else RateTable()

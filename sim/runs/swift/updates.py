@@ -1,6 +1,5 @@
 """``lightpace swift``: one independent window update for each row of a table."""
 
-import io
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -21,8 +20,9 @@ from ....defs.swift.events import (
     EventKind,
 )
 from ....defs.swift.settings import MAX_CWND, SwiftSettings
-from ....files.atomic import atomic_file
-from ....files.tables import Column, Row, TableWriter, open_table
+from ....files.atomic import atomic_text_file
+from ....files.table_writer import TableWriter
+from ....files.tables import Column, Row, open_table
 from ...models.swift import floating, integer
 from ..engine import Engine
 from .compare import ModelTable, first_divergence
@@ -136,11 +136,10 @@ def update_table(
 ) -> dict[str, Any]:
     """Copy ``source`` to ``output`` with each row's new window in ``cwnd_out``."""
     updater, count = Updater(settings, engine), 0
-    with open_table(source, COLUMNS) as table, atomic_file(output) as file:
+    with open_table(source, COLUMNS) as table, atomic_text_file(output) as file:
         kept = [i for i, name in enumerate(table.header) if name.lower() != RESULT_COLUMN]
         ours = {table.position(column.name) for column in COLUMNS}
-        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-        writer = TableWriter(text, [*(table.header[i] for i in kept), RESULT_COLUMN])
+        writer = TableWriter(file, [*(table.header[i] for i in kept), RESULT_COLUMN])
         for rows in _chunks(iter(table)):
             acks = [read_ack(row, settings) for row in rows]
             windows = updater.windows(acks, [row.line for row in rows])
@@ -149,7 +148,6 @@ def update_table(
                 cells = (table.plain(row.cells[i]) if i in ours else row.cells[i] for i in kept)
                 writer.write([*cells, window])
             count += len(rows)
-        text.detach()
     if updater.saturated_delays:
         longest_ms = MAX_DELAY * settings.tick * 1e3
         warn(

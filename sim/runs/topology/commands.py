@@ -1,6 +1,6 @@
 """A function for each subcommand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,16 @@ from ....defs.planner.settings import JobSettings, PlannerSettings
 from ....defs.units import parse_number
 from ....files.atomic import refuse_overwrite
 from ....files.budget import read_description
-from ....files.plans import read_plan, switch_records, write_plan
-from ....files.traffic import Traffic, block_key, read_traffic
+from ....files.plans import switch_records, write_plan
+from ....files.traffic import Traffic, read_traffic
 from ....host.planner import torus
 from ....host.planner.graph import Hops, count_links, hops
 from ....host.planner.job import plan_job
 from ....host.planner.split import split
-from ....host.planner.stages import Stage, plan_stages
+from ....host.planner.stages import plan_stages
 from ....host.planner.traffic import engineer, route
-from .margins import check_margins
+from .margins import check_margins, switch_and_path
+from .previous import change_figures, on_blocks, read_previous
 from .records import stage_record, weight_records
 
 Result = dict[str, Any]
@@ -49,8 +50,11 @@ class Options:
     """Files that ``output`` must not replace. It may replace ``previous_file``."""
 
     def __post_init__(self) -> None:
-        tables = (Path(text.rpartition("=")[2]) for text in self.loss_tables)
+        tables = (switch_and_path(text)[1] for text in self.loss_tables)
         refuse_overwrite("-o", self.output, self.link_file, *tables, *self.other_inputs)
+
+    def previous(self) -> tuple[Plan | None, list[str] | None]:
+        return read_previous(self.previous_file, self.config, self.circulators)
 
 
 def run_torus(options: Options, shape: str, twisted: bool, cubes: int, failed: list[str]) -> Result:
@@ -77,7 +81,7 @@ def run_goodput(shape: str, cubes: int, availabilities: Sequence[str]) -> Result
 
 
 def run_job(options: Options) -> Result:
-    config, (previous, _) = options.config, _previous(options)
+    config, (previous, _) = options.config, options.previous()
     if "job" not in config.given:
         raise InputError("there is no [job] table: give its tensor, pipeline and data degrees")
     job, settings = config[JobSettings], config[PlannerSettings]
@@ -97,16 +101,16 @@ def run_job(options: Options) -> Result:
     summary = {"ranks": job.ranks, "nodes": job.nodes, "uplinks": plan.cabling.uplinks}
     summary |= _figures(plan, hops(links))
     stages = plan_stages(previous, plan, settings.capacity_floor) if previous else []
-    summary |= _change(previous, plan, stages)
+    summary |= change_figures(previous, plan, stages)
     records = [stage_record(stage) for stage in stages]
     return _finish(options, plan, summary, links=links.tolist(), stages=records)
 
 
 def run_traffic(options: Options, traffic: Traffic | Path) -> Result:
     traffic = traffic if isinstance(traffic, Traffic) else read_traffic(traffic)
-    settings, (previous, names) = options.config[PlannerSettings], _previous(options)
+    settings, (previous, names) = options.config[PlannerSettings], options.previous()
     if previous:
-        traffic = _on_blocks(traffic, names or traffic.names, previous.cabling)
+        traffic = on_blocks(traffic, names or traffic.names, previous.cabling)
     blocks, demand = traffic.names, traffic.rates_bps / settings.rate
     cabling = (previous and previous.cabling) or Cabling.fit(
         len(blocks),
@@ -129,7 +133,7 @@ def run_traffic(options: Options, traffic: Traffic | Path) -> Result:
         "mesh_direct_share": mesh and mesh.direct_share,
     }
     stages = plan_stages(previous, plan, settings.capacity_floor, demand) if previous else []
-    summary |= _change(previous, plan, stages)
+    summary |= change_figures(previous, plan, stages)
     drained = [route(demand, stage.links, _STAGE_ROUNDS) for stage in stages]
     if stages:
         summary["stage_peak_utilisation"] = max(
@@ -149,33 +153,14 @@ def run_traffic(options: Options, traffic: Traffic | Path) -> Result:
     return _finish(options, plan, summary, **details)
 
 
-def _previous(options: Options) -> tuple[Plan | None, list[str] | None]:
-    if not options.previous_file:
-        return None, None
-    plan, names = read_plan(options.previous_file)
-    cabling, uplinks = plan.cabling, options.config[PlannerSettings].uplinks
-    if uplinks not in (0, cabling.uplinks) or options.circulators == (not cabling.circulators):
-        raise InputError(
-            f"{options.previous_file} has {cabling.uplinks} uplinks ({cabling}), and a change of "
-            "circuits cannot recable: drop planner.uplinks and --circulators, or --from"
-        )
-    if cabling.ports > (ocs := options.config[OcsSettings]).ports:
-        raise ocs.refusal("ports", f"{options.previous_file} is cabled to {cabling.ports}")
-    if any(a == b for a, b in plan.node_pairs()):
-        raise InputError(f"{options.previous_file} joins a node to itself: is it a torus?")
-    return plan, names
-
-
-def _on_blocks(traffic: Traffic, names: list[str], cabling: Cabling) -> Traffic:
-    """Blocks keep their cables, also those that have no traffic today."""
-    place_of = {block_key(name): place for place, name in enumerate(names)}
-    if unknown := [name for name in traffic.names if block_key(name) not in place_of]:
-        raise InputError(f"the previous plan has no block {unknown[0]!r}")
-    if len(names) != cabling.nodes:
-        raise InputError(f"the previous plan has {cabling.nodes} blocks, not {len(names)}")
-    rates, places = np.zeros((len(names),) * 2), [place_of[block_key(n)] for n in traffic.names]
-    rates[np.ix_(places, places)] = traffic.rates_bps
-    return Traffic(names, rates)
+def warnings_about(result: Result) -> Iterator[str]:
+    for key in ("peak_utilisation", "stage_peak_utilisation"):
+        if result.get(key, 0) > 1:
+            yield f"{key} is above 1: the links cannot carry this traffic"
+    if count := result.get("unmeasured"):
+        yield f"the loss tables lack {count} of the circuits: they got planner.switch_loss"
+    if count := len(result["refused"]):
+        yield f"no plan: {count} circuits lose more than {result['pmd']}'s budget allows"
 
 
 def _circulators(options: Options, previous: Plan | None, default: bool) -> bool:
@@ -189,18 +174,6 @@ def _circulators(options: Options, previous: Plan | None, default: bool) -> bool
 def _figures(plan: Plan, found: Hops) -> Result:
     counts = {"switches": plan.cabling.switches, "circuits": plan.circuits}
     return counts | {"diameter": found.diameter, "mean_hops": found.mean}
-
-
-def _change(previous: Plan | None, plan: Plan, stages: list[Stage]) -> Result:
-    if not previous:
-        return {}
-    old, new = (count_links(p.cabling.nodes, p.node_pairs()) for p in (previous, plan))
-    return {
-        "changed": plan.changed_from(previous),
-        "changed_bound": np.maximum(new - old, 0).sum() // (2 if plan.cabling.circulators else 1),
-        "stages": len(stages),
-        "stage_capacity": min((stage.capacity for stage in stages), default=1.0),
-    }
 
 
 def _finish(options: Options, plan: Plan, summary: Result, **details: Any) -> Result:

@@ -34,6 +34,7 @@ def check_margins(
             rows.append({"switch": switch} | record | figures)
     refused = [row for row in rows if not row["margin_db"] >= 0]
     return {
+        "pmd": link.transceiver.name,
         "link": link.transceiver.name,
         "margin_db": min(row["margin_db"] for row in rows),
         **({"unmeasured": unmeasured} if tables else {}),
@@ -42,16 +43,21 @@ def check_margins(
     }
 
 
+def switch_and_path(text: str) -> tuple[int | None, Path]:
+    """Of a loss table that is given as ``N=FILE``, or as ``FILE`` for all switches."""
+    found = re.fullmatch(r"([0-9]{1,6})=(.+)", text)
+    return (int(found[1]), Path(found[2])) if found else (None, Path(text))
+
+
 def _loss_tables(texts: Sequence[str], switches: int) -> dict[int | None, Any]:
     tables = {}
     for text in texts:
-        found = re.fullmatch(r"([0-9]{1,6})=(.+)", text)
-        switch = int(found[1]) if found else None
+        switch, path = switch_and_path(text)
         if switch in tables or not (switch is None or 1 <= switch <= switches):
             raise InputError(
                 f"--loss-table {text}: give each of switches 1 to {switches} one table"
             )
-        tables[switch] = read_loss_table(found[2] if found else text)
+        tables[switch] = read_loss_table(path)
         if any(0 in pair for pair in tables[switch]):
             raise InputError(f"--loss-table {text}: it has a port 0, but ports count from 1")
     return tables

@@ -1,20 +1,20 @@
 """The CSV files of a training run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from ....files.tables import TableWriter
+from ....files.table_writer import write_table
 from .results import MS, Case, tidy
 
 
 def write_tables(folder: Path, cases: Sequence[Case]) -> None:
-    def write(name: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-        with (folder / name).open("w", newline="", encoding="utf-8") as file:
-            TableWriter(file, header).write_all(rows)
-
-    write("cases.csv", ["case", *cases[0].figures], ([c.name, *c.figures.values()] for c in cases))
-    write(
-        "steps.csv",
+    write_table(
+        folder / "cases.csv",
+        ["case", *cases[0].figures],
+        ([c.name, *c.figures.values()] for c in cases),
+    )
+    write_table(
+        folder / "steps.csv",
         ("case", "step", "model", "step_ms", "ideal_collective_ms"),
         (
             (case.name, place + 1, step.model, tidy(step_ms), tidy(step.ideal_s * MS))
@@ -22,8 +22,8 @@ def write_tables(folder: Path, cases: Sequence[Case]) -> None:
             for place, (step, step_ms) in enumerate(zip(case.steps, case.step_ms, strict=False))
         ),
     )
-    write(
-        "timeline.csv",
+    write_table(
+        folder / "timeline.csv",
         ("case", "time_ms", "event", "detail"),
         (
             (case.name, tidy(moment.time_s * MS), str(moment.event), moment.detail)
