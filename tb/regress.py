@@ -10,7 +10,8 @@ from itertools import groupby
 
 from lightpace.cli.output import print_table
 from lightpace.defs.errors import LightpaceError, unknown_name
-from tb.lib.regression import ROOT, all_benches, run_bench
+from tb.lib.data import ROOT
+from tb.lib.regression import all_benches, run_bench
 
 
 def run(bench, folder, seed, waves):

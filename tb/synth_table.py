@@ -8,7 +8,7 @@ from lightpace.files.atomic import write_text
 from lightpace.hdl.export.core import core_names, find_core
 from lightpace.hdl.export.synthesis import synthesise
 from lightpace.sim.rtl.designs import cached_design
-from tb.lib.regression import ROOT
+from tb.lib.data import ROOT
 
 PAGE = ROOT / "docs" / "synthesis.md"
 HEADER = (
@@ -74,12 +74,11 @@ def with_row(page, start, cells):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cores", nargs="*")
-    parser.add_argument("--no-route", action="store_true")
     options = parser.parse_args()
     chosen = [find_core(name).name for name in options.cores or core_names()]
     for name, tables, placer in rows_wanted():
         if name in chosen:
-            cells = measure(name, tables, None if options.no_route else placer)
+            cells = measure(name, tables, placer)
             print(label(name, tables), cells, "|", flush=True)
             write_text(PAGE, with_row(PAGE.read_text(), label(name, tables), cells))
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
@@ -146,7 +146,6 @@ def test_the_penalty_is_the_closure_of_an_eye_made_of_fields(levels):
     assert exact_db <= mpi_penalty_db(echo, levels, 3.5) <= 1.25 * exact_db
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.floats(0, 3), st.floats(-60, -20)), max_size=6))
 def test_double_echoes_are_the_sum_over_pairs(parts):
     losses, reflectances = zip((0, -26), *parts, (0, -26), strict=True)

@@ -15,7 +15,7 @@ from lightpace.hdl.export.synthesis import synthesise, tables_outside_block_ram
 from lightpace.hdl.export.verilog import export, wrap
 from tb.hdl_lib.fixture import FIXTURE, FixtureSettings
 from tb.lib.command import lightpace
-from tb.lib.regression import ROOT
+from tb.lib.data import ROOT
 from tb.lib.tools import require, run
 
 

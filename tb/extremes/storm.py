@@ -10,6 +10,7 @@ from lightpace.sim.runs.int.traffic import random_frame
 _TABLE_SIZES = ("flows", "connections", "slots")
 # These expose RAM that the host must fill first, and junk if it has not.
 _UNFILLED = ("table_commit", "memory_data")
+_BUS_PATIENCE_CYCLES = 1 << 20
 _LANE_MASKS = {"tdata": "tkeep", "wdata": "wstrb"}
 
 
@@ -71,10 +72,13 @@ class Storm:
         """A withdrawn request would leave an address decoder waiting for it."""
         self._is_ending = True
         bus = [channel for channel in self._inputs if channel.stem.startswith("s_axil")]
-        while any(self._inputs[channel] or channel in self._offered for channel in bus):
+        for _ in range(_BUS_PATIENCE_CYCLES):
+            if not any(self._inputs[channel] or channel in self._offered for channel in bus):
+                return
             self._drive()
             self.sim.run()
             self._watch(None)
+        raise AssertionError("the register bus is stuck")
 
     def calm(self):
         for port in self.sim.design.ports:

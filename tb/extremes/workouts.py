@@ -123,8 +123,9 @@ def transport(settings):
 
 def nic(settings):
     """One NIC sends to itself over a cable, with the usual values in its registers."""
-    sizes = dict(takewhile(lambda item: item[0] != "udp_port", settings.as_dict().items()))
-    sizes |= {key: getattr(settings, key) for key in ("cc", "paths", "slots", "receive_buffer")}
+    keys = ("connections", "window", "messages", "mtu", "width", "address_bits", "tag_bits")
+    keys += ("telemetry_bits", "clock", "cc_tick", "cc", "paths", "slots", "receive_buffer")
+    sizes = {key: getattr(settings, key) for key in keys}
     config = Config({"nic": sizes | {"rate": 10e9, "pfc": False}})
     sim, length = Simulation.of(None, settings), 30_001
     message = random.Random(1).randbytes(length)

@@ -9,14 +9,13 @@ from contextlib import suppress
 from decimal import Decimal
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lightpace.defs.errors import InputError
 from lightpace.files.captures import Packet, PcapWriter, open_capture, read_packets
 from tb.lib.data import data_path
 
-seeded = settings(derandomize=True, deadline=None, database=None)
 needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")
 
 NOW_NS = 1_790_000_000_123_456_789
@@ -180,7 +179,6 @@ def test_a_cut_is_noticed_anywhere_but_between_records(path, content, boundaries
     assert accepted == boundaries
 
 
-@seeded
 @given(st.sampled_from([MIXED, gzip.compress(MIXED, mtime=0), pcap((1, 2, FRAME, 61))]), st.data())
 def test_damage_gives_sound_packets_or_an_input_error(path, content, data):
     damaged = bytearray(content)
@@ -191,7 +189,6 @@ def test_damage_gives_sound_packets_or_an_input_error(path, content, data):
         assert all(len(p.data) <= p.length and p.time_ns >= 0 for p in read(path, damaged))
 
 
-@seeded
 @given(st.lists(st.tuples(st.integers(0, 2**32 * 10**9 - 1), st.binary(), st.integers(0, 9000))))
 def test_what_is_written_reads_back(path, drawn):
     packets = [Packet(time_ns, data, len(data) + cut) for time_ns, data, cut in drawn]

@@ -39,10 +39,6 @@ MARKS = [*"\"'#,;|\t\n\0[]{}=%", "", " ", "->", "[[loss]]", "null", "true", "é"
 every_format = pytest.mark.parametrize("name", FORMATS)
 
 
-def seeded(examples):
-    return settings(derandomize=True, deadline=None, database=None, max_examples=examples)
-
-
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("readers")
@@ -97,7 +93,7 @@ def damaged(draw, name):
 
 
 @every_format
-@seeded(25)
+@settings(max_examples=25)
 @given(data=st.data())
 def test_a_file_reads_the_same_however_it_was_saved(read, name, data):
     clean = read(name, FORMATS[name].text(RECORDS).encode())
@@ -105,7 +101,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, name, data):
 
 
 @every_format
-@seeded(80)
+@settings(max_examples=80)
 @given(data=st.data())
 def test_a_damaged_file_is_read_or_refused_briefly_by_name(read, name, data):
     try:

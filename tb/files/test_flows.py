@@ -79,7 +79,7 @@ def test_the_memory_of_fragments_is_bounded():
     ]
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@settings(max_examples=300)
 @given(st.sampled_from([bytes(frame) for frame, _ in CASES]), st.integers(0, 110), st.binary())
 def test_any_bytes_get_a_key(frame, cut, tail):
     assert " > " in names([frame[:cut] + tail])[0]

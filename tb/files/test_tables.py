@@ -2,11 +2,12 @@ import io
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lightpace.defs.errors import InputError
-from lightpace.files.tables import Column, TableWriter, open_grid, open_table
+from lightpace.files.table_writer import TableWriter
+from lightpace.files.tables import Column, open_grid, open_table
 from lightpace.files.text import MAX_LINE_CHARS, read_text
 
 COLUMNS = [Column("port"), Column("loss_db", aliases=("loss",)), Column("note", required=False)]
@@ -156,7 +157,6 @@ def test_writer_disarms_formulas_and_leaves_numbers():
     assert out.getvalue() == "# format: 1\n\"# x,=1\"\n'=a,b\n'=1+1,-2\n-1.5,\n'@x,0.1\n"
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(
     st.lists(
         st.tuples(

@@ -11,6 +11,7 @@ from lightpace.defs.pacer.settings import PacerSettings
 from lightpace.defs.swift.registers import register_map
 from lightpace.defs.swift.settings import SwiftSettings
 from lightpace.sim.runs.cores import chosen_rule
+from tb.lib.bar import memory_after_reset
 from tb.lib.command import lightpace
 from tb.lib.data import EXAMPLES
 
@@ -23,19 +24,9 @@ OFFSET = 0x2000
 AIMD = str(EXAMPLES / "aimd_rule.py")
 
 
-def memory_of(maps):
-    memory = bytearray(b"\xff" * 0x8000)
-    for page, registers in enumerate(maps):
-        for register in registers:
-            start = OFFSET + 0x1000 * page + register.offset
-            size = 4 * register.words
-            memory[start : start + size] = register.reset.to_bytes(size, "little")
-    return memory
-
-
 @pytest.fixture
 def bar(tmp_path):
-    (tmp_path / "resource2").write_bytes(memory_of(MAPS))
+    (tmp_path / "resource2").write_bytes(memory_after_reset(MAPS, OFFSET, 0xFF))
     return tmp_path / "resource2"
 
 
@@ -92,7 +83,7 @@ def test_a_refusal_writes_nothing(bar, address, value, arguments, complaint):
 @pytest.mark.parametrize(("cc", "parameter"), [("hpcc", "max_stage"), (AIMD, "max_cwnd")])
 def test_a_core_with_another_rule_is_found_and_cc_names_its_parameters(bar, cc, parameter):
     registers = register_map(SwiftSettings(), chosen_rule(cc))
-    bar.write_bytes(memory_of([registers]))
+    bar.write_bytes(memory_after_reset([registers], OFFSET, 0xFF))
     assert [core["core"] for core in ctl(bar, "identify").json["cores"]] == ["swift-cc"]
     assert ctl(bar, "read", "flows").json == {"flows": 1024}
     assert ctl(bar, "write", f"{parameter}=3").status == 2

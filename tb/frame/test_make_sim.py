@@ -8,7 +8,8 @@ import pytest
 from lightpace.defs.errors import InputError
 from tb import regress
 from tb.hdl_lib.suite import BENCHES
-from tb.lib.regression import ROOT, Bench, read_outcome
+from tb.lib.data import ROOT
+from tb.lib.regression import Bench, read_outcome
 from tb.lib.tools import run
 
 (GOOD,) = BENCHES

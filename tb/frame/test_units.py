@@ -51,7 +51,7 @@ def test_doubtful_spellings_are_refused(parse, text):
         parse(text)
 
 
-@settings(derandomize=True, max_examples=300)
+@settings(max_examples=300)
 @given(st.text("0123456789.,eE+-_ kMGµbBsiWdmx/%", max_size=12) | st.text(max_size=6))
 def test_any_text_is_read_or_refused(text):
     for parse in PARSERS:
@@ -61,7 +61,6 @@ def test_any_text_is_read_or_refused(text):
             assert str(error)
 
 
-@settings(derandomize=True)
 @given(st.floats(1, 1e12))
 def test_a_formatted_rate_reads_back(rate):
     assert units.parse_rate(units.format_rate(rate)) == pytest.approx(rate, rel=1e-5)

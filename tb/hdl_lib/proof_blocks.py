@@ -9,7 +9,7 @@ from lightpace.hdl.lib.axil import axil_signature
 from lightpace.hdl.lib.ram import ForwardingRam, HostileRamPlatform
 from lightpace.hdl.lib.registers import RegisterFile
 from tb.hdl_lib.fixture import FixtureSettings, fixture_registers
-from tb.signoff.bus_rules import BusRules
+from tb.lib.proofs.bus_rules import BusRules
 
 _WRITE_PATIENCE_CYCLES = 7
 

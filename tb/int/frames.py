@@ -1,18 +1,14 @@
 """Frames built by scapy, so that the tests do not lean on our own packet code."""
 
 import itertools
-import shutil
-import subprocess
 from dataclasses import replace
 
-import pytest
 from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
 from lightpace.defs.int.settings import IntSettings
 from lightpace.defs.int.wire import Hop
-from lightpace.files.captures import PcapWriter, read_packets
 from lightpace.sim.models.int import Source, Transit
 from lightpace.sim.models.int.packet import Packet
 
@@ -56,27 +52,3 @@ def after_three_hops(*, domain=False):
     if domain:
         frame = frame[: shim + 10] + bytes.fromhex("5453 8000") + frame[shim + 14 :]
     return frame, shim + 16 + 3 * 12
-
-
-def write_capture(path, frames, snap_length=None):
-    with path.open("wb") as file:
-        writer = PcapWriter(file)
-        for index, frame in enumerate(frames):
-            writer.write(1_700_000_000_000_000_001 + 1000 * index, frame[:snap_length], len(frame))
-    return path
-
-
-def read_frames(path):
-    return [packet.data for packet in read_packets(path)]
-
-
-def tshark(path, fields, *options):
-    """A row for each packet; a cell lists every occurrence of its field, with commas."""
-    if not shutil.which("tshark"):
-        pytest.skip("tshark is not installed")
-    checks = [f"-o{layer}.check_checksum:TRUE" for layer in ("ip", "tcp", "udp")]
-    columns = [f"-e{field}" for field in fields]
-    command = ["tshark", "-n", "-r", path, *checks, *options, "-Tfields", *columns]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "Lua" not in done.stderr, done.stderr
-    return [dict(zip(fields, line.split("\t"), strict=True)) for line in done.stdout.splitlines()]

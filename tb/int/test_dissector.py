@@ -9,7 +9,8 @@ from lightpace.defs.int.settings import MODES, IntSettings
 from lightpace.defs.int.wire import Hop
 from lightpace.sim.models.int import Sink, Source, Transit
 from lightpace.sim.runs.int.traffic import random_frame
-from tb.int.frames import after_three_hops, every_shape, tshark, write_capture
+from tb.int.frames import after_three_hops, every_shape
+from tb.lib.captures import tshark, write_capture
 from tb.lib.command import lightpace
 from tb.lib.data import data_path
 

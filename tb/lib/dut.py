@@ -37,6 +37,15 @@ async def reset(dut, cycles=2):
     dut.rst.value = 0
 
 
+async def wait_until(dut, is_done, cycles, *, stride):
+    """``is_done`` is asked every ``stride`` cycles."""
+    for _ in range(cycles // stride):
+        if is_done():
+            return
+        await ClockCycles(dut.clk, stride)
+    raise AssertionError(f"nothing came in {cycles} cycles")
+
+
 def note_error(size, unit):
     """Offer a distance from the golden model to the ``worst error`` column of ``make sim``."""
     with Path("errors.jsonl").open("a") as file:

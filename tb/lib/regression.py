@@ -21,9 +21,9 @@ from lightpace.hdl.export.core import Core, core_names, find_core
 from lightpace.hdl.export.verilog import Design
 from lightpace.sim.rtl.compiler import compile_design
 from lightpace.sim.rtl.designs import cached_design
+from tb.lib.data import ROOT
 from tb.lib.dut import CLOCK_PERIOD_NS
 
-ROOT = Path(__file__).parents[2]
 TIME_LIMIT_S = 900
 REGISTER_BENCH = "tb.lib.bench_registers"
 
@@ -83,8 +83,10 @@ def counter_names(verilog):
     return sorted(set(re.findall(r"= \\?(\S+) +\+ \w+_due;", verilog)))
 
 
-def build_simulator(design: Design, *, waves=False, options=(), backdoors=None, speed=1):
+def build_simulator(design: Design, *, waves=False, options=(), backdoors=None, speed="g"):
     """``options`` are Verilator's, and ``speed`` is the compiler's level of optimisation.
+
+    Benches spend their time in Python, so more than ``-Og`` costs more than it saves.
 
     ``backdoors`` are (module, variable) that benches may write: by default, the counters.
     """
@@ -124,6 +126,8 @@ def bench_environment(bench: Bench, top, seed, tests=""):
         "COCOTB_TEST_MODULES": bench.module,
         "COCOTB_TEST_FILTER": tests or bench.tests,
         "COCOTB_RANDOM_SEED": str(seed),
+        # As cocotb's own runner does for Verilator. It moves the clock from Python into C++.
+        "COCOTB_TRUST_INERTIAL_WRITES": "1",
         "COCOTB_RESULTS_FILE": "results.xml",
         "COCOTB_REWRITE_ASSERTION_FILES": "bench_*.py",  # rewriting NumPy as well takes seconds
         "BENCH_SETTINGS": json.dumps(bench.settings.as_dict()),

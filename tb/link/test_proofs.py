@@ -14,7 +14,7 @@ from lightpace.hdl.lib.streams import axis_layout, fired
 from lightpace.hdl.link.accounts import Accounts
 from lightpace.hdl.link.gate import PauseGate
 from lightpace.hdl.link.pfc_sender import PfcSender
-from tb.lib.formal import ProofError, check, cover, prove
+from tb.lib.proofs.symbiyosys import ProofError, check, cover, prove
 
 CLASS, OTHER_CLASS = 3, 4
 SIZE, FRAME_CELLS = 20, 3

@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from tb.lib.regression import ROOT
+from tb.lib.data import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 

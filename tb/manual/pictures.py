@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tb.lib.command import lightpace
-from tb.lib.regression import ROOT
+from tb.lib.data import EXAMPLES, ROOT
 
 PLOTS = {"Each step's wait for the network": "fibre-cut-steps.svg", "Light": "fibre-cut-light.svg"}
 
@@ -21,7 +21,7 @@ def extract(report):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        example = ROOT / "examples" / "training-fibre-cut.toml"
+        example = EXAMPLES / "training-fibre-cut.toml"
         done = lightpace("run", example, "-o", folder, "--engine", "rtl")
         assert done.status == 0, done.stderr
         extract(Path(folder, "report.html"))

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from lightpace.files.cache import cache_root
-from tb.lib.regression import ROOT
+from tb.lib.data import EXAMPLES
 from tb.lib.tools import require, run
 
 # The pages' drivers take a `bus`, which here is the page's own core in simulation.
@@ -23,7 +23,7 @@ _CORE_OF_PAGE = {"int": "int-sink"}
 
 
 def follow(page, steps, folder):
-    shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(EXAMPLES, folder / "examples")
     environment = os.environ | {
         "HOME": str(folder),
         # Compiling Yosys again takes half a minute.
@@ -43,7 +43,9 @@ def follow(page, steps, folder):
             else:
                 require(step.words[0] if step.words[0] == "curl" else "bash")
                 script = f"{step.text}\ntest $? = {step.status}"
-                print(run("bash", "-o", "pipefail", "-c", script, cwd=folder, env=environment))
+                printed = run("bash", "-o", "pipefail", "-c", script, cwd=folder, env=environment)
+                print(printed)
+                assert "Traceback" not in printed  # a crash also exits with 1
 
 
 def _serve(step, folder, environment, services):

@@ -9,9 +9,9 @@ from scapy.layers.l2 import Dot1Q, Ether
 
 from lightpace.defs.ethernet import wire_bytes
 from lightpace.files.captures import PcapWriter
-from tb.lib.regression import ROOT
+from tb.lib.data import EXAMPLES
 
-PATH = ROOT / "examples" / "sample.pcap.gz"
+PATH = EXAMPLES / "sample.pcap.gz"
 
 _ETHER = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
 # Headers, and the payload bytes of each frame.

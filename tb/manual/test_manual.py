@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from lightpace.cli.main import app
-from tb.lib.regression import ROOT
+from tb.lib.data import ROOT
 from tb.manual import sample
 from tb.manual.pages import PAGES, anchors_of, prose_of, steps_of
 from tb.manual.reader import follow

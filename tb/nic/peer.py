@@ -20,7 +20,7 @@ from lightpace.sim.models.link.frames import read_pfc
 from lightpace.sim.models.transport.packets import build, parse
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import FrameMonitor
-from tb.lib.dut import bench_settings, start
+from tb.lib.dut import bench_settings, start, wait_until
 from tb.lib.streams import StreamDriver, StreamMonitor
 from tb.transport.surroundings import OUR_IPS, OUR_MAC, PEER_IPS, PEER_MAC, WORK, route
 
@@ -127,11 +127,7 @@ class FarEnd:
             self.beats.append({"tdata": data, "tuser": is_bad and is_last} | framing)
 
     async def until(self, is_done, cycles=20_000):
-        for _ in range(cycles // 2):
-            if is_done():
-                return
-            await ClockCycles(self.dut.clk, 2)
-        raise AssertionError(f"nothing came in {cycles} cycles")
+        await wait_until(self.dut, is_done, cycles, stride=2)
 
     async def settle(self, cycles=200):
         await self.until(lambda: not any(d._sendQ for d in (self.beats, self.sends, self.buffers)))

@@ -1,6 +1,7 @@
 """Settings, the driver and the commands. A file of reset values stands in for a card."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -17,22 +18,19 @@ from lightpace.host.bar import open_bar
 from lightpace.host.bus import Window
 from lightpace.host.nic import NicDriver
 from lightpace.sim.runs.cores import choose, left_to_the_driver
+from tb.lib.bar import memory_after_reset
 from tb.lib.command import lightpace
-from tb.lib.regression import ROOT
+from tb.lib.data import EXAMPLES
 from tb.nic.suite import SMALL
 
-OWN_RULE = ROOT / "examples" / "aimd_rule.py"
+OWN_RULE = EXAMPLES / "aimd_rule.py"
 OFFSET = 0x1000
 
 
 class Card:
     def __init__(self, folder, settings=SMALL, rule=None):
-        memory = bytearray(OFFSET + 0x8000)
-        for register in register_map(settings, rule):
-            value = register.reset.to_bytes(4 * register.words, "little")
-            memory[OFFSET + register.offset : OFFSET + register.end] = value
         self.bar, self.manifest = folder / "resource2", folder / "manifest.json"
-        self.bar.write_bytes(memory)
+        self.bar.write_bytes(memory_after_reset([register_map(settings, rule)], OFFSET))
         self.manifest.write_text(manifest("nic", "lightpace_nic", [settings], {}))
 
     def ctl(self, *arguments):
@@ -62,6 +60,16 @@ def test_identify_lists_the_nic_and_its_parts(card):
     ]
     types = ["LNIC", "XPRT", "CCRL", "PACE", "MPTH", "INTS", "INTK"]
     assert found == [(name, code, True) for name, code in zip(["nic", *BASES], types, strict=True)]
+
+
+def test_cc_says_what_the_card_was_generated_with(card):
+    card.manifest.write_text(manifest("nic", "lightpace_nic", [replace(SMALL, cc="swift")], {}))
+    assert not card.ctl("identify").json["cores"][0]["settings_match"]
+    assert card.ctl("identify", "--cc", "hpcc").json["cores"][0]["settings_match"]
+    before = card.bar.read_bytes()
+    done = card.ctl("configure", "--cc", OWN_RULE)
+    assert done.status == 2 and "generated with hpcc, not the rule" in done.stderr
+    assert card.bar.read_bytes() == before
 
 
 def test_a_register_has_one_name_in_the_nic_and_one_in_its_part(card):

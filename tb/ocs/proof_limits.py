@@ -17,7 +17,7 @@ from lightpace.hdl.lib.logic import named, registered
 from lightpace.hdl.lib.ram import Ram
 from lightpace.hdl.ocs_ctrl.guard import Guard
 from lightpace.hdl.ocs_ctrl.output import OutputStage
-from tb.signoff.checker import Harness
+from tb.lib.proofs.checker import Harness
 
 INDUCTION_DEPTH = Guard.LATENCY + 1
 # High voltage comes on after 5 ticks of 800 cycles, and both limits are met within 5 more.

@@ -5,9 +5,9 @@ import dataclasses
 import pytest
 
 from lightpace.defs.ocs.settings import OcsSettings
-from tb.lib.formal import ProofError, prove
+from tb.lib.proofs.checker import Method, check
+from tb.lib.proofs.symbiyosys import ProofError, prove
 from tb.ocs.proof_limits import COVER_CYCLES, INDUCTION_DEPTH, QUICK, LimitsProof, LimitsReached
-from tb.signoff.checker import Method, check
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from lightpace.defs.pacer.cost import FINE_FRACTION_BITS
 from lightpace.defs.pacer.settings import LATENCY_CYCLES, TIME_BITS, PacerSettings
 from lightpace.hdl.export.cores.pacer import CORE
 from lightpace.sim.rtl.designs import cached_design
-from tb.signoff.bus_rules import Surroundings
+from tb.lib.proofs.bus_rules import Surroundings
 
 SETTINGS = PacerSettings(flows=16, descriptors=6, flow_cap=3, tag_bits=2, burst=0)
 OPENS = SETTINGS.flows + 2

@@ -10,9 +10,9 @@ from cocotb.triggers import ClockCycles, RisingEdge
 
 from lightpace.defs.pacer.settings import LATENCY_CYCLES, TIME_BITS, PacerSettings
 from lightpace.host.pacer import PacerDriver
-from lightpace.sim.models.pacer.audit import Fault, audit
 from tb.lib.axil import CocotbBus, on_host
-from tb.lib.dut import bench_settings, note_error, reset, start
+from tb.lib.dut import bench_settings, reset, start
+from tb.lib.pacing import check_departures
 from tb.lib.streams import StreamDriver, StreamMonitor
 
 SETTINGS = bench_settings(PacerSettings)
@@ -150,25 +150,11 @@ class Rig:
         await self.check_each_once_in_order()
         packets = sorted(self.left, key=lambda seen: seen.tag)
         number = {seen.tag: index for index, seen in enumerate(packets)}
-        earliest = np.array([self.taken[seen.tag].cycle + LATENCY_CYCLES for seen in packets])
-        rates = [self.rates[flow] for flow in range(max(seen.flow for seen in packets) + 1)]
-        *costs, line_cost = (
-            rate and 8 * SETTINGS.clock / rate for rate in [*rates, self.line_rate]
+        check_departures(
+            [(self.taken[p.tag].cycle + LATENCY_CYCLES, p.flow, p.length) for p in packets],
+            [(number[seen.tag], seen.cycle) for seen in self.left],
+            rates=[self.rates[flow] for flow in range(max(seen.flow for seen in packets) + 1)],
+            line_rate=self.line_rate,
+            burst=self.burst,
+            clock=SETTINGS.clock,
         )
-        found = audit(
-            np.array([number[seen.tag] for seen in self.left]),
-            np.array([seen.cycle for seen in self.left]),
-            earliest,
-            earliest,
-            np.array([seen.flow for seen in packets]),
-            np.array([max(seen.length, 60) + 24 for seen in packets]),
-            np.array(costs),
-            self.burst,
-            line_cost,
-        )
-        culprit = self.left[found.first_position]
-        assert not found.mismatches, (
-            f"{Fault(found.first_fault).name}: {culprit}, "
-            f"but the model has cycle {culprit.cycle - found.first_error_cycles:.2f}"
-        )
-        note_error(found.worst_error_cycles, "cycles")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from lightpace.defs.errors import InputError
@@ -94,7 +94,6 @@ def test_the_audit_sees_starvation():
     assert found.first_mismatch.startswith("starved: packet 5000")
 
 
-@settings(derandomize=True)
 @given(st.floats(MIN_RATE, MAX_RATE))
 def test_a_cost_is_never_fast_and_within_2_ppm(rate):
     assert 1 - 2e-6 < rate_of(cost_of(rate, CLOCK), CLOCK) / rate <= 1 + 1e-15

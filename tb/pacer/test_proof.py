@@ -2,7 +2,7 @@
 
 import pytest
 
-from tb.lib.formal import ProofError, check, prove
+from tb.lib.proofs.symbiyosys import ProofError, check, prove
 from tb.pacer.proof_commit import COVER_DEPTH, INDUCTION_DEPTH, CommitsOnTime
 
 

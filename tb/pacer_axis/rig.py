@@ -5,18 +5,16 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 
 import cocotb
-import numpy as np
 from cocotb.triggers import ClockCycles, RisingEdge
 
-from lightpace.defs.ethernet import wire_bytes
 from lightpace.defs.pacer.settings import TIME_BITS
 from lightpace.defs.pacer_axis.settings import PacerAxisSettings
 from lightpace.hdl.pacer.inline.core import PacerAxis
 from lightpace.host.pacer_axis import PacerAxisDriver
-from lightpace.sim.models.pacer.audit import Fault, audit
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import Frame, FrameDriver, FrameMonitor
-from tb.lib.dut import bench_settings, note_error, reset, start
+from tb.lib.dut import bench_settings, reset, start
+from tb.lib.pacing import check_departures
 
 SETTINGS = bench_settings(PacerAxisSettings)
 TIMEOUT = {"timeout_time": 200, "timeout_unit": "us"}
@@ -123,23 +121,11 @@ class Rig:
 
     def check_against_model(self):
         """Needs an output that is always ready, and a line slower than the bus."""
-        earliest = np.array([sent.stored_cycle + PacerAxis.LATENCY for sent in self.sent])
-        rates = [self.rates[flow] for flow in range(SETTINGS.flows)]
-        *costs, line_cost = (r and 8 * SETTINGS.clock / r for r in [*rates, self.line_rate])
-        found = audit(
-            np.array([sent.number for sent in self.left]),
-            np.array([sent.left_cycle for sent in self.left]),
-            earliest,
-            earliest,
-            np.array([sent.flow for sent in self.sent]),
-            np.array([wire_bytes(len(sent.frame.data)) for sent in self.sent]),
-            np.array(costs),
-            0,
-            line_cost,
+        check_departures(
+            [(s.stored_cycle + PacerAxis.LATENCY, s.flow, len(s.frame.data)) for s in self.sent],
+            [(sent.number, sent.left_cycle) for sent in self.left],
+            rates=[self.rates[flow] for flow in range(SETTINGS.flows)],
+            line_rate=self.line_rate,
+            burst=0,
+            clock=SETTINGS.clock,
         )
-        culprit = self.left[found.first_position]
-        assert not found.mismatches, (
-            f"{Fault(found.first_fault).name}: frame {culprit.number} of flow {culprit.flow} left "
-            f"in cycle {culprit.left_cycle}, {found.first_error_cycles:.2f} after the model's"
-        )
-        note_error(found.worst_error_cycles, "cycles")

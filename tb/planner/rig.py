@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from lightpace.host.planner.graph import fill
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=40)
+few_examples = settings(max_examples=40)
 
 
 def links_of(plan):

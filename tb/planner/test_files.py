@@ -12,7 +12,7 @@ from lightpace.defs.errors import InputError
 from lightpace.defs.planner.plan import Cabling, Plan
 from lightpace.files.plans import read_plan, write_plan
 from lightpace.files.traffic import read_traffic
-from tb.planner.rig import seeded
+from tb.planner.rig import few_examples
 
 VERSION_1 = {
     "format_version": 1,
@@ -22,7 +22,7 @@ VERSION_1 = {
         {"circuits": [{"source_port": 1, "target_port": 2}, {"source_port": 2, "target_port": 1}]}
     ],
 }
-many = settings(seeded, max_examples=150)
+many = settings(few_examples, max_examples=150)
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from lightpace.defs.planner.settings import JobSettings
 from lightpace.host.planner.graph import uniform_mesh
 from lightpace.host.planner.job import job_links, plan_job
 from lightpace.host.planner.split import split
-from tb.planner.rig import links_of, random_links, seeded
+from tb.planner.rig import few_examples, links_of, random_links
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_job_that_cannot_be_built_is_refused_by_cause(shape, uplinks, message)
         plan_job(JobSettings(**shape), uplinks)
 
 
-@seeded
+@few_examples
 @given(st.integers(2, 9), st.integers(1, 5), st.integers(1, 2), st.booleans(), st.integers(0, 999))
 def test_any_graph_splits_exactly_and_asking_again_moves_nothing(
     nodes, switches, pairs, circulators, seed

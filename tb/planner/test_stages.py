@@ -9,7 +9,7 @@ from lightpace.defs.errors import InputError
 from lightpace.defs.planner.plan import Cabling, Plan
 from lightpace.host.planner.split import split
 from lightpace.host.planner.stages import plan_stages, roll_out
-from tb.planner.rig import links_of, random_links, seeded
+from tb.planner.rig import few_examples, links_of, random_links
 
 
 class Switch:
@@ -29,7 +29,7 @@ def two_plans(circulators, seed):
     return old, split(random_links(cabling, random), cabling, old)
 
 
-@seeded
+@few_examples
 @given(st.booleans(), st.sampled_from([0, 0.5, 0.75]), st.integers(0, 999))
 def test_every_block_stays_above_the_floor_and_the_end_is_the_new_plan(circulators, floor, seed):
     old, new = two_plans(circulators, seed)

@@ -13,7 +13,7 @@ from lightpace.host.planner.graph import uniform_mesh
 from lightpace.host.planner.traffic import engineer, route
 from lightpace.sim.bench.planner import PATTERNS
 from lightpace.sim.bench.planner import demand as pattern
-from tb.planner.rig import seeded
+from tb.planner.rig import few_examples
 
 
 def peak_by_walking(demand, links, weights):
@@ -59,7 +59,7 @@ def random_demand(blocks, seed):
     return demand * 10 ** random.uniform(-9, 6)
 
 
-@seeded
+@few_examples
 @given(st.integers(2, 9), st.integers(9, 30), st.integers(0, 9999))
 def test_the_large_solver_brackets_highs(blocks, uplinks, seed):
     demand, mesh = random_demand(blocks, seed), uniform_mesh(blocks, uplinks)

@@ -10,7 +10,7 @@ from amaranth.hdl import UnusedElaboratable
 from lightpace.defs.errors import LightpaceError
 from lightpace.files.atomic import write_text
 from lightpace.hdl.export.core import core_names, find_core
-from tb.lib.regression import ROOT
+from tb.lib.data import ROOT
 from tb.signoff import coverage, mutation
 from tb.signoff.page import percent, replace_rows
 from tb.signoff.plan import SEED, plan_for

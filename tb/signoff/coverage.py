@@ -5,10 +5,10 @@ import re
 import subprocess
 from typing import NamedTuple
 
+from tb.lib.proofs.bus_rules import channels_of
 from tb.lib.regression import run_bench
-from tb.signoff.bus_rules import channels_of
+from tb.lib.results import SignoffError, remembered, source_digest, tests_digest
 from tb.signoff.plan import SEED
-from tb.signoff.results import SignoffError, remembered, source_digest, tests_digest
 from tb.signoff.substitute import start_pytest
 from tb.signoff.waivers import COVERAGE, NOT_LOGIC, reason_for
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from lightpace.files.cache import cached
 from lightpace.hdl.export.ports import Port
 from lightpace.hdl.export.verilog import Design
+from tb.lib.proofs.aig import Aig
+from tb.lib.proofs.checker import Verdict, read_verdict
+from tb.lib.proofs.yosys import abc, yosys, yosys_version
 from tb.lib.regression import counter_names
-from tb.signoff.aig import Aig
-from tb.signoff.checker import Verdict, read_verdict
-from tb.signoff.results import remembered
-from tb.signoff.tools import abc, yosys, yosys_version
+from tb.lib.results import remembered
 
 SELECT, SELECT_BITS = "mutant", 10
 _PREPARE = """\

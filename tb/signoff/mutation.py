@@ -6,9 +6,9 @@ import math
 from collections import Counter
 from contextlib import ExitStack, closing
 
+from tb.lib.results import SignoffError, digest, source_digest, tests_digest
 from tb.signoff.mutants import Mutants
 from tb.signoff.plan import SEED
-from tb.signoff.results import SignoffError, digest, source_digest, tests_digest
 from tb.signoff.substitute import start_pytest
 from tb.signoff.waivers import MUTANTS, reason_for
 from tb.signoff.workers import SKIPPED, Worker

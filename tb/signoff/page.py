@@ -4,7 +4,7 @@ import math
 import re
 
 from lightpace.files.atomic import write_text
-from tb.signoff.results import SignoffError
+from tb.lib.results import SignoffError
 
 HEADERS = {
     "proofs": "| Core | What is proved | Claims | Covers | Holds for |\n|---|---|--:|--:|---|\n",

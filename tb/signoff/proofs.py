@@ -9,17 +9,17 @@ from amaranth.back import rtlil
 from lightpace.defs.ocs.settings import OcsSettings
 from lightpace.hdl.lib.streams import Fifo, SkidBuffer
 from tb.hdl_lib.proof_blocks import AnswersWrites, Forwards, KeepsOrder
-from tb.lib import formal
+from tb.lib.proofs import symbiyosys
+from tb.lib.proofs.bus_rules import BusRules
+from tb.lib.proofs.checker import Method, check
+from tb.lib.proofs.yosys import yosys_version
+from tb.lib.results import remembered
 from tb.link import test_proofs as link
 from tb.ocs import proof_limits as limits
 from tb.pacer import proof_commit as commit
 from tb.pacer import proof_descriptors as pacer
 from tb.signoff import coverage
-from tb.signoff.bus_rules import BusRules
-from tb.signoff.checker import Method, check
 from tb.signoff.plan import plan_for
-from tb.signoff.results import remembered
-from tb.signoff.tools import yosys_version
 
 LIBRARY = "lib"
 
@@ -55,14 +55,16 @@ def by_checker(build, **method):
 
 
 def by_sby(build, *, induction=0, depth=0, cover=0, covered_by=None):
-    """For a component with its own ``Assert``s and ``Cover``s, as ``tb/lib/formal.py`` takes."""
+    """For a component with its own ``Assert``s and ``Cover``s, as ``symbiyosys`` takes."""
 
     def attempt(folder):
         try:
-            (formal.prove if induction else formal.check)(build(), folder, depth=induction or depth)
+            (symbiyosys.prove if induction else symbiyosys.check)(
+                build(), folder, depth=induction or depth
+            )
             if cover:
-                formal.cover(build(), folder, depth=cover)
-        except formal.ProofError as error:
+                symbiyosys.cover(build(), folder, depth=cover)
+        except symbiyosys.ProofError as error:
             return [str(error).replace(".part", "")]
         return []
 

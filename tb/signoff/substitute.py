@@ -13,7 +13,7 @@ import pytest
 from lightpace.hdl.export.ports import Port
 from lightpace.hdl.export.verilog import Design
 from lightpace.sim.rtl import simulation
-from tb.lib.regression import ROOT
+from tb.lib.data import ROOT
 
 _WRITE_COVERAGE = """
 extern "C" void core_write_coverage(Core* core, const char* path) {

@@ -10,14 +10,14 @@ from lightpace.hdl.export.verilog import wrap
 from lightpace.hdl.lib.streams import SkidBuffer
 from lightpace.sim.rtl.designs import cached_design
 from tb.hdl_lib.suite import BENCHES
+from tb.lib.proofs.bus_rules import BusRules
+from tb.lib.proofs.checker import Harness, Method, check
+from tb.lib.results import source_digest
 from tb.signoff import __main__ as signoff
 from tb.signoff import coverage, mutation
-from tb.signoff.bus_rules import BusRules
-from tb.signoff.checker import Harness, Method, check
 from tb.signoff.page import HEADERS, percent, replace_rows
 from tb.signoff.plan import Plan
 from tb.signoff.proofs import LIBRARY, proofs_of
-from tb.signoff.results import source_digest
 
 
 @pytest.mark.parametrize("block", ["SkidBuffer", "ForwardingRam"])
@@ -102,7 +102,7 @@ def test_a_bench_is_known_by_its_model_and_not_by_the_gateware(tmp_path, monkeyp
     for name, text in sources.items():
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr("tb.signoff.results.ROOT", tmp_path)
+    monkeypatch.setattr("tb.lib.results.ROOT", tmp_path)
     digests = []
     for changed in ("hdl/core.py", "defs/units.py", "hdl/core.py"):
         (tmp_path / changed).write_text(f"edit = {len(digests)}")

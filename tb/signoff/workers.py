@@ -14,7 +14,7 @@ import subprocess
 from pathlib import Path
 
 from tb.lib.regression import bench_environment, build_simulator, junk_arguments, read_outcome
-from tb.signoff.results import SignoffError
+from tb.lib.results import SignoffError
 
 _SOCKET = "SIGNOFF_SOCKET"
 _COCOTB_START = "cocotb.logging:_configure,cocotb._init:init_package_from_simulation"

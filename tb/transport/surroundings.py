@@ -18,7 +18,7 @@ from lightpace.host.transport import Peer, TransportDriver
 from lightpace.sim.models.transport.packets import Route, build, parse
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import FrameMonitor
-from tb.lib.dut import bench_settings, start
+from tb.lib.dut import bench_settings, start, wait_until
 from tb.lib.streams import StreamDriver, StreamMonitor
 
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
@@ -178,11 +178,7 @@ class Surroundings:
         return [parse(frame.data, self.settings.window) for frame in self.frames]
 
     async def until(self, is_done, cycles=20_000):
-        for _ in range(cycles // 4):
-            if is_done():
-                return
-            await ClockCycles(self.dut.clk, 4)
-        raise AssertionError(f"nothing came in {cycles} cycles")
+        await wait_until(self.dut, is_done, cycles, stride=4)
 
     async def settle(self, cycles=150):
         """Wait until all that was given has been taken, and then some more."""

@@ -8,7 +8,7 @@ from lightpace.host.wireshark import dissectors
 from lightpace.sim.models.transport.packets import Route, build, parse
 from lightpace.sim.runs.transport.pair import Opening, Pair
 from lightpace.sim.runs.transport.world import HEADER_BYTES, SENT, Conditions, Traffic
-from tb.int.frames import tshark, write_capture
+from tb.lib.captures import tshark, write_capture
 
 SCRIPTS = [f"-Xlua_script:{path}" for path in dissectors()]
 SHIM_BYTES = 16

@@ -7,7 +7,7 @@ import json
 
 from lightpace.defs.errors import LightpaceError
 from lightpace.files.cache import cached
-from tb.lib.regression import ROOT
+from tb.lib.data import ROOT
 
 
 class SignoffError(LightpaceError):

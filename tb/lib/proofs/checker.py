@@ -17,11 +17,11 @@ from amaranth.back import rtlil
 
 from lightpace.defs.errors import ToolError
 from lightpace.files.cache import cached
-from tb.lib.formal import ProofError
-from tb.signoff.aig import Aig
-from tb.signoff.exhaust import ever_fires
-from tb.signoff.results import remembered
-from tb.signoff.tools import abc, yosys, yosys_version
+from tb.lib.proofs.aig import Aig
+from tb.lib.proofs.exhaust import ever_fires
+from tb.lib.proofs.symbiyosys import ProofError
+from tb.lib.proofs.yosys import abc, yosys, yosys_version
+from tb.lib.results import remembered
 
 _TO_GATES = """\
 read_verilog design.v; read_rtlil harness.il; hierarchy -top top; proc -norom -noopt

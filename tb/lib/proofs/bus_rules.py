@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from amaranth import Cat, ClockSignal, Instance, Mux, Signal
 
 from lightpace.hdl.export.verilog import Design
-from tb.signoff.checker import Harness
+from tb.lib.proofs.checker import Harness
 
 _AXI_CHANNELS = ("aw", "ar", "w", "b", "r")
 _READ_PATIENCE_CYCLES = 7

@@ -6,7 +6,7 @@ The time this takes grows only in proportion to the depth, so it goes where a SA
 import numba
 import numpy as np
 
-from tb.signoff.aig import Aig
+from tb.lib.proofs.aig import Aig
 
 _WORDS = 8
 _AT_ONCE = 64 * _WORDS

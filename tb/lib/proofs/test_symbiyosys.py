@@ -5,7 +5,7 @@ from amaranth import Module, Signal
 from amaranth.hdl import Assert, Cover
 from amaranth.lib import wiring
 
-from tb.lib.formal import ProofError, check, cover, prove
+from tb.lib.proofs.symbiyosys import ProofError, check, cover, prove
 
 
 class CountsToFive(wiring.Component):
@@ -23,7 +23,7 @@ class CountsToFive(wiring.Component):
 
 
 def test_a_counterexample_names_the_line(tmp_path):
-    with pytest.raises(ProofError, match=r"(?s)fails.*test_formal\.py:\d+"):
+    with pytest.raises(ProofError, match=r"(?s)fails.*test_symbiyosys\.py:\d+"):
         check(CountsToFive(lambda count: Assert(count < 2)), tmp_path, depth=4)
 
 
