@@ -70,6 +70,13 @@ def test_a_link_without_margin_fails(tmp_path):
     assert done.json["margin_db"] == pytest.approx(0.5 - done.json["worst_loss_db"], abs=0.001)
 
 
+def test_a_link_without_optics_is_refused_by_name(tmp_path):
+    link = tmp_path / "link.toml"
+    link.write_text('[[loss]]\nloss = "2.5dB"\n')
+    done = lightpace("ocs", "switch", "-o", tmp_path, *FEW, "--engine=model", "--link", link)
+    assert done.status == 2 and "link.toml: name the optics" in done.stderr
+
+
 def test_holding_needs_tracking(tmp_path):
     run = ("ocs", "hold", "-o", tmp_path, *FEW, "--duration", "1.5s", "--json")
     held, lost = lightpace(*run), lightpace(*run, "--set", "servo.tracking=false")

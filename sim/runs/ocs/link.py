@@ -9,7 +9,7 @@ from ....defs.budget.presets import transceiver
 from ....defs.budget.settings import BudgetSettings
 from ....defs.config import Config
 from ....defs.errors import InputError
-from ....files.budget import read_description
+from ....files.budget import read_description, read_link
 from ...models.budget import evaluate, with_switch_loss
 
 _PATCHES = (Element("patch", 0.5),) * 2
@@ -23,9 +23,8 @@ def margin_rule(
 ) -> tuple[Link, Callable[[float | None], float]]:
     """The file's link or else ``link``, and its margin by the switch's loss (None: dark)."""
     if link_file:
-        description = read_description(link_file)
-        link = description.link()
-        config = Config({"budget": description.settings}).updated(config.given)
+        link = read_link(link_file)
+        config = Config({"budget": read_description(link_file).settings}).updated(config.given)
     if circulators is not None:
         link = replace(link, circulators=circulators)
     settings = config[BudgetSettings]
