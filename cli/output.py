@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,8 @@ import typer
 from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import Progress
+
+from ..sim.feedback import OnProgress
 
 EXIT_CHECK_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -96,7 +98,7 @@ def exit_if(check_failed: bool) -> None:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[float, float], None]]:
+def progress_bar(description: str) -> Iterator[OnProgress]:
     """Gives a function of (done, total). The bar shows only on a terminal."""
     console = Console(stderr=True)
     with Progress(

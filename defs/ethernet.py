@@ -1,4 +1,12 @@
-"""What a frame costs on the wire. Lengths everywhere leave out the frame check sequence."""
+"""Ethernet's header, and what a frame costs on the wire.
+
+Lengths everywhere leave out the frame check sequence.
+"""
+
+ETHERTYPE_AT = 12
+ETHERTYPE_IPV4 = 0x0800
+ETHERTYPE_IPV6 = 0x86DD
+VLAN_BYTES = 4
 
 MIN_FRAME_BYTES = 60
 OVERHEAD_BYTES = 24

@@ -14,7 +14,7 @@ UDP_PORT = 7471
 FIRST_SOURCE_PORT = 0xC000
 """The low 14 bits of a packet's label choose its source port from the dynamic range."""
 INITIAL_TTL = 64
-ETHERTYPE_IPV4, ETHERTYPE_IPV6, PROTOCOL_UDP = 0x0800, 0x86DD, 17
+PROTOCOL_UDP = 17
 ECN_CAPABLE, ECN_MARKED = 0b10, 0b11
 
 VERSION = 1

@@ -5,6 +5,8 @@ from ipaddress import ip_address
 from struct import Struct
 from typing import NamedTuple
 
+from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
+
 IP_PROTOCOLS = {
     "icmp": 1,
     "igmp": 2,
@@ -36,7 +38,7 @@ _IP_PROTOCOL_NAMES = {number: name for name, number in IP_PROTOCOLS.items()}
 _ETHER_TYPE_NAMES = {number: name for name, number in ETHER_TYPES.items()}
 _WITH_PORTS = {IP_PROTOCOLS[name] for name in ("tcp", "udp", "dccp", "sctp", "udplite")}
 _VLAN_TYPES = {0x8100, 0x88A8, 0x9100}
-_IPV4, _IPV6, _FIRST_ETHER_TYPE = 0x0800, 0x86DD, 0x0600
+_FIRST_ETHER_TYPE = 0x0600
 _FRAGMENT_HEADER, _AUTHENTICATION_HEADER = 44, 51
 _IPV6_EXTENSIONS = {0, 43, _FRAGMENT_HEADER, _AUTHENTICATION_HEADER, 60}
 _MORE_FRAGMENTS, _FRAGMENT_OFFSET = 0x2000, 0x1FFF
@@ -95,9 +97,9 @@ class FlowClassifier:
         ether_type, start = frame[12] << 8 | frame[13], 14
         while ether_type in _VLAN_TYPES and start + 4 <= min(len(frame), 14 + 4 * MAX_VLAN_TAGS):
             ether_type, start = frame[start + 2] << 8 | frame[start + 3], start + 4
-        if ether_type == _IPV4 and (key := self._ipv4(frame, start)):
+        if ether_type == ETHERTYPE_IPV4 and (key := self._ipv4(frame, start)):
             return key
-        if ether_type == _IPV6 and (key := self._ipv6(frame, start)):
+        if ether_type == ETHERTYPE_IPV6 and (key := self._ipv6(frame, start)):
             return key
         return FlowKey(frame[6:12], frame[:6], ether_type if ether_type >= _FIRST_ETHER_TYPE else 0)
 

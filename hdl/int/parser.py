@@ -4,6 +4,7 @@ from typing import Any
 
 from amaranth import Cat, Const, Mux, Signal, Value
 
+from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ...defs.int import wire
 from ...defs.int.wire import Mode
 from ..lib.logic import named
@@ -50,11 +51,11 @@ def parse_ip(intake: Intake) -> None:
     s.has(tags=Cat(outer & ~inner, outer & inner))
     firsts = [intake.word(0, IP_WORD + tags)[24:] for tags in range(len(types))]
     is_v4 = [
-        (kind == wire.ETHERTYPE_IPV4) & (first[4:] == 4) & (first[3] | first[2] & first[:2].any())
+        (kind == ETHERTYPE_IPV4) & (first[4:] == 4) & (first[3] | first[2] & first[:2].any())
         for kind, first in zip(types, firsts, strict=True)
     ]
     is_v6 = [
-        (kind == wire.ETHERTYPE_IPV6) & (first[4:] == 6)
+        (kind == ETHERTYPE_IPV6) & (first[4:] == 6)
         for kind, first in zip(types, firsts, strict=True)
     ]
     # One bit tells the versions apart, which is quicker than waiting for the whole test.

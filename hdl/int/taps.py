@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Cat, Const, Mux, Signal, Value
 from amaranth.lib import stream
 
+from ...defs.ethernet import ETHERTYPE_IPV4
 from ...defs.int import wire
 from ..lib.lanes import swap_bytes
 from ..lib.logic import named, registered
@@ -149,7 +150,7 @@ def _headers(plan: Any, registers: RegisterFile) -> Value:
     ethernet = [
         registers["collector_mac"],
         registers["reporter_mac"],
-        Const(wire.ETHERTYPE_IPV4, 16),
+        Const(ETHERTYPE_IPV4, 16),
     ]
     ip = [Const(version, 16), fit(plan.ip_length, 16), Const(flags, 32), Const(protocol, 16)]
     ip += [plan.checksum, registers["reporter_ip"], registers["collector_ip"]]

@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Module, Signal
 from amaranth.lib import data
 
+from ...defs.ethernet import VLAN_BYTES
 from ...defs.link import wire
 from ..lib.lanes import swap_bytes
 
@@ -31,7 +32,7 @@ def with_mark(m: Module, cell: Any, marks: Any) -> Signal:
     edited = Signal.like(cell.data)
     m.d.comb += edited.eq(cell.data)
     for tags in (0, 1):
-        ip = edited[8 * (wire.IP_AT + tags * wire.VLAN_BYTES) :]
+        ip = edited[8 * (wire.IP_AT + tags * VLAN_BYTES) :]
         with m.If(marks & (cell.ecn.tagged == tags)):
             with m.If(cell.ecn.v4):
                 checksum = ip[8 * wire.IPV4_CHECKSUM_AT :][:16]

@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ...defs.ethernet import ETHERTYPE_AT, ETHERTYPE_IPV4, ETHERTYPE_IPV6, VLAN_BYTES
 from ...defs.link import wire
 from ..lib.lanes import big_endian
 from ..lib.logic import any_of, named, registered
@@ -77,7 +78,7 @@ class Classifier(wiring.Component):
         is_parsed = given.tkeep[wire.PARSED_BYTES - 1]
 
         def has_type(tags: int, *kinds: int) -> Any:
-            found = big_endian(given.tdata, wire.ETHERTYPE_AT + tags * wire.VLAN_BYTES, 2)
+            found = big_endian(given.tdata, ETHERTYPE_AT + tags * VLAN_BYTES, 2)
             return any_of(found == kind for kind in kinds) & is_parsed
 
         def keep(value: Any, name: str) -> Any:
@@ -88,18 +89,16 @@ class Classifier(wiring.Component):
             keep(has_tag, "tagged"),
             keep(has_type(0, wire.CONTROL_TYPE), "control"),
         )
-        v4 = keep(Mux(has_tag, has_type(1, wire.IPV4_TYPE), has_type(0, wire.IPV4_TYPE)), "v4")
-        v6 = keep(Mux(has_tag, has_type(1, wire.IPV6_TYPE), has_type(0, wire.IPV6_TYPE)), "v6")
+        v4 = keep(Mux(has_tag, has_type(1, ETHERTYPE_IPV4), has_type(0, ETHERTYPE_IPV4)), "v4")
+        v6 = keep(Mux(has_tag, has_type(1, ETHERTYPE_IPV6), has_type(0, ETHERTYPE_IPV6)), "v6")
         # The EtherType's top bit tells IPv6 from IPv4 sooner than a whole comparison.
         octets = []
-        for at in (wire.IP_AT, wire.IP_AT + wire.VLAN_BYTES):
+        for at in (wire.IP_AT, wire.IP_AT + VLAN_BYTES):
             word = big_endian(given.tdata, at, 2)
             octets.append(Mux(big_endian(given.tdata, at - 2)[7], word[4:12], word[:8]))
         traffic_class = keep(Mux(has_tag, octets[1], octets[0]), "traffic_class")
         checksum_at = wire.IP_AT + wire.IPV4_CHECKSUM_AT
-        checksums = [
-            big_endian(given.tdata, checksum_at + skip, 2) for skip in (wire.VLAN_BYTES, 0)
-        ]
+        checksums = [big_endian(given.tdata, checksum_at + skip, 2) for skip in (VLAN_BYTES, 0)]
         checksum = keep(Mux(has_tag, *checksums), "checksum")
 
         by_dscp = Cat(self.dscp_map[bit::3].bit_select(traffic_class[2:], 1) for bit in range(3))

@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ...defs.ethernet import ETHERTYPE_AT
 from ...defs.link import wire
 from ..lib.lanes import big_endian
 from ..lib.logic import named, registered
@@ -99,8 +100,8 @@ class PfcReceiver(wiring.Component):
         last_index, last_lane = divmod(wire.PFC_BYTES - 1, lanes)
         position = Signal(last_index + 1, init=1)
         was_control, was_long = Signal(), Signal()
-        opens_control = big_endian(beat.tdata, wire.ETHERTYPE_AT, 2) == wire.CONTROL_TYPE
-        opens_control &= position[0] & beat.tkeep[wire.ETHERTYPE_AT + 1]
+        opens_control = big_endian(beat.tdata, ETHERTYPE_AT, 2) == wire.CONTROL_TYPE
+        opens_control &= position[0] & beat.tkeep[ETHERTYPE_AT + 1]
         is_control = named(m, was_control | opens_control, "is_control")
         is_long = named(m, was_long | position[-1] & beat.tkeep[last_lane], "is_long")
         m.d.comb += [self.o.payload.eq(beat), self.o.valid.eq(self.i.valid & ~is_control)]

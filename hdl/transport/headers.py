@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Cat, Elaboratable, Module, Mux, Signal
 from amaranth.lib import stream
 
+from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ...defs.transport import wire
 from ...defs.transport.wire import NackCode, PacketType
 from ..lib.logic import named, registered
@@ -160,8 +161,8 @@ class Addresser(Elaboratable):
         ip |= _IP | {"version": 6, "label": label}
         v6 = pack(m, wire.IPV6, **ip, source=registers["ipv6"], length=udp_bytes)
         return {
-            False: Cat(pack(m, wire.ETHERNET, **macs, ethertype=wire.ETHERTYPE_IPV4), v4, udp),
-            True: Cat(pack(m, wire.ETHERNET, **macs, ethertype=wire.ETHERTYPE_IPV6), v6, udp),
+            False: Cat(pack(m, wire.ETHERNET, **macs, ethertype=ETHERTYPE_IPV4), v4, udp),
+            True: Cat(pack(m, wire.ETHERNET, **macs, ethertype=ETHERTYPE_IPV6), v6, udp),
         }
 
     def _data_body(self, m: Module) -> Any:

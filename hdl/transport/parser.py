@@ -6,6 +6,7 @@ from typing import Any
 from amaranth import Cat, Const, Elaboratable, Module, Mux, Signal
 from amaranth.lib import stream
 
+from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ...defs.transport import wire
 from ...defs.transport.wire import NackCode, PacketType
 from ..lib.logic import named
@@ -85,7 +86,7 @@ class Parser(Elaboratable):
         # Of the two types that pass, only IPv6 has the top bit.
         is_v6 = named(m, ethernet["ethertype"][-1], "is_v6")
         v4_checks = [
-            ethernet["ethertype"] == wire.ETHERTYPE_IPV4,
+            ethernet["ethertype"] == ETHERTYPE_IPV4,
             v4["version"] == 4,
             v4["header_words"] == wire.size_of(wire.IPV4) // 4,
             v4["fragment"] == 0,
@@ -93,7 +94,7 @@ class Parser(Elaboratable):
             v4["destination"] == registers["ipv4"],
         ]
         v6_checks = [
-            ethernet["ethertype"] == wire.ETHERTYPE_IPV6,
+            ethernet["ethertype"] == ETHERTYPE_IPV6,
             v6["version"] == 6,
             v6["protocol"] == wire.PROTOCOL_UDP,
             v6["destination"] == registers["ipv6"],

@@ -1,7 +1,6 @@
 """Run a simulation to its end, sampling it on the way."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from ...defs.fabric.limits import PS_PER_SECOND, picoseconds
 from ...defs.fabric.settings import RunSettings
 from ...defs.swift.events import ONE_PACKET
 from ...files.workloads.workload import ENDLESS
+from ..feedback import OnProgress
 from ..models.recovery.policy import NEVER
 from .engine.state import NONE, RATE_FRACTION, Progress
 from .simulation import Simulation
@@ -34,8 +34,6 @@ SAMPLE = np.dtype(
         ("watched_windows", np.float64, WATCHED_FLOWS),
     ]
 )
-
-OnProgress = Callable[[float, float], None]
 
 
 @dataclass(frozen=True)

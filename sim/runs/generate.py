@@ -1,6 +1,5 @@
 """``lightpace generate``: a core's files, alone or as a shell's plug-in."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from ...defs.config import Config
 from ...defs.export.settings import ExportSettings
 from ...hdl.export.package import package
 from ...hdl.export.shells.plugin import plugin_package
+from ..feedback import Warn, ignore
 from .cores import choose, left_to_the_driver
 
 
@@ -18,7 +18,7 @@ def run_generate(
     *,
     cc: str | None = None,
     shell: str = "",
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Warn = ignore,
 ) -> dict[str, Any]:
     core, settings = choose(name, cc, config)
     for table in left_to_the_driver(core, config):

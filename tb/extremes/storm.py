@@ -6,28 +6,13 @@ from collections import deque
 from lightpace.defs.int.settings import IntSettings
 from lightpace.defs.registers import WORD_BYTES, Access
 from lightpace.sim.runs.int.traffic import random_frame
+from tb.lib.channels import channels_of
 
 _TABLE_SIZES = ("flows", "connections", "slots")
 # These expose RAM that the host must fill first, and junk if it has not.
 _UNFILLED = ("table_commit", "memory_data")
 _BUS_PATIENCE_CYCLES = 1 << 20
 _LANE_MASKS = {"tdata": "tkeep", "wdata": "wstrb"}
-
-
-class Channel:
-    """The ports whose names start as a ``valid`` does."""
-
-    def __init__(self, valid, ports):
-        self.stem, self.is_input = valid.name.removesuffix("valid"), valid.is_input
-        self.valid, self.ready = valid.name, f"{self.stem}ready"
-        self.has_ready = any(port.name == self.ready for port in ports)
-        self.fields = {
-            port.name: port.width
-            for port in ports
-            if port.name.startswith(self.stem)
-            and (port.group, port.is_input) == (valid.group, valid.is_input)
-            and port is not valid
-        }
 
 
 class Storm:
@@ -39,7 +24,7 @@ class Storm:
     def __init__(self, sim, settings, registers, seed):
         self.sim, self.rng, self.seen = sim, random.Random(seed), []
         ports = sim.design.ports
-        channels = [Channel(port, ports) for port in ports if port.name.endswith("valid")]
+        channels = list(channels_of(sim.design))
         self._inputs = {channel: deque() for channel in channels if channel.is_input}
         self._outputs = [channel for channel in channels if not channel.is_input]
         taken = {name for c in channels for name in (c.valid, c.ready, *c.fields)} | {"now"}

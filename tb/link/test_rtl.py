@@ -13,6 +13,7 @@ from lightpace.defs.link.settings import EgressSettings
 from lightpace.files.captures.pcap import PcapWriter
 from lightpace.hdl.link.egress import Egress
 from lightpace.hdl.link.pfc_receiver import PfcReceiver
+from lightpace.hdl.link.sender import Sender
 from lightpace.sim.models.link.buffer import admits, marks, next_utilisation, wants_pause
 from lightpace.sim.models.link.frames import marked, pfc_frame, read_pfc
 from lightpace.sim.rtl.axis import to_beats
@@ -39,6 +40,16 @@ def is_marked(crossing):
 def test_idle_latency_is_four_cycles_for_any_size(built):
     lengths = [*range(60, 130), 1500, built.mtu]
     assert set(experiments.idle_latencies(built, lengths)) == {Egress.LATENCY} == {4}
+
+
+def test_queued_frames_leave_the_stated_gap():
+    bed = bed_with()
+    bed.peers[0].frames.extend([ipv4_frame(2 * NARROW.cell_bytes, 3)] * 20)
+    bed.output = "stalled"
+    bed.run_until(lambda: bed.peers[0].is_done)
+    bed.output = "free"
+    bed.drain()
+    assert bed.departures[-1].cycle - bed.departures[-2].cycle == 2 + Sender.GAP_CYCLES
 
 
 @BOTH

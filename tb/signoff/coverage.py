@@ -5,7 +5,7 @@ import re
 import subprocess
 from typing import NamedTuple
 
-from tb.lib.proofs.bus_rules import channels_of
+from tb.lib.channels import handshakes_of
 from tb.lib.regression import run_bench
 from tb.lib.results import SignoffError, remembered, source_digest, tests_digest
 from tb.signoff.plan import SEED
@@ -71,7 +71,7 @@ def _with_witnesses(design, names):
         f"_stalled_{c.name} <= _ran_{c.name} & !rst & {c.valid} & !{c.ready}; end "
         f"/*verilator coverage_on*/ "
         f"wire {_WITNESS}{c.name} = _stalled_{c.name} & {c.valid} & {c.ready}; "
-        for c in channels_of(design)
+        for c in handshakes_of(design)
         if c.name in names
     )
     return design.verilog.replace("endmodule", f"{added}endmodule", 1)

@@ -7,13 +7,12 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ....defs.ethernet import ETHERTYPE_AT, ETHERTYPE_IPV4, ETHERTYPE_IPV6, VLAN_BYTES
 from ....defs.int import wire
 from ....defs.pacer_axis.flow_hash import KEY_BYTES, OTHER_FLOW
 from ...lib.lanes import big_endian
 from ...lib.logic import named, registered
 
-_ETHERTYPE_AT = 12
-_TAG_BYTES = 4
 _WINDOW_BYTES = 46
 """The EtherType, an IPv6 header and two ports: behind one tag, they end in the first 64 bytes."""
 
@@ -64,16 +63,14 @@ def _untagged(m: Module, beat: Any) -> Value:
     """The frame from its inner EtherType, with zeros past its end."""
     lanes = (Mux(kept, _bytes(beat.tdata, lane, 1), 0) for lane, kept in enumerate(beat.tkeep))
     frame = named(m, Cat(lanes), "frame")
-    is_tagged = big_endian(frame, _ETHERTYPE_AT, 2).matches(*wire.VLAN_TYPES)
-    plain, tagged = (_bytes(frame, _ETHERTYPE_AT + skip, _WINDOW_BYTES) for skip in (0, _TAG_BYTES))
+    is_tagged = big_endian(frame, ETHERTYPE_AT, 2).matches(*wire.VLAN_TYPES)
+    plain, tagged = (_bytes(frame, ETHERTYPE_AT + skip, _WINDOW_BYTES) for skip in (0, VLAN_BYTES))
     return Mux(is_tagged, tagged, plain)
 
 
 def _key(m: Module, window: Any) -> tuple[Value, Signal]:
     ip, padding = window[16:], Const(0, 96)
-    is_v4, is_v6 = (
-        big_endian(window, 0, 2) == t for t in (wire.ETHERTYPE_IPV4, wire.ETHERTYPE_IPV6)
-    )
+    is_v4, is_v6 = (big_endian(window, 0, 2) == t for t in (ETHERTYPE_IPV4, ETHERTYPE_IPV6))
     is_plain = (ip[:4] == 5) & (big_endian(ip, 6, 2)[:14] == 0)
 
     def transport(protocol: Value, ports: Value, is_there: Any) -> Value:

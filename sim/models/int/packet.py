@@ -7,6 +7,7 @@ that sum, so it neither breaks a good checksum nor repairs a bad one.
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ....defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ....defs.int import wire
 from ....defs.int.wire import TCP, UDP
 
@@ -46,9 +47,9 @@ class Packet:
         if len(frame) <= ip:
             return None
         ethertype, (version, words) = int.from_bytes(frame[ip - 2 : ip]), divmod(frame[ip], 16)
-        if (ethertype, version) == (wire.ETHERTYPE_IPV4, 4) and words >= 5:
+        if (ethertype, version) == (ETHERTYPE_IPV4, 4) and words >= 5:
             l4 = ip + 4 * words
-        elif (ethertype, version) == (wire.ETHERTYPE_IPV6, 6):
+        elif (ethertype, version) == (ETHERTYPE_IPV6, 6):
             l4 = ip + 40
         else:
             return None

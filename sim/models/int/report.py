@@ -3,6 +3,7 @@
 import struct
 from typing import NamedTuple
 
+from ....defs.ethernet import ETHERTYPE_IPV4
 from ....defs.int import wire
 from ....defs.int.settings import IntSettings
 from ....defs.int.wire import Hop
@@ -49,7 +50,7 @@ class Reporter:
         ip = struct.pack(">BxHxxHBB", 0x45, 20 + length, 0x4000, wire.REPORT_TTL, wire.UDP)
         ip += (-ones_sum(ip + self._ips) % MODULUS).to_bytes(2) + self._ips
         udp = struct.pack(">HHHH", port, port, length, 0)
-        return self._macs + wire.ETHERTYPE_IPV4.to_bytes(2) + ip + udp + headers + contents
+        return self._macs + ETHERTYPE_IPV4.to_bytes(2) + ip + udp + headers + contents
 
 
 def unpack_report(frame: bytes, port: int | None = None) -> Report | None:

@@ -2,7 +2,13 @@
 
 from collections.abc import Mapping
 
-from ....defs.ethernet import MIN_FRAME_BYTES
+from ....defs.ethernet import (
+    ETHERTYPE_AT,
+    ETHERTYPE_IPV4,
+    ETHERTYPE_IPV6,
+    MIN_FRAME_BYTES,
+    VLAN_BYTES,
+)
 from ....defs.link import wire
 from ....defs.link.settings import EgressSettings
 
@@ -15,8 +21,8 @@ def _number(frame: bytes, at: int, length: int = 2) -> int:
 
 def _ip_header(frame: bytes) -> tuple[int, int]:
     """Where it starts, and how far its traffic class lies from the end of its first two bytes."""
-    at = wire.IP_AT + wire.VLAN_BYTES * (_number(frame, wire.ETHERTYPE_AT) in wire.VLAN_TYPES)
-    shift = {wire.IPV4_TYPE: 0, wire.IPV6_TYPE: 4}.get(_number(frame, at - 2))
+    at = wire.IP_AT + VLAN_BYTES * (_number(frame, ETHERTYPE_AT) in wire.VLAN_TYPES)
+    shift = {ETHERTYPE_IPV4: 0, ETHERTYPE_IPV6: 4}.get(_number(frame, at - 2))
     return (0, 0) if shift is None or len(frame) < wire.PARSED_BYTES else (at, shift)
 
 
@@ -24,7 +30,7 @@ def class_of(frame: bytes, settings: EgressSettings) -> int | None:
     """None for a MAC control frame, which is never forwarded."""
     if len(frame) < wire.PARSED_BYTES:
         return settings.default_class
-    ethertype = _number(frame, wire.ETHERTYPE_AT)
+    ethertype = _number(frame, ETHERTYPE_AT)
     if ethertype == wire.CONTROL_TYPE:
         return None
     ip, shift = _ip_header(frame)
@@ -63,7 +69,7 @@ def pfc_frame(source: int, quanta_by_class: Mapping[int, int]) -> bytes:
 
 def read_pfc(frame: bytes) -> dict[int, int] | None:
     """The quanta of each class that a PFC frame names; None for any other frame."""
-    kind = (frame[:6], _number(frame, wire.ETHERTYPE_AT), _number(frame, wire.OPCODE_AT))
+    kind = (frame[:6], _number(frame, ETHERTYPE_AT), _number(frame, wire.OPCODE_AT))
     is_pfc = kind == (wire.PFC_DESTINATION, wire.CONTROL_TYPE, wire.PFC_OPCODE)
     if not is_pfc or len(frame) < wire.PFC_BYTES:
         return None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ....defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ....defs.transport import wire
 from ....defs.transport.wire import Layout, PacketType
 
@@ -70,7 +71,7 @@ def build(route: Route, kind: int, window: int, payload: bytes = b"", **fields: 
         # RFC 1071: the ones' complement sum of 16-bit words is the header's value modulo 65535.
         checksum = -int.from_bytes(pack(wire.IPV4, **ip)) % 0xFFFF
         header = pack(wire.IPV4, **ip, checksum=checksum)
-    ethertype = wire.ETHERTYPE_IPV6 if route.ipv6 else wire.ETHERTYPE_IPV4
+    ethertype = ETHERTYPE_IPV6 if route.ipv6 else ETHERTYPE_IPV4
     macs = {"destination": route.destination_mac, "source": route.source_mac}
     return pack(wire.ETHERNET, **macs, ethertype=ethertype) + header + udp + body
 
@@ -84,7 +85,7 @@ class Packet(NamedTuple):
 
 def parse(frame: bytes, window: int) -> Packet:
     """A well-formed frame, or its start."""
-    ipv6 = unpack(wire.ETHERNET, frame)["ethertype"] == wire.ETHERTYPE_IPV6
+    ipv6 = unpack(wire.ETHERNET, frame)["ethertype"] == ETHERTYPE_IPV6
     ip = unpack(wire.IPV6 if ipv6 else wire.IPV4, frame[wire.size_of(wire.ETHERNET) :])
     body = frame[wire.envelope_bytes(ipv6) :]
     kind = PacketType(unpack(wire.PUSH_DATA, body)["type"])

@@ -7,9 +7,10 @@ from ....defs.errors import InputError
 from ....defs.fabric.settings import RunSettings
 from ....defs.swift.settings import SwiftSettings
 from ...fabric.native import Words
-from ...fabric.observation import Observation, OnProgress, observe
+from ...fabric.observation import Observation, observe
 from ...fabric.rules import NativeRule, float_rule, model_rule, rule_of
 from ...fabric.simulation import Simulation
+from ...feedback import OnProgress, ignore
 from ..engine import Engine
 from .plan import Plan
 
@@ -21,7 +22,7 @@ class Outcome:
     first_mismatch: str = ""
 
 
-def simulate(plan: Plan, on_progress: OnProgress = lambda done, total: None) -> Outcome:
+def simulate(plan: Plan, on_progress: OnProgress = ignore) -> Outcome:
     run, swift = plan.config[RunSettings], plan.config[SwiftSettings]
     engine, rule = Engine(run.engine), rule_of(plan.config)
 

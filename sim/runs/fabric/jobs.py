@@ -5,7 +5,7 @@ import os
 import signal
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ....defs.errors import LightpaceError, ToolError
 from ....files.fabric_runs import MANIFEST
+from ...feedback import Warn
 from .run import run_scenario
 from .scenario import load_scenario
 
@@ -87,7 +88,7 @@ def _serve_parent() -> None:
     threading.Thread(target=outlive_no_parent, daemon=True).start()
 
 
-def on_cluster(jobs: Iterable[Job], address: str, warn: Callable[[str], None]) -> Iterator[Done]:
+def on_cluster(jobs: Iterable[Job], address: str, warn: Warn) -> Iterator[Done]:
     """Results as they come from the workers of a Dask scheduler, which need Lightpace."""
     try:
         import distributed

@@ -1,7 +1,6 @@
 """One run, from its settings to its folder."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from ....defs.swift.settings import SwiftSettings
 from ....defs.units import format_time
 from ....files.fabric_runs import REPORT, SERIES, write_summary
 from ...fabric.engine.state import NONE, Progress
-from ...fabric.observation import OnProgress
 from ...fabric.statistics import summarise
+from ...feedback import OnProgress, Warn, ignore
 from .engines import Outcome, simulate
 from .folder import run_folder
 from .outputs import write_fct, write_flows, write_series
@@ -25,8 +24,8 @@ from .scenario import own_runner
 def run_scenario(
     config: Config,
     folder: Path,
-    on_progress: OnProgress = lambda done, total: None,
-    warn: Callable[[str], None] = lambda message: None,
+    on_progress: OnProgress = ignore,
+    warn: Warn = ignore,
 ) -> dict[str, Any]:
     """Simulate, fill ``folder``, and return the summary."""
     if runner := own_runner(config):

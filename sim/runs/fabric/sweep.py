@@ -7,7 +7,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from ....defs.fabric.settings import RunSettings
 from ....defs.renames import current_name
 from ....files.atomic import atomic_folder, write_folder
 from ....files.fabric_runs import MANIFEST, REPORT, SUMMARY, SWEEP_TABLE, manifest_of, read_summary
-from ...fabric.observation import OnProgress
+from ...feedback import OnProgress, Warn, ignore
 from .compare import summaries_csv
 from .jobs import Job, locally, on_cluster, unpack
 from .scenario import nested, overlaid, self_contained, tables_of
@@ -65,8 +65,8 @@ def sweep(
     *,
     processes: int = 0,
     scheduler: str = "",
-    on_progress: OnProgress = lambda done, total: None,
-    warn: Callable[[str], None] = lambda message: None,
+    on_progress: OnProgress = ignore,
+    warn: Warn = ignore,
 ) -> dict[str, Any]:
     """Each run gets a folder of its own inside ``folder``, beside ``sweep.csv`` and a report."""
     points = _points(config, axes)

@@ -1,6 +1,6 @@
 """A capture through one INT role."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from ....defs.int.registers import BYPASSES
 from ....defs.int.settings import HopSettings, IntSettings
 from ....files.atomic import atomic_file, refuse_overwrite
 from ....files.captures import Packet, PcapWriter, open_capture
+from ...feedback import OnProgress, Warn, ignore
 from ...models.int.report import unpack_report
 from ..engine import Engine
 from .engines import (
@@ -33,8 +34,8 @@ def run_capture(
     engine: Engine,
     *,
     reports: Path | None = None,
-    warn: Callable[[str], None] = lambda message: None,
-    progress: Callable[[float, float], None] = lambda done, total: None,
+    warn: Warn = ignore,
+    progress: OnProgress = ignore,
 ) -> dict[str, Any]:
     """Frames keep their captured times. Those that the capture cut short go around the core."""
     engine.refuse_float(f"int {role}")

@@ -4,6 +4,7 @@ import struct
 from dataclasses import replace
 from random import Random
 
+from ....defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ....defs.int import wire
 from ....defs.int.settings import MODES, IntSettings
 from ....defs.int.wire import TCP, UDP, Hop, Mode
@@ -54,7 +55,7 @@ def build_frame(
         ip = struct.pack(">IHBB", 6 << 28 | traffic_class << 20 | 0xABCDE, length, protocol, 64)
         ip += addresses
     vlans = b"".join(struct.pack(">HH", tag, 100) for tag in tags)
-    ethertype = wire.ETHERTYPE_IPV4 if version == 4 else wire.ETHERTYPE_IPV6
+    ethertype = ETHERTYPE_IPV4 if version == 4 else ETHERTYPE_IPV6
     return _MACS + vlans + ethertype.to_bytes(2) + ip + head + checksum.to_bytes(2) + tail
 
 

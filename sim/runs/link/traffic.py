@@ -4,6 +4,7 @@ import random
 from collections import deque
 from collections.abc import Sequence
 
+from ....defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ....defs.link import wire
 from ....defs.link.settings import EgressSettings
 from ...models.link import scheduling
@@ -25,7 +26,7 @@ def ipv4_frame(length: int, number: int, serial: int = 0) -> bytes:
 def random_frame(rng: random.Random, longest: int) -> bytes:
     """Tagged or not, IP or not, of any length, with checksums near the carry's edge."""
     length = rng.choice([rng.randint(1, 70), rng.randint(60, 260), rng.randint(1, longest)])
-    kinds = [wire.IPV4_TYPE] * 8 + [wire.IPV6_TYPE] * 4 + [0x0806, 0x8100, wire.CONTROL_TYPE]
+    kinds = [ETHERTYPE_IPV4] * 8 + [ETHERTYPE_IPV6] * 4 + [0x0806, 0x8100, wire.CONTROL_TYPE]
     tag = rng.choice([b"", b"", *(kind.to_bytes(2) + rng.randbytes(2) for kind in wire.VLAN_TYPES)])
     checksum = rng.choice([rng.randrange(5), 0xFFFF, rng.getrandbits(16)]).to_bytes(2)
     header = rng.randbytes(12) + tag + rng.choice(kinds).to_bytes(2) + rng.randbytes(10) + checksum

@@ -17,6 +17,7 @@ from ....files.table_writer import write_table
 from ....host.ocs.calibration import TOLERANCE_RAD, calibrate
 from ....host.ocs.driver import PortStatus
 from ....host.ocs.scan import scan
+from ...feedback import OnProgress, ignore
 from ...optics.plant import Plant
 from ..engine import Engine
 from .hold import hold
@@ -88,7 +89,7 @@ def run_hold(
     seconds: float = 10.0,
     table_file: Path | None = None,
     link_file: Path | None = None,
-    progress: Callable[[float, float], None] = lambda done, total: None,
+    progress: OnProgress = ignore,
 ) -> dict[str, Any]:
     """Lock a permutation and hold it. Unless the settings give a drift, it is the stress test's."""
     if not 0 < seconds <= MAX_HOLD_SECONDS:

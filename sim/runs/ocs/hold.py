@@ -1,12 +1,12 @@
 """Holds locked circuits while the mirrors drift, and measures their loss on the plant."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ....defs.ocs.formats import TICK_HZ, TICK_SECONDS
+from ...feedback import OnProgress, ignore
 from .switch import SimulatedSwitch
 
 _MOST_BLOCK_TICKS = 500
@@ -36,7 +36,7 @@ def hold(
     switch: SimulatedSwitch,
     outputs: Any,
     seconds: float,
-    progress: Callable[[float, float], None] = lambda done, total: None,
+    progress: OnProgress = ignore,
 ) -> Hold:
     """Input k must be locked to ``outputs[k]``, counting from 0."""
     plant, inputs = switch.plant, np.arange(len(outputs))

@@ -1,6 +1,6 @@
 """``lightpace pace``: a capture in, the same frames at their paced times out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ from ....defs.pacer.cost import cost_of, line_cost_of
 from ....defs.pacer.settings import PacerSettings
 from ....files.atomic import atomic_file, refuse_overwrite
 from ....files.rates import RateTable, read_rates
+from ...feedback import OnProgress, Warn, ignore
 from ..engine import Engine
 from .golden import run_model
 from .spool import Spool
-from .traffic import Departures, Progress, Rates, Traffic
+from .traffic import Departures, Rates, Traffic
 
 
 def pace_capture(
@@ -28,8 +29,8 @@ def pace_capture(
     line_rate: float = 100e9,
     backlog: bool = False,
     engine: Engine = Engine.BOTH,
-    progress: Progress = lambda done, total: None,
-    warn: Callable[[str], None] = lambda message: None,
+    progress: OnProgress = ignore,
+    warn: Warn = ignore,
 ) -> dict[str, Any]:
     """Rates are in b/s, and 0 is no limit. Gives the command's JSON object."""
     refuse_overwrite("-o", output, source, rates_file)
@@ -37,7 +38,7 @@ def pace_capture(
     line_cost_of(line_rate, settings.clock)
     table = _read_checked(rates_file, settings) if rates_file else RateTable()
 
-    def phase(index: int) -> Progress:
+    def phase(index: int) -> OnProgress:
         return lambda done, total: progress(index + (done / total if total else 0), 3)
 
     with Spool(settings) as spool, atomic_file(output) as file:
@@ -94,7 +95,7 @@ def _stagger_cycles(traffic: Traffic, rates: Rates, clock_hz: float) -> int:
 
 
 def _run(
-    engine: Engine, traffic: Traffic, rates: Rates, settings: PacerSettings, progress: Progress
+    engine: Engine, traffic: Traffic, rates: Rates, settings: PacerSettings, progress: OnProgress
 ) -> tuple[Departures, dict[str, Any]]:
     if not engine.runs_rtl:  # the ideal pacer is already real-valued, so it is `float` too
         return run_model(traffic, rates, round(settings.clock)), {}

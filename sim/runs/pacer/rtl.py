@@ -10,10 +10,11 @@ import numpy as np
 from ....defs.pacer.settings import PacerSettings
 from ....hdl.export.cores.pacer import CORE
 from ....host.pacer import PacerDriver
+from ...feedback import OnProgress, ignore
 from ...rtl.simulation import Simulation
 from . import feeder
 from .golden import Verdict, judge
-from .traffic import Departures, Progress, Rates, Traffic
+from .traffic import Departures, Rates, Traffic
 
 _STEPS_A_BATCH = 1 << 18
 _SETTLING_CYCLES = 16
@@ -67,7 +68,7 @@ def run_rtl(
     rates: Rates,
     settings: PacerSettings,
     *,
-    progress: Progress = lambda done, total: None,
+    progress: OnProgress = ignore,
     may_jump: bool = True,
     now: int = 0,
     hostile_ram: bool = False,

@@ -14,7 +14,8 @@ from ....defs.errors import InputError
 from ....defs.pacer.settings import MAX_FRAME_BYTES, PacerSettings
 from ....files.captures import PcapWriter, open_capture
 from ....files.captures.flows import FlowClassifier, FlowKey
-from .traffic import Departures, Progress, Traffic
+from ...feedback import OnProgress
+from .traffic import Departures, Traffic
 
 _CHUNK_PACKETS = 1 << 14
 _NS = 10**9
@@ -51,7 +52,7 @@ class Spool(ExitStack):
         file.flush()
         return np.asarray(np.memmap(file, kind, "r+")) if file.tell() else np.empty(0, kind)
 
-    def read(self, path: Path, backlog: bool, progress: Progress) -> Traffic:
+    def read(self, path: Path, backlog: bool, progress: OnProgress) -> Traffic:
         """A frame stamped before its predecessor arrives with it; with ``backlog`` all do."""
         columns = [array(code) for code in "qiiq"]  # arrival, flow, length, end of the frame
         files = [self._scratch() for _ in columns]
@@ -99,7 +100,7 @@ class Spool(ExitStack):
         return "its time is centuries after the first packet's: repair the times, or use --backlog"
 
     def write(
-        self, file: BinaryIO, traffic: Traffic, departures: Departures, progress: Progress
+        self, file: BinaryIO, traffic: Traffic, departures: Departures, progress: OnProgress
     ) -> None:
         writer, frames = PcapWriter(file), self._frames.fileno()
         for first in range(0, len(departures.order), _CHUNK_PACKETS):

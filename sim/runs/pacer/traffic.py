@@ -12,7 +12,6 @@ from ....defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
 
 Allocate = Callable[[int, Any], NDArray[Any]]
 """Like ``np.empty``. One that maps files keeps memory bounded however many packets there are."""
-Progress = Callable[[float, float], None]
 
 
 class Traffic:

@@ -1,7 +1,7 @@
 """``lightpace swift``: one independent window update for each row of a table."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -23,6 +23,7 @@ from ....defs.swift.settings import MAX_CWND, SwiftSettings
 from ....files.atomic import atomic_text_file
 from ....files.table_writer import TableWriter
 from ....files.tables import Column, Row, open_table
+from ...feedback import Warn, ignore
 from ...models.swift import floating, integer
 from ..engine import Engine
 from .compare import ModelTable, first_divergence
@@ -132,7 +133,7 @@ def update_table(
     output: Path,
     settings: SwiftSettings,
     engine: Engine,
-    warn: Callable[[str], None] = lambda _: None,
+    warn: Warn = ignore,
 ) -> dict[str, Any]:
     """Copy ``source`` to ``output`` with each row's new window in ``cwnd_out``."""
     updater, count = Updater(settings, engine), 0

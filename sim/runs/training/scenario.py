@@ -1,7 +1,7 @@
 """``lightpace run`` of a scenario with a ``[training]`` table, from its settings to its folder."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from ....defs.training.settings import (
     TrainingSettings,
 )
 from ....files.fabric_runs import REPORT, write_summary
-from ...fabric.observation import OnProgress
+from ...feedback import OnProgress, Warn, ignore
 from ..fabric.folder import run_folder
 from .cluster import Cluster
 from .outputs import write_tables
@@ -41,8 +41,8 @@ COMPARED = (
 def run_scenario(
     config: Config,
     folder: Path,
-    on_progress: OnProgress = lambda done, total: None,
-    warn: Callable[[str], None] = lambda message: None,
+    on_progress: OnProgress = ignore,
+    warn: Warn = ignore,
 ) -> dict[str, Any]:
     """Simulate every case of the study, fill ``folder``, and return the summary."""
     config, began = completed(config), time.perf_counter()
@@ -72,7 +72,7 @@ def completed(config: Config) -> Config:
     return config
 
 
-def simulate(config: Config, on_progress: OnProgress = lambda done, total: None) -> list[Case]:
+def simulate(config: Config, on_progress: OnProgress = ignore) -> list[Case]:
     configs, steps = cases_of(completed(config)), config[TrainingSettings].steps
     # All are built first, so that a case that cannot run is refused before any has.
     clusters = [(name, Cluster(each)) for name, each in configs.items()]

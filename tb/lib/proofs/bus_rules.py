@@ -3,40 +3,14 @@
 The harness keeps the rules on every input by construction, so it needs no assumption.
 """
 
-from dataclasses import dataclass
-
 from amaranth import Cat, ClockSignal, Instance, Mux, Signal
 
 from lightpace.hdl.export.verilog import Design
+from tb.lib.channels import Channel, handshakes_of
 from tb.lib.proofs.checker import Harness
 
 _AXI_CHANNELS = ("aw", "ar", "w", "b", "r")
 _READ_PATIENCE_CYCLES = 7
-
-
-@dataclass(frozen=True)
-class Channel:
-    name: str
-    valid: str
-    ready: str
-    payload: tuple[str, ...]
-
-
-def channels_of(design: Design):
-    """Each ``valid`` that has a ``ready``, and the ports that move with it."""
-    by_name = {port.name: port for port in design.ports}
-    for port in design.ports:
-        stem = port.name.removesuffix("valid")
-        if stem != port.name and f"{stem}ready" in by_name:
-            payload = tuple(
-                other.name
-                for other in design.ports
-                if other.group == port.group
-                and other.name.startswith(stem)
-                and other.is_input == port.is_input
-                and other != port
-            )
-            yield Channel(stem.removesuffix("_t").rstrip("_"), port.name, f"{stem}ready", payload)
 
 
 class Surroundings(Harness):
@@ -60,7 +34,7 @@ class Surroundings(Harness):
         return self.pin[channel.valid] & self.pin[channel.ready]
 
     def payload(self, channel: Channel):
-        return Cat(self.pin[name] for name in channel.payload)
+        return Cat(self.pin[name] for name in channel.fields)
 
     def was_stalled(self, channel: Channel):
         return self.past(self.pin[channel.valid] & ~self.pin[channel.ready] & ~self.reset)
@@ -75,12 +49,12 @@ class BusRules(Surroundings):
         self._uncovered = uncovered
         # Any cycle may reset, but so seldom that a random search for a cover gets somewhere.
         self.m.d.comb += self.reset.eq(self.is_first | self.free(12).all())
-        self.channels = {channel.name: channel for channel in channels_of(design)}
+        self.channels = {channel.name: channel for channel in handshakes_of(design)}
         undriven = {port.name for port in design.ports if port.is_input}
         for channel in self.channels.values():
             if channel.valid in undriven:
                 self._offer(channel)
-                undriven -= {channel.valid, *channel.payload}
+                undriven -= {channel.valid, *channel.fields}
             else:
                 self._watch(channel)
         for name in sorted(undriven):

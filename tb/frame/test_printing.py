@@ -1,0 +1,24 @@
+"""What every command prints."""
+
+import pytest
+
+from lightpace.cli.output import print_result
+from tb.lib.command import lightpace
+
+
+def test_a_table_shows_one_spelling_of_a_key(capsys):
+    print_result({"duration_s": 2, "seconds": 2, "gbps": 5}, as_json=False)
+    assert capsys.readouterr().out.split() == ["duration_s", "2", "gbps", "5"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        (["pase"], "'pace'"),
+        (["generate", "paser", "-o", "x"], "'pacer'"),
+        (["bench", "pace"], "'pacer'"),
+    ],
+)
+def test_a_misspelt_name_gets_a_suggestion(arguments, hint):
+    done = lightpace(*arguments)
+    assert (done.status, done.stdout) == (2, "") and f"did you mean {hint}" in done.stderr
