@@ -56,7 +56,7 @@ def _set_hosts(setup: Setup, config: Config) -> None:
 
 def _set_switches(setup: Setup, fabric: FabricSettings, egress: EgressSettings) -> None:
     setup.cut_through, setup.buffer_alpha = fabric.cut_through, fabric.buffer_alpha
-    setup.ecn_depth, setup.ecn_ramp = fabric.ecn_depth, fabric.ecn_ramp
+    setup.ecn_threshold, setup.ecn_ramp = fabric.ecn_depth, fabric.ecn_ramp
     setup.ecn_chance = fabric.ecn_chance
     setup.marks_as_egress = fabric.ecn == "egress"
     setup.ecn_classes = egress.ecn_mask if fabric.has_classes else 1

@@ -53,7 +53,7 @@ def stamp(world: World, number: int, packet: Packet, behind: int) -> None:
 
 
 def _passes_threshold(setup: Setup, progress: Progress, queued_bytes: int) -> bool:
-    excess = queued_bytes - setup.ecn_depth
+    excess = queued_bytes - setup.ecn_threshold
     if 0 < excess < setup.ecn_ramp:
         return draw(setup, progress) < CERTAIN * setup.ecn_chance * excess / setup.ecn_ramp
     return excess > 0

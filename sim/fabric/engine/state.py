@@ -230,7 +230,7 @@ class Setup:
     ack_bytes: int = 0
     cut_through: bool = False
     buffer_alpha: float = 0.0
-    ecn_depth: int = 0
+    ecn_threshold: int = 0
     ecn_ramp: int = 0
     ecn_chance: float = 0.0
     marks_as_egress: bool = False  # by the next three, and not the last three
