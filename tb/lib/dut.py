@@ -2,12 +2,18 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles
 
 CLOCK_PERIOD_NS = 4
+
+# An input that nothing drives holds junk, so a memory would seem to answer unasked.
+_HANDSHAKE_INPUT = re.compile(
+    r"s_(.*_)?((t|aw|w|ar)?valid|[br]ready)|m_(.*_)?((t|aw|w|ar)?ready|[br]valid)"
+)
 
 
 def bench_settings(kind):
@@ -22,10 +28,7 @@ def bench_core():
 async def start(dut):
     """Start the clock and reset the core, with every handshake input low."""
     for name, _ in dut._items():
-        is_offer = name.startswith("s_") and name.endswith(("_valid", "_tvalid"))
-        is_acceptance = name.startswith("m_") and name.endswith(("_ready", "_tready"))
-        is_bus = name.endswith(("_awvalid", "_wvalid", "_arvalid", "_bready", "_rready"))
-        if is_offer or is_acceptance or (is_bus and name.startswith("s_")):
+        if _HANDSHAKE_INPUT.fullmatch(name):
             dut[name].value = 0
     Clock(dut.clk, CLOCK_PERIOD_NS, unit="ns").start(start_high=False)
     await reset(dut)
