@@ -124,6 +124,8 @@ def _all_reduce() -> list[dict[str, Any]]:
         "swift": "",
         "swift, a hash a flow": "multipath.mode=ecmp",
         "unpaced": "run.cc=none",
+        "swift, 32 MB": "training.gradients=32MB",
+        "swift, 16 MB": "training.gradients=16MB",
     }
     return [
         {"case": name} | _row(_cases("fibre-cut", f"{one_step} {changes}")[0], _STEPS)
