@@ -40,7 +40,7 @@ def _plain(value: Any) -> Any:
 
 def _cell(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return ", ".join(map(_cell, value))
+        return ", ".join(map(_cell, value)) or "-"
     if isinstance(value, Mapping):
         return ", ".join(f"{_cell(key)} {_cell(item)}" for key, item in value.items())
     text = f"{value:.6g}" if isinstance(value, float) else "-" if value is None else str(value)

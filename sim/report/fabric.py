@@ -27,7 +27,7 @@ def run_page(
         tables["run"]["name"] or _workload_name(tables["workload"]),
         f"{summary['cc']} ({summary['engine']}) on {Path(tables['fabric']['topology']).name}, "
         f"{summary['hosts']:,} hosts, {format_time(summary['simulated_us'] / 1e6)} simulated"
-        + (". The figures leave out the warm-up, which is shaded" if summary["warmup_us"] else ""),
+        + (". Rates, loss and RTTs leave out the shaded warm-up" if summary["warmup_us"] else ""),
     )
     page.figures(_headlines(summary, endless=bool((seen.flows["bytes"] == ENDLESS).all())))
     for warning in summary["warnings"]:

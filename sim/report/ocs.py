@@ -95,7 +95,7 @@ def hold_page(summary: Mapping[str, Any], result: Hold, columns: Sequence[str], 
         _level(axes, LOCK_DB, "locked")
         _log_scale(axes, 0.002, max(0.3, 2 * result.max_db))
     with page.plot(
-        "Mirror angle", "Time (s)", "Error (µrad)", "The circuit of input 1, smoothed."
+        "Pointing error", "Time (s)", "Error (µrad)", "The circuit of input 1, smoothed."
     ) as axes:
         axes.plot(result.seconds, 1e6 * result.first_errors_rad, label=_AXES, linewidth=0.7)
     caption = "The same circuit: what the servo adds to each drive to cancel the drift."

@@ -39,11 +39,12 @@ _HEADLINES = {
 def training_page(summary: Mapping[str, Any], tables: Tables, cases: Sequence[Case]) -> Page:
     config = cases[0].config
     hybrid, training = config[HybridSettings], config[TrainingSettings]
+    spines = "a link to a spine" if hybrid.spines == 1 else f"{hybrid.spines} links to spines"
     page = Page(
         config[RunSettings].name or "Training job",
         f"{training.steps:,} steps on {hybrid.hosts:,} accelerators at "
         f"{format_rate(config[FabricSettings].rate)}. Each of {hybrid.leaves} leaves has "
-        f"{hybrid.circuits} circuits and {hybrid.spines} links to spines. Congestion control: "
+        f"{hybrid.circuits} circuits and {spines}. Congestion control: "
         f"{summary['cc']}. Mirror controller: {summary['engine']}.",
     )
     known = {key: shown for key, shown in _HEADLINES.items() if summary.get(key) is not None}
