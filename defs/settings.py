@@ -61,7 +61,7 @@ class Rule:
         if self.kind is bool:
             return "true or false"
         if self.choices is not None:
-            return "one of " + ", ".join(self.show(choice) for choice in self.choices)
+            return "one of " + ", ".join(self.show(choice) or '""' for choice in self.choices)
         if self.low is not None and self.high is not None:
             span = f"from {self.show(self.low)} to {self.show(self.high)}"
         elif self.low is not None:
