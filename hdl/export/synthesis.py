@@ -168,4 +168,5 @@ def _run(tool: str, arguments: list[str], folder: Path) -> None:
     if done.returncode:
         lines = (done.stdout + done.stderr).splitlines()
         errors = [line for line in lines if "ERROR" in line] or lines[-5:]
-        raise ToolError(f"{tool} failed: " + "\n".join(errors))
+        cause = "\n".join(errors) or f"it printed nothing, and its status was {done.returncode}"
+        raise ToolError(f"{tool} failed: {cause}")
