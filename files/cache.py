@@ -4,7 +4,8 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..defs.errors import ToolError
@@ -16,22 +17,29 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lightpace"
 
 
+@contextmanager
+def locked(path: Path) -> Generator[None]:
+    """Wait until no other process holds ``path``, a file in the cache, and hold it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = path.open("w")
+    except OSError as error:
+        raise ToolError(
+            f"cannot write to the cache {path.parent}: {error.strerror}; "
+            "set LIGHTPACE_CACHE to a folder that you can write"
+        ) from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def cached(name: str, ingredients: Iterable[str], make: Callable[[Path], None]) -> Path:
     """The folder that ``make`` fills, made once however many processes ask for it together."""
     digest = hashlib.sha256("\0".join(ingredients).encode()).hexdigest()[:20]
     folder = cache_root() / f"{name}-{digest}"
     if folder.is_dir():
         return folder
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = folder.with_suffix(".lock").open("w")
-    except OSError as error:
-        raise ToolError(
-            f"cannot write to the cache {folder.parent}: {error.strerror}; "
-            "set LIGHTPACE_CACHE to a folder that you can write"
-        ) from None
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder.with_suffix(".lock")):
         if not folder.is_dir():
             scratch = folder.with_suffix(".part")
             shutil.rmtree(scratch, ignore_errors=True)  # left by a build that was killed

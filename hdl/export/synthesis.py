@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...defs.errors import ToolError, unknown_name
-from ...files.cache import cached
+from ...files.cache import cache_root, cached, locked
 from .verilog import Design
 
 TARGETS = {"xcup": "UltraScale+", "ecp5": "LFE5U-85F-8 CABGA381, out of context"}
@@ -100,7 +100,11 @@ def _program(tool: str) -> str:
 
 
 def _version(tool: str) -> str:
-    done = subprocess.run([_program(tool), "--version"], capture_output=True, text=True)
+    program = _program(tool)
+    # A WebAssembly build compiles itself on first use and writes the result in place, which
+    # kills any other copy that is running from that file.
+    with locked(cache_root() / f"{tool}.lock"):
+        done = subprocess.run([program, "--version"], capture_output=True, text=True)
     return (done.stdout or done.stderr).strip().rpartition("\n")[2]
 
 
