@@ -34,7 +34,7 @@ FLAGS = {
 
 _ScenarioFile = Annotated[
     Path | None,
-    typer.Argument(metavar="[SCENARIO.toml]", help="A scenario, or an earlier run's manifest."),
+    typer.Argument(metavar="SCENARIO.toml", help="A scenario, or an earlier run's manifest."),
 ]
 
 

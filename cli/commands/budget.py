@@ -22,7 +22,7 @@ def _option(metavar: str, help: str, *names: str) -> Any:
 
 @app.command()
 def budget(
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE.toml]", help="A link.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="FILE.toml", help="A link.")] = None,
     pmd: Annotated[str | None, _option("NAME", ", ".join(pmd.name for pmd in PMDS))] = None,
     launch: Annotated[str | None, _option("POWER", "Average launch power of a lane.")] = None,
     sensitivity: Annotated[str | None, _option("POWER", "Least average receive power.")] = None,

@@ -15,7 +15,7 @@ app = command_app()
 
 @app.command()
 def compare(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR DIR...", help="Finished runs.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR", help="Finished runs.")],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="Write compare.html and compare.csv."),

@@ -59,7 +59,7 @@ def counters(on_card: OnCard) -> None:
 @with_options(_on_card)
 def read(
     on_card: OnCard,
-    names: Annotated[list[str] | None, typer.Argument(metavar="REGISTER[.FIELD]...")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="REGISTER[.FIELD]")] = None,
     core: Core = None,
 ) -> None:
     """Read some registers, or all."""
@@ -70,7 +70,7 @@ def read(
 @with_options(_on_card)
 def write(
     on_card: OnCard,
-    assignments: Annotated[list[str], typer.Argument(metavar="REGISTER[.FIELD]=VALUE...")],
+    assignments: Annotated[list[str], typer.Argument(metavar="REGISTER[.FIELD]=VALUE")],
     core: Core = None,
 ) -> None:
     """Write registers, and read them back."""

@@ -109,7 +109,7 @@ def hold(
 def calibrate(
     output: OutputFile,
     sweeps: Annotated[
-        Path | None, typer.Argument(metavar="[SWEEPS.csv]", help="Else scan the simulated plant.")
+        Path | None, typer.Argument(metavar="SWEEPS.csv", help="Else scan the simulated plant.")
     ] = None,
     save_sweeps: Annotated[Path | None, typer.Option(metavar="CSV", help="Keep the scan.")] = None,
     tolerance: Annotated[

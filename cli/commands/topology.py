@@ -88,7 +88,7 @@ def goodput(
 
 @app.command()
 def plan(
-    job: Annotated[Path | None, typer.Argument(metavar="[JOB.toml]", show_default=False)] = None,
+    job: Annotated[Path | None, typer.Argument(metavar="JOB.toml", show_default=False)] = None,
     output: Output = None,
     previous: Previous = None,
     circulators: Circulators = None,
