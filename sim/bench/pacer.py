@@ -22,11 +22,13 @@ def measure(config: Config) -> dict[str, Any]:
     settings = config[PacerSettings]
     many = _highest_load(settings, np.geomspace(1, 1000, settings.flows))
     few = [_highest_load(settings, np.linspace(1, 2, flows)) for flows in (2, 3, 8, 16)]
+    uneven = [np.geomspace(1, spread, flows) for flows in (2, 3, 8, 16) for spread in (30, 1000)]
     return {
         "flows": settings.flows,
         "departures_per_cycle": many.departures_per_cycle,
         "worst_flow_error_ppm": many.worst_rate_error * 1e6,
         "few_flows_departures_per_cycle": min(run.departures_per_cycle for run in few),
+        "few_uneven_flows_departures_per_cycle": _safe_load(settings, uneven),
         "single_flow_departures_per_cycle": _highest_load(
             settings, np.ones(1), 1.0
         ).departures_per_cycle,
@@ -43,6 +45,17 @@ def _highest_load(settings: PacerSettings, weights: NDArray[Any], *try_first: fl
         if run.worst_rate_error <= _RATE_TOLERANCE:
             return run
     return Sustained(0.0, float("nan"), 0.0)
+
+
+def _safe_load(settings: PacerSettings, mixes: list[NDArray[Any]]) -> float:
+    """The total up to which every mix keeps its rates. One may fail at a load and hold above it."""
+    safe = 0.0
+    for load in reversed(_LOADS):
+        runs = (sustain(settings, load * weights / weights.sum()) for weights in mixes)
+        if any(run.worst_rate_error > _RATE_TOLERANCE for run in runs):
+            break
+        safe = load
+    return safe
 
 
 def _backlog(settings: PacerSettings, flow: Any, length: Any, rates: Rates) -> RtlRun:
