@@ -137,3 +137,37 @@ async def the_cap_can_be_lowered_under_a_backlog(dut):
     await on_host(rig.driver.resume, 0)
     await rig.drain()
     assert [seen.tag for seen in rig.refused] == [10, 11, 12, 15]
+
+
+@cocotb.test(**TIMEOUT)
+async def any_cap_is_exact_however_many_have_left(dut):
+    rig = await Rig.start(dut)
+    for _ in range(24):
+        cap, refused = random.randint(1, SETTINGS.flow_cap), len(rig.refused)
+        await on_host(rig.driver.set_flow_cap, cap)
+        await on_host(rig.driver.pause, 7)
+        rig.offer(7, count=cap + 3)
+        await rig.wait(cap + 30)
+        assert len(rig.refused) - refused == 3, f"cap {cap}, after {len(rig.left)} departures"
+        await on_host(rig.driver.resume, 7)
+        await rig.drain()
+    await rig.check_each_once_in_order()
+
+
+@cocotb.test(**TIMEOUT)
+async def no_flow_queues_more_than_is_still_free(dut):
+    rig = await Rig.start(dut)
+    for held in random.sample(range(10, SETTINGS.flow_cap), 8):
+        for flow in (0, 1):
+            await on_host(rig.driver.pause, flow)
+        rig.offer(0, count=held)
+        await rig.wait(held + 10)
+        refused, queued = len(rig.refused), -1
+        while len(rig.refused) == refused:  # one at a time, so that each sees the pool as it is
+            rig.offer(1)
+            queued += 1
+            await rig.wait(12)
+        assert queued == (SETTINGS.pool_shared - held) // 2 + 1, f"beside {held}"
+        for flow in (0, 1):
+            await on_host(rig.driver.resume, flow)
+        await rig.drain()

@@ -69,7 +69,12 @@ _PLANS = [
         inner_cores="core__(transport|swift|pacer|multipath|source|sink)",
         deep_channels=(*_MEMORY, "m_axis_reports"),
     ),
-    Plan("pacer", mutants=100, smallest={"flows": 16, "descriptors": 6, "tag_bits": 1}),
+    Plan(
+        "pacer",
+        mutants=100,
+        tests=("tb/pacer/test_soak.py",),
+        smallest={"flows": 16, "descriptors": 6, "tag_bits": 1},
+    ),
     Plan(
         "pacer-axis",
         inner_cores="core__pacer",
