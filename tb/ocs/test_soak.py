@@ -55,9 +55,8 @@ def retune(switch, random):
     for region in (Region.TABLE, Region.PROBES):
         halves = any_size(16, (region_words(region, ports), 2))
         # Some at the ends of the range, where sums saturate.
-        ends = random.choice([-32768, 32767], halves.shape) ^ random.integers(
-            256, size=halves.shape
-        )
+        ends = random.choice([-32768, 32767], halves.shape)
+        ends ^= random.integers(256, size=halves.shape)
         driver.memory.write(region, np.where(random.random(halves.shape) < 0.3, ends, halves))
     driver.memory.write(Region.TRIM, any_size(16, (4 * ports, 1)))
     driver.memory.write(Region.LAUNCH, random.integers(1 << 15, size=(ports, 1)))
@@ -89,6 +88,7 @@ def test_any_tuning_follows_the_model(seed):
             # Near the loss, so that its every bit decides whether a circuit locks.
             margin = int(random.integers(-1024, 1024)) >> int(random.integers(8))
             driver.write("loss_limit", (status["loss"] + margin) % (1 << 15))
+        # The switch compares every read with the model's.
         driver.memory.read(Region.TABLE, region_words(Region.TABLE, 3))
         driver.counters()
     assert not switch.mismatches, switch.first_mismatch
