@@ -54,7 +54,8 @@ class EgressSettings(Settings, table="egress"):
     mac: str = setting("02:00:00:00:00:01", "Source address of pause frames")
 
     trust: str = setting("vlan", "What decides when a frame has both", choices=("vlan", "dscp"))
-    dscp_map: str = setting("", "Such as `26:3,46:5`; other DSCPs take their top three bits")
+    # INT marks its packets with DSCP 23, and they must stay as lossless as they were.
+    dscp_map: str = setting("23:3", "Such as `23:3,46:5`; other DSCPs take their top three bits")
     default_class: int = setting(0, "Of a frame with neither", low=0, high=wire.CLASSES - 1)
     weights: str = setting("1,1,1,1,1,1,0,0", "Shares of classes 0 to 7; 0 is strict priority")
     cut_through: bool = setting(True, "A frame may leave before it has all arrived")

@@ -13,7 +13,7 @@ from ..pacer.settings import PacerSettings
 from ..settings import Settings
 from ..swift.rule import SWIFT, Rule
 from ..swift.settings import SwiftSettings
-from ..transport.wire import payload_offset
+from ..transport.wire import ETHERNET, payload_offset, size_of
 from .settings import NicSettings
 
 _S = TypeVar("_S", bound=Settings)
@@ -42,7 +42,8 @@ def parts_of(nic: NicSettings, config: Config | None = None) -> Parts:
 
     flows = {"flows": nic.connections, "clock": nic.clock}
     buses = {"width": nic.width, "user_bits": 1, "id_bits": 0, "dest_bits": 0}
-    roles = table(IntSettings, {"instructions": INSTRUCTIONS}, **buses, watch_entries=1)
+    marking = {"instructions": INSTRUCTIONS, "mtu": nic.port.mtu - size_of(ETHERNET)}
+    roles = table(IntSettings, marking, **buses, watch_entries=1)
     packet = wire_bytes(payload_offset(False) + int_bytes(roles.instructions, 1) + nic.mtu)
     return Parts(
         swift=table(SwiftSettings, {}, **flows, tick=nic.cc_tick),

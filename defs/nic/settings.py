@@ -55,7 +55,7 @@ class NicSettings(TransportSettings, table="nic"):
     rate: float = setting(100e9, "Line rate", unit=RATE, low=10e9, high=400e9)
     pfc: bool = setting(True, "Send and obey PFC frames")
     priority: int = setting(3, "The traffic class of data", low=0, high=CLASSES - 1)
-    dscp_map: str = setting("23:3", "Such as `23:3,46:5`; other DSCPs take their top three bits")
+    dscp_map: str = _as_in(EgressSettings, "dscp_map")
     cable: float = _as_in(EgressSettings, "cable")
     interface_delay: float = _as_in(EgressSettings, "interface_delay")
     headroom: int = _as_in(EgressSettings, "headroom")

@@ -9,6 +9,8 @@ from lightpace.defs.config import Config
 from lightpace.defs.errors import InputError
 from lightpace.defs.hpcc.rule import hpcc_records
 from lightpace.defs.hpcc.settings import HpccSettings
+from lightpace.defs.link.settings import EgressSettings
+from lightpace.defs.nic.parts import parts_of
 from lightpace.defs.nic.registers import BASES, part_registers, register_map
 from lightpace.defs.nic.settings import NicSettings
 from lightpace.files.rules import load_rule
@@ -179,3 +181,16 @@ def test_cc_picks_the_rule_and_the_manifest_keeps_it():
     for name, cc in (("pacer", "hpcc"), ("nic", "dctcp")):
         with pytest.raises(InputError, match="--cc"):
             choose(name, cc, config)
+
+
+@pytest.mark.parametrize("mtu", [256, 4096, 8192])
+def test_the_int_mtu_follows_the_nics_own(mtu):
+    nic = NicSettings(mtu=mtu, receive_buffer=256 << 10)
+    assert parts_of(nic).int.mtu == nic.port.mtu - 14 > mtu + 1024
+    assert parts_of(nic, Config({"int": {"mtu": 9000}})).int.mtu == 9000
+
+
+def test_a_default_egress_treats_a_default_nics_data_as_lossless():
+    nic, port = NicSettings(), EgressSettings()
+    for dscp in (nic.data_dscp, parts_of(nic).int.dscp):
+        assert port.lossless_mask >> port.dscp_classes[dscp] & 1
