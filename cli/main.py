@@ -2,8 +2,10 @@
 
 import importlib
 import io
+import os
 import pkgutil
 import sys
+import tempfile
 from importlib import metadata
 from typing import Annotated, Any
 
@@ -11,8 +13,27 @@ import typer
 from typer.core import TyperGroup
 
 from ..defs.errors import LightpaceError, unknown_name
+from ..files.atomic import NO_ROOM
+from ..files.cache import cache_root
 from . import commands
-from .output import EXIT_BAD_INPUT
+from .output import EXIT_BAD_INPUT, EXIT_CLOSED_PIPE, warn
+
+
+def _bare_flags(command: Any) -> Any:
+    """In its help, Typer shows `<bool>` beside a flag, as if that took a value."""
+    get_params = command.get_params
+
+    def with_bare_flags(ctx: Any) -> list[Any]:
+        params = get_params(ctx)
+        for param in params:
+            if getattr(param, "is_flag", False):
+                param.metavar = ""
+        return params
+
+    command.get_params = with_bare_flags
+    for subcommand in getattr(command, "commands", {}).values():
+        _bare_flags(subcommand)
+    return command
 
 
 class _Commands(TyperGroup):
@@ -25,7 +46,7 @@ class _Commands(TyperGroup):
         module = importlib.import_module(f".{cmd_name}", commands.__name__)
         command = typer.main.get_command(module.app)
         command.name = cmd_name
-        return command
+        return _bare_flags(command)
 
 
 app = typer.Typer(
@@ -52,7 +73,27 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # names from users' files, in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="lightpace")
-    except (LightpaceError, OSError) as error:
-        print(f"lightpace: {error}", file=sys.stderr)
+        try:
+            _bare_flags(typer.main.get_command(app))(arguments, prog_name="lightpace")
+        finally:
+            sys.stdout.flush()
+    except (LightpaceError, OSError, SystemExit) as error:
+        # Typer and Rich answer a closed pipe with status 1, which here means a failed check.
+        if any(isinstance(cause, BrokenPipeError) for cause in (error, error.__context__)):
+            _drop_unwritten_output()
+            sys.exit(EXIT_CLOSED_PIPE)
+        if isinstance(error, SystemExit):
+            raise
+        message = str(error)
+        if isinstance(error, OSError) and error.errno in NO_ROOM and not error.filename:
+            places = f"standard output, {tempfile.gettempdir()} or {cache_root()}"
+            message = f"cannot write to {places}: {error.strerror}"
+            _drop_unwritten_output()
+        warn(message)
         sys.exit(EXIT_BAD_INPUT)
+
+
+def _drop_unwritten_output() -> None:
+    """Python would try to write it again as it exits, and complain."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,6 +2,7 @@
 
 import json
 import math
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,15 +17,7 @@ from ..sim.feedback import OnProgress
 
 EXIT_CHECK_FAILED = 1
 EXIT_BAD_INPUT = 2
-
-# JSON keeps an older key beside the common one, for scripts; a reader needs only one of them.
-_COMMON_KEYS = {
-    "gbps": "throughput_gbps",
-    "link": "pmd",
-    "random_frames_per_second": "random_frames_per_cpu_second",
-    "seconds": "duration_s",
-    "table": "output",
-}
+EXIT_CLOSED_PIPE = 128 + signal.SIGPIPE  # as a shell reports it of any other program
 
 
 def _plain(value: Any) -> Any:
@@ -76,8 +69,6 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         return print_json(result)
     lines: list[tuple[str, str]] = []
     for key, value in _plain(result).items():
-        if _COMMON_KEYS.get(key) in result:
-            continue
         items = value if value and isinstance(value, list) else [value]
         if items is value and isinstance(value[0], Mapping):
             print_table(list(value[0]), ([record.get(c) for c in value[0]] for record in value))

@@ -1,27 +1,27 @@
 """Output that appears whole or not at all. A failed run leaves earlier output as it was."""
 
+import errno
 import io
 import os
 import shutil
+import signal
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from ..defs.errors import InputError
+from .guard import check_replaceable, release
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-def _scratch_in(folder: Path) -> Path:
-    return folder / f".lightpace-{uuid.uuid4().hex}.part"
-
-
-def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"cannot write {path}: {error.strerror or error}")
+_unfinished: dict[Path, Path] = {}
+"""The output that each scratch file or folder stands for."""
 
 
 def refuse_overwrite(option: str, output: Path | None, *others: Path | None) -> None:
-    """``output``, given as ``option``, must be none of the command's ``others`` files."""
+    """Before any work: ``output``, given as ``option``, must be none of a command's ``others``."""
     for other in filter(None, others):
         if output and output.resolve() == other.resolve():
             raise InputError(f"{option} {output} would overwrite {other}: name another file")
@@ -30,29 +30,26 @@ def refuse_overwrite(option: str, output: Path | None, *others: Path | None) -> 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A binary file that replaces ``path`` if the block ends without an error."""
-    if path.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder; name a file")
+    check_replaceable(path)
     if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
-        with path.open("wb") as file:
+        with io.BufferedWriter(_Output(path, path)) as file:
             yield file
         return
     target = path.resolve()  # write through a symbolic link
-    scratch = _scratch_in(target.parent)
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        file = scratch.open("xb")
-    except OSError as error:
-        raise _unwritable(path, error) from None
-    try:
-        with file:
+    if any(target == other.resolve() for other in list(_unfinished.values())):
+        raise InputError(f"{path} would overwrite another output: name another file")
+    with _scratch(target.parent, path) as scratch:
+        with io.BufferedWriter(_Output(scratch, path)) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
+            with _writing(path):
+                file.flush()
+                os.fsync(file.fileno())
+        check_replaceable(path)  # the block may have read more files
+        with _writing(path):
+            if target.exists():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+        release(path)
 
 
 @contextmanager
@@ -77,23 +74,22 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     """
     if path.exists() and not path.is_dir():
         raise InputError(f"cannot write into {path}: it is a file; name a folder")
-    scratch = _scratch_in(path if path.exists() else path.absolute().parent)
-    try:
-        scratch.mkdir(parents=True)
-    except OSError as error:
-        raise _unwritable(path, error) from None
-    try:
-        yield scratch
+    with _scratch(path if path.exists() else path.absolute().parent, path) as scratch:
+        with _writing(path):
+            scratch.mkdir()
+        try:
+            yield scratch
+        except OSError as error:
+            raise _unwritable(path, error) if error.errno in NO_ROOM else error from None
         made = [file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()]
         for name in made:
-            if (path / name).is_dir():
-                raise InputError(f"cannot write {path / name}: it is a folder")
-        path.mkdir(exist_ok=True)
-        for name in made:
-            (path / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / name).replace(path / name)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+            check_replaceable(path / name, scratch / name)
+        with _writing(path):
+            for folder in {path, *((path / name).parent for name in made)}:
+                folder.mkdir(parents=True, exist_ok=True)
+            for name in made:
+                (scratch / name).replace(path / name)
+                release(path / name)
 
 
 def write_folder(path: Path, texts: Mapping[str, str]) -> None:
@@ -102,3 +98,71 @@ def write_folder(path: Path, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / name).write_bytes(text.encode())
+
+
+class _Output(io.FileIO):
+    """A file whose errors name ``path``, among whatever others its caller has open."""
+
+    def __init__(self, file: Path, path: Path) -> None:
+        self._path = path
+        with _writing(path):
+            super().__init__(file, "w")
+
+    def write(self, data: Any, /) -> int:
+        with _writing(self._path):
+            return super().write(data)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # the reader has had enough
+        raise
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    for scratch, output in list(_unfinished.items()):
+        if path.is_relative_to(scratch):
+            path = output / path.relative_to(scratch)
+    return InputError(f"cannot write {path}: {error.strerror or error}")
+
+
+@contextmanager
+def _scratch(folder: Path, output: Path) -> Iterator[Path]:
+    """A name in ``folder`` that is gone afterwards, also if a signal ends the process."""
+    scratch = folder / f".lightpace-{uuid.uuid4().hex}.part"
+    with _writing(output):
+        folder.mkdir(parents=True, exist_ok=True)
+    _unfinished[scratch] = output
+    _swap_handlers(signal.SIG_DFL, _terminate)
+    try:
+        yield scratch
+    finally:
+        _remove(scratch)
+        del _unfinished[scratch]
+        if not _unfinished:
+            _swap_handlers(_terminate, signal.SIG_DFL)
+
+
+def _swap_handlers(old: Any, new: Any) -> None:
+    """A program's own handlers stay. Only the main thread may set one."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is old:
+            with suppress(ValueError):
+                signal.signal(number, new)
+
+
+def _terminate(number: int, _: Any) -> None:
+    for scratch in list(_unfinished):
+        _remove(scratch)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def _remove(scratch: Path) -> None:
+    shutil.rmtree(scratch, ignore_errors=True)
+    with suppress(OSError):
+        scratch.unlink()

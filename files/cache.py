@@ -2,13 +2,17 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import shutil
+import zlib
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..defs.errors import ToolError
+
+_CHECKSUMS = "checksums.json"
 
 
 def cache_root() -> Path:
@@ -34,16 +38,34 @@ def locked(path: Path) -> Generator[None]:
 
 
 def cached(name: str, ingredients: Iterable[str], make: Callable[[Path], None]) -> Path:
-    """The folder that ``make`` fills, made once however many processes ask for it together."""
-    digest = hashlib.sha256("\0".join(ingredients).encode()).hexdigest()[:20]
+    """The folder that ``make`` fills, made once however many processes ask for it together.
+
+    One whose files are no longer as they were made is made again.
+    """
+    digest = hashlib.sha256("\0".join([_CHECKSUMS, *ingredients]).encode()).hexdigest()[:20]
     folder = cache_root() / f"{name}-{digest}"
-    if folder.is_dir():
+    if _is_whole(folder):
         return folder
     with locked(folder.with_suffix(".lock")):
-        if not folder.is_dir():
+        if not _is_whole(folder):
             scratch = folder.with_suffix(".part")
             shutil.rmtree(scratch, ignore_errors=True)  # left by a build that was killed
             scratch.mkdir()
             make(scratch)
+            made = [str(path.relative_to(scratch)) for path in scratch.rglob("*") if path.is_file()]
+            (scratch / _CHECKSUMS).write_text(json.dumps(_checksums(scratch, made)))
+            shutil.rmtree(folder, ignore_errors=True)
             scratch.rename(folder)
     return folder
+
+
+def _checksums(folder: Path, names: Iterable[str]) -> dict[str, int]:
+    return {name: zlib.crc32((folder / name).read_bytes()) for name in names}
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        recorded = json.loads((folder / _CHECKSUMS).read_bytes())
+        return recorded == _checksums(folder, recorded)
+    except (OSError, ValueError, TypeError):
+        return False

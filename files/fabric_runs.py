@@ -12,10 +12,10 @@ from ..defs.errors import InputError
 from ..defs.renames import with_current_names
 from .config import FORMAT_VERSION, Tables
 from .documents import read_document
+from .guard import MANIFEST
 from .tables import Column, open_table
 from .text import MAX_WHOLE_FILE_BYTES
 
-MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
 SERIES = "series.csv"
 SWEEP_TABLE = "sweep.csv"

@@ -10,6 +10,7 @@ from ..defs.errors import InputError
 from ..defs.planner.plan import Cabling, Plan, Routes
 from .atomic import write_text
 from .documents import read_document
+from .guard import release
 
 FORMAT_VERSION = 1
 MAX_BYTES = 128 << 20
@@ -41,6 +42,7 @@ def _member(key: str, value: Any) -> str:
 def read_plan(path: str | Path) -> tuple[Plan, list[str] | None]:
     """The plan, and the names of its blocks if it was made for a traffic matrix."""
     document = read_document(path, FORMAT_VERSION, max_bytes=MAX_BYTES)
+    release(path)  # the next plan may take its place
     try:
         return _plan(document), _blocks(document)
     except InputError as error:

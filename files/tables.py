@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..defs.errors import InputError
+from .guard import rewritable
 from .numerals import decimal_mark, plain_numeral
 from .table_layout import (
     Column,
@@ -214,12 +215,15 @@ def open_table(
     max_rows: int | None = None,
     max_bytes: int | None = None,
 ) -> Iterator[Table]:
-    """Open a table whose header names `columns`, in any order and among any others."""
+    """Open a table whose header names `columns`, in any order and among any others.
+
+    While it is open, its rows may be copied to an output that replaces it.
+    """
     if max_rows is not None and has_more_lines(path, max_rows, max_bytes):
         # Splitting rows is far quicker than what callers do with them, so look for the limit first.
         with _open_table(path, columns, max_rows, max_bytes) as table:
             deque(table, maxlen=0)
-    with _open_table(path, columns, max_rows, max_bytes) as table:
+    with _open_table(path, columns, max_rows, max_bytes) as table, rewritable(path):
         yield table
 
 

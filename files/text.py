@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..defs.errors import InputError
+from .guard import protect
 
 MAX_LINE_CHARS = 1 << 20
 MAX_WHOLE_FILE_BYTES = 16 << 20
@@ -39,6 +40,7 @@ codecs.register_error("lightpace.cp1252", _as_windows_1252)
 
 def open_binary(path: str | Path) -> io.BufferedReader:
     """Open a file to read; one that is missing or unreadable raises `InputError`."""
+    protect(path)
     try:
         return Path(path).open("rb")
     except OSError as error:

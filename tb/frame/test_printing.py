@@ -6,11 +6,6 @@ from lightpace.cli.output import print_result
 from tb.lib.command import lightpace
 
 
-def test_a_table_shows_one_spelling_of_a_key(capsys):
-    print_result({"duration_s": 2, "seconds": 2, "gbps": 5}, as_json=False)
-    assert capsys.readouterr().out.split() == ["duration_s", "2", "gbps", "5"]
-
-
 def test_an_empty_list_shows_as_a_dash(capsys):
     print_result({"failures": []}, as_json=False)
     assert capsys.readouterr().out == "failures  -\n"
