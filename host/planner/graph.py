@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
+_SEARCH_STEPS = 10_000
+
 
 @dataclass(frozen=True)
 class Hops:
@@ -71,9 +73,31 @@ def uniform_mesh(nodes: int, uplinks: int) -> Any:
     """Link counts that differ by at most one. Only an odd total leaves an uplink unused."""
     each, extra = divmod(uplinks, nodes - 1)
     ahead = (np.arange(nodes) - np.arange(nodes)[:, None]) % nodes
-    links = each + (np.minimum(ahead, nodes - ahead) <= extra // 2).astype(np.int64)
+    strides = np.arange(1, extra // 2 + 1) if each else _strides(nodes, extra)
+    links = each + np.isin(np.minimum(ahead, nodes - ahead), strides).astype(np.int64)
     for node in range(nodes // 2 if extra % 2 else 0):
         links[node, node + nodes // 2] += 1
         links[node + nodes // 2, node] += 1
     np.fill_diagonal(links, 0)
     return links
+
+
+def _strides(nodes: int, uplinks: int) -> Any:
+    """How far round a ring each node's links go: the nearest, or others that reach all in two."""
+    fixed = [0, nodes // 2] if uplinks % 2 and nodes % 2 == 0 else [0]
+
+    def missed(strides: Any) -> int:
+        steps = np.concatenate([fixed, strides, -strides])
+        return nodes - len(np.unique((steps[:, None] + steps) % nodes))
+
+    nearest = strides = np.arange(1, uplinks // 2 + 1)
+    random, left = np.random.default_rng(0), missed(nearest)
+    for _ in range(_SEARCH_STEPS if left and len(strides) else 0):
+        trial = strides.copy()
+        trial[random.integers(len(trial))] = stride = random.integers(1, nodes // 2)
+        # A slightly worse step is taken now and then, to leave a local minimum.
+        if stride not in strides and (after := missed(trial)) <= left + random.exponential():
+            strides, left = trial, after
+        if not left:
+            break
+    return nearest if left else strides

@@ -95,6 +95,13 @@ def test_a_small_change_in_traffic_changes_no_link_and_a_large_one_does():
     assert changed.peak_utilisation < route(other, links).peak_utilisation
 
 
+@pytest.mark.parametrize(("blocks", "uplinks"), [(13, 4), (23, 8), (35, 8), (24, 7), (64, 14)])
+def test_even_traffic_finds_a_sparse_mesh_with_one_transit(blocks, uplinks):
+    demand = 1 - np.eye(blocks)
+    links = engineer(demand, uplinks).chosen.links
+    assert (links.sum(axis=1) <= uplinks).all() and (links + links @ links).all()
+
+
 def test_too_few_uplinks_to_reach_every_block():
     with pytest.raises(InputError, match="more uplinks"):
         engineer(1 - np.eye(9), 2)
