@@ -7,22 +7,6 @@ MAX_ORIGINAL_BYTES = 1 << 24
 NS_PER_SECOND = 1_000_000_000
 ETHERNET = 1
 
-_LINK_TYPES = {
-    0: "BSD loopback",
-    9: "PPP",
-    12: "raw IP",
-    101: "raw IP",
-    105: "802.11",
-    113: "Linux cooked, as from `-i any`",
-    127: "802.11 radiotap",
-    197: "ERF",
-    228: "raw IPv4",
-    229: "raw IPv6",
-    247: "InfiniBand",
-    253: "netlink",
-    276: "Linux cooked v2, as from `-i any`",
-}
-
 
 class Packet(NamedTuple):
     """An Ethernet frame without its FCS. `data` is shorter than `length` if the capture cut it."""
@@ -38,13 +22,6 @@ class FormatError(Exception):
 
 def cut_off() -> FormatError:
     return FormatError("the file is cut off; `editcap IN OUT` keeps the packets that are whole")
-
-
-def not_ethernet(link_type: int) -> FormatError:
-    name = f" ({_LINK_TYPES[link_type]})" if link_type in _LINK_TYPES else ""
-    return FormatError(
-        f"link type {link_type}{name} is not Ethernet: capture on an Ethernet interface"
-    )
 
 
 def absurd_length(captured: int, original: int) -> FormatError:

@@ -5,6 +5,7 @@ from struct import Struct
 from typing import IO
 
 from ...defs.errors import InputError
+from .links import framer
 from .packet import (
     ETHERNET,
     MAX_CAPTURED_BYTES,
@@ -14,7 +15,6 @@ from .packet import (
     Packet,
     absurd_length,
     cut_off,
-    not_ethernet,
     without_fcs,
 )
 
@@ -41,8 +41,7 @@ def read_pcap(read: Callable[[int], bytes], magic: bytes) -> Iterator[Packet]:
     major, minor, _, _, _, link = file_header.unpack(head)
     if major != 2:
         raise FormatError(f"pcap version {major}.{minor} is not supported, only 2.x")
-    if link & 0xFFFF != ETHERNET:
-        raise not_ethernet(link & 0xFFFF)
+    framed = framer(link & 0xFFFF)
     fcs_bytes = 2 * (link >> 28) if link & _HAS_FCS_LENGTH else 0
 
     while head := read(record.size):
@@ -54,7 +53,8 @@ def read_pcap(read: Callable[[int], bytes], magic: bytes) -> Iterator[Packet]:
         if len(data := read(captured)) < captured:
             raise cut_off()
         packet = Packet(seconds * NS_PER_SECOND + fraction * unit_ns, data, max(original, captured))
-        yield without_fcs(packet, fcs_bytes) if fcs_bytes else packet
+        packet = without_fcs(packet, fcs_bytes) if fcs_bytes else packet
+        yield framed(packet) if framed else packet
 
 
 class PcapWriter:

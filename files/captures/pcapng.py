@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from struct import Struct
 
+from .links import framer
 from .packet import (
-    ETHERNET,
     MAX_CAPTURED_BYTES,
     MAX_ORIGINAL_BYTES,
     NS_PER_SECOND,
@@ -14,7 +14,6 @@ from .packet import (
     Packet,
     absurd_length,
     cut_off,
-    not_ethernet,
     without_fcs,
 )
 
@@ -35,6 +34,12 @@ class _Interface:
     ticks_per_second: int
     offset_ns: int
     fcs_bytes: int
+
+    def frame(self, packet: Packet, fcs_bytes: int) -> Packet:
+        packet = without_fcs(packet, fcs_bytes) if fcs_bytes else packet
+        # Checked here, so that an unused interface of another type does no harm.
+        framed = framer(self.link_type)
+        return framed(packet) if framed else packet
 
 
 class _Section:
@@ -79,22 +84,18 @@ class _Section:
         if len(body) > options_start + _TRAILER_BYTES:
             flags = self._options(body, options_start).get(_PACKET_FLAGS, bytes(4))
             fcs_bytes = struct.unpack(self.order + "I", flags)[0] >> 5 & 0xF or fcs_bytes
-        return without_fcs(packet, fcs_bytes) if fcs_bytes else packet
+        return interface.frame(packet, fcs_bytes)
 
     def simple_packet(self, time_ns: int, body: bytes) -> Packet:
         (original,) = struct.unpack_from(self.order + "I", body)
         interface = self._interface(0)
         captured = min(original, interface.snap_length or original)
-        return without_fcs(_packet(time_ns, body, 4, captured, original), interface.fcs_bytes)
+        return interface.frame(_packet(time_ns, body, 4, captured, original), interface.fcs_bytes)
 
     def _interface(self, index: int) -> _Interface:
         if index >= len(self._interfaces):
             raise _damaged(f"interface {index} was never described")
-        interface = self._interfaces[index]
-        # Checked here, so that an unused interface of another type does no harm.
-        if interface.link_type != ETHERNET:
-            raise not_ethernet(interface.link_type)
-        return interface
+        return self._interfaces[index]
 
     def _options(self, body: bytes, start: int) -> dict[int, bytes]:
         options = {}

@@ -62,7 +62,7 @@ MIXED = b"".join(
     [
         LITTLE.section(),
         LITTLE.interface((2, b"eth0x"), (9, b"\x09")),
-        LITTLE.interface(link=113),
+        LITTLE.interface(link=105),
         LITTLE.interface(),
         LITTLE.packet(NOW_NS, length=1500, options=[(1, b"a comment")]),
         LITTLE.block(5, "III", 0, 0, 0),
@@ -146,8 +146,9 @@ def test_a_capture_of_no_packets_is_no_error(path):
         (b"", "capture.dat: the file is empty"),
         (b"time,length\n", "not a pcap or pcapng"),
         (b"\x28\xb5\x2f\xfd....", "compressed with zstd"),
-        (pcap(link=113), "link type 113 .Linux cooked.* is not Ethernet"),
-        (LITTLE.section() + LITTLE.interface(link=101) + LITTLE.packet(0), "raw IP"),
+        (pcap(link=105), "link type 105 .802.11.* is not Ethernet"),
+        (LITTLE.section() + LITTLE.interface(link=247) + LITTLE.packet(0), "InfiniBand"),
+        (pcap((0, 0, bytes(15), 15), link=113), "cut short inside its link header"),
         (pcap() + struct.pack("<IIII", 0, 0, 2**32 - 1, 60), "4,294,967,295 captured bytes"),
         (pcap((0, 0, FRAME, 2**31)), "probably damaged"),
         (pcap(*[(0, 0, FRAME, 61)] * 3)[:-1], "capture.dat, packet 3: the file is cut off"),
@@ -255,10 +256,43 @@ def test_tshark_agrees_on_real_captures(name):
     assert our_view(read_packets(path)) == tshark_view(path)
 
 
-@pytest.mark.parametrize("name", ["microsecs_big_endian.pcap", "one_ipv6_http_stream.pcap"])
-def test_real_captures_of_other_links_are_refused_on_opening(name):
+def test_a_real_capture_of_netlink_is_refused_on_opening():
     with (
         pytest.raises(InputError, match="not Ethernet"),
-        open_capture(data_path(f"captures/{name}")),
+        open_capture(data_path("captures/microsecs_big_endian.pcap")),
     ):
         pass
+
+
+@pytest.mark.parametrize("name", ["field/cooked.pcap", "field/cooked-v2.pcap"])
+def test_cooked_captures_give_their_frames(name):
+    assert [packet.length for packet in read_packets(data_path(name))] == [1014] * 8
+
+
+@needs_tshark
+def test_tshark_finds_the_same_flows_in_a_real_capture_of_raw_ip():
+    path = data_path("captures/one_ipv6_http_stream.pcap")
+    ours = [(time, *rest) for time, _, _, *rest in our_view(read_packets(path))]
+    assert ours == [(time, *rest) for time, _, _, *rest in tshark_view(path)]
+
+
+SENDER = bytes.fromhex("020000000001")
+
+
+@pytest.mark.parametrize("ng", [False, True], ids=["pcap", "pcapng"])
+@pytest.mark.parametrize(("version", "ether_type"), [(4, 0x0800), (6, 0x86DD)])
+@pytest.mark.parametrize("link", [113, 276, 101, 0])
+def test_a_packet_without_an_ethernet_header_gets_one(tmp_path, link, version, ether_type, ng):
+    ip = bytes([version << 4, *range(59)])
+    data = {
+        113: struct.pack(">HHH8sH", 4, 1, 6, SENDER, ether_type),
+        276: struct.pack(">HHIHBB8s", ether_type, 0, 2, 1, 4, 6, SENDER),
+        101: b"",
+        0: struct.pack("<I", 2 if version == 4 else 30),
+    }[link] + ip
+    length = len(data) + 940
+    blocks = LITTLE.section() + LITTLE.interface(link=link)
+    blocks += LITTLE.block(6, "IIIII", 0, 0, 0, len(data), length, data=data)
+    (tmp_path / "c").write_bytes(blocks if ng else pcap((0, 0, data, length), link=link))
+    header = bytes(6) + (SENDER if link > 101 else bytes(6)) + ether_type.to_bytes(2)
+    assert list(read_packets(tmp_path / "c")) == [(0, header + ip, 1014)]
