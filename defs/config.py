@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .errors import unknown_name
-from .renames import with_current_names
+from .errors import InputError, unknown_name
+from .renames import CURRENT_NAMES
 from .settings import Settings
 
 _S = TypeVar("_S", bound=Settings)
@@ -30,7 +30,11 @@ class Config:
     """Values by table and key, checked at once. ``config[PacerSettings]`` gives one table."""
 
     def __init__(self, tables: Mapping[str, Mapping[str, Any]] | None = None) -> None:
-        self.given = with_current_names(tables or {})
+        self.given = {name: dict(values) for name, values in (tables or {}).items()}
+        for former, present in CURRENT_NAMES.items():
+            table, key = former.split(".")
+            if key in self.given.get(table, {}):  # the nearest name would be a wrong one
+                raise InputError(f"the setting {former} is now {present}")
         for name in self.given:
             if name not in known_tables():
                 raise unknown_name("settings table", name, known_tables())

@@ -1,9 +1,9 @@
-"""Settings that had other names. Files and scripts that use those keep their meaning."""
+"""Settings that had other names. Stored files that use those migrate as they are loaded."""
 
 from collections.abc import Mapping
 from typing import Any
 
-_CURRENT_NAMES = {
+CURRENT_NAMES = {
     "fabric.link": "fabric.rate",
     "fabric.ecn_threshold": "fabric.ecn_depth",
     "fabric.balance": "multipath.mode",
@@ -11,15 +11,10 @@ _CURRENT_NAMES = {
 }
 
 
-def current_name(name: str) -> str:
-    """Of ``table.key``."""
-    return _CURRENT_NAMES.get(name, name)
-
-
 def with_current_names(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """A copy. A former name wins: a manifest that has both ran with that one."""
+    """A copy. A former name wins: a file that has both ran with that one."""
     current = {table: dict(values) for table, values in tables.items()}
-    for former, name in _CURRENT_NAMES.items():
+    for former, name in CURRENT_NAMES.items():
         (former_table, former_key), (table, key) = former.split("."), name.split(".")
         if former_key in current.get(former_table, {}):
             current.setdefault(table, {})[key] = current[former_table].pop(former_key)

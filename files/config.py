@@ -1,13 +1,12 @@
 """Settings from ``--config`` and ``--set``."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..defs.config import Config
 from ..defs.errors import InputError
-from ..defs.renames import current_name, with_current_names
+from ..defs.renames import with_current_names
 from .documents import is_json, parse_document
 from .text import read_text
 
@@ -38,24 +37,25 @@ def config_of(merged: Tables, files: Mapping[Path, Tables], options: Tables) -> 
     try:
         return Config(merged)
     except InputError as error:
-        if not files or _mentions(error, options):
+        if not files or _refusal(options) == error.args:
             raise
-        suspects = [path for path, tables in files.items() if _mentions(error, tables)]
+        suspects = [path for path, tables in files.items() if _refusal(tables) == error.args]
         raise InputError(f"{(suspects or list(files))[-1]}: {error}") from None
 
 
-def _mentions(error: InputError, tables: Tables) -> bool:
-    names = [f"{table}.{key}" for table, values in tables.items() for key in values]
-    names += [f"table {table!r}" for table in tables]
-    complaint = str(error).partition("did you mean")[0]
-    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", complaint) for name in names)
+def _refusal(tables: Tables) -> tuple[Any, ...] | None:
+    """What is wrong with these settings on their own."""
+    try:
+        Config(tables)
+    except InputError as error:
+        return error.args
 
 
 def parse_overrides(items: Iterable[str]) -> Tables:
     tables: Tables = {}
     for item in items:
         name, equals, value = item.partition("=")
-        table, dot, key = current_name(name.strip()).partition(".")
+        table, dot, key = name.strip().partition(".")
         if not (equals and dot):
             raise InputError(f"--set {item}: write it as table.key=value, like pacer.flows=4096")
         tables.setdefault(table, {})[key] = value.strip().strip("\"'")
@@ -68,6 +68,11 @@ def read_tables(path: Path) -> Tables:
     tables = document.get("settings") if is_json(text) else document
     if not isinstance(tables, Mapping):
         raise InputError(f"{path}: not a settings file in TOML, nor a manifest with settings")
+    return stored_tables(tables, path)
+
+
+def stored_tables(tables: Mapping[str, Any], path: Path) -> Tables:
+    """The settings of any release's file, as this one names them."""
     for name, values in tables.items():
         if not isinstance(values, Mapping):
             raise InputError(f"{path}: {name[:60]!r} must be inside a table, such as [pacer]")

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..defs.errors import InputError
-from ..defs.renames import with_current_names
-from .config import FORMAT_VERSION, Tables
+from .config import FORMAT_VERSION, Tables, stored_tables
 from .documents import read_document
 from .guard import MANIFEST
 from .tables import Column, open_table
@@ -47,7 +46,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     settings, inputs = manifest["settings"], manifest.get("inputs", {})
     if not (_holds_only(settings, dict) and _holds_only(inputs, str)):
         raise InputError(f"{folder / MANIFEST}: not written by `lightpace run`")
-    return {"format_version": FORMAT_VERSION, **manifest, "settings": with_current_names(settings)}
+    manifest["settings"] = stored_tables(settings, folder / MANIFEST)
+    return {"format_version": FORMAT_VERSION, **manifest}
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

@@ -54,7 +54,6 @@ def measure(config: Config) -> dict[str, Any]:
         "length_mismatches": len(swept),
         "random_frames": options.frames,
         "random_frames_per_cpu_second": frames_per_cpu_second,
-        "random_frames_per_second": frames_per_cpu_second,
         **{f"random_{role}": counters for role, (_, counters) in runs.items()},
         "mismatches": len(swept) + len(random),
         "first_mismatch": next(iter(swept + random), None),

@@ -50,7 +50,6 @@ def measure(config: Config) -> dict[str, Any]:
     return {
         "width": settings.width,
         "throughput_gbps": gbps,
-        "gbps": gbps,
         "sizes_below_100g": [size for size in sizes if rates[size] < _LINE_RATE],
         "sizes_the_bus_cannot": [size for size in sizes if bus_rate(settings, size) < _LINE_RATE],
         "multi_beat_stall_cycles": sum(run.stall_cycles for run in longer),

@@ -60,7 +60,7 @@ def test_one_bad_point_does_not_cost_the_others(tmp_path):
     [
         ("swift.aii=1,2", "did you mean 'swift.ai'"),
         ("link=10G,fast", "fabric.rate = fast"),
-        ("fabric.link=10G,fast", "fabric.rate = fast"),
+        ("fabric.link=10G,25G", "fabric.link is now fabric.rate"),
         ("swift.ai", "write it like"),
         ("seed=1..99999999999", "limit of 10,000"),
     ],

@@ -4,7 +4,6 @@ import pytest
 
 from lightpace.defs.errors import InputError
 from lightpace.defs.export.settings import ExportSettings
-from lightpace.defs.fabric.settings import FabricSettings
 from lightpace.defs.pacer.settings import PacerSettings
 from lightpace.files.config import load_config
 from lightpace.sim.runs.fabric.scenario import load_scenario
@@ -66,20 +65,6 @@ def test_an_override_with_a_like_name_does_not_hide_the_file(tmp_path, key):
     (tmp_path / "s.toml").write_text(f"fabric.{key} = -1")
     with pytest.raises(InputError, match=r"s\.toml: "):
         load_config(tmp_path / "s.toml", ["fabric.buffer=1MB"])
-
-
-def test_former_names_keep_their_meaning_and_their_rank(tmp_path):
-    (tmp_path / "s.toml").write_text(
-        '[fabric]\nlink = "25G"\nbalance = "spray"\necn_threshold = 9000\n'
-        '[multipath]\nmode = "ecmp"\n[planner]\nrate = "100G"\n'
-    )
-    config = load_config(tmp_path / "s.toml", ["fabric.rate=50G", "planner.link=800G"])
-    assert config.given == {
-        "fabric": {"rate": "50G", "ecn_depth": 9000},
-        "multipath": {"mode": "spray"},
-        "planner": {"rate": "800G"},
-    }
-    assert config.updated({"fabric": {"link": "10G"}})[FabricSettings].rate == 10e9
 
 
 def test_a_malformed_override_shows_the_form():

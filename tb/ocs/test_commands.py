@@ -51,7 +51,7 @@ def test_every_engine_gives_the_same_figures(tmp_path):
 def test_a_calibrated_table_steers_and_another_dies_table_does_not(tmp_path):
     table = tmp_path / "table.csv"
     made = lightpace("ocs", "calibrate", "-o", table, *FEW, "--seed", 7, "--json")
-    assert (made.status, made.json["output"], made.json["table"]) == (0, str(table), str(table))
+    assert (made.status, made.json["output"]) == (0, str(table))
     run = ("ocs", "switch", "-o", tmp_path / "out", *FEW, "--engine", "model", "--table", table)
     assert lightpace(*run, "--seed", 7, "--save-table").status == 0
     assert (tmp_path / "out/table.csv").read_text() != table.read_text()
@@ -82,7 +82,7 @@ def test_holding_needs_tracking(tmp_path):
     held, lost = lightpace(*run), lightpace(*run, "--set", "servo.tracking=false")
     assert (held.status, lost.status) == (0, 1)
     assert (held.json["locked"], lost.json["locked"]) == (3, 0)
-    assert held.json["duration_s"] == held.json["seconds"] == 1.5
+    assert held.json["duration_s"] == 1.5
     assert held.json["excess_mean_db"] < 0.02
     assert held.json["excess_mean_db"] < held.json["excess_p99_db"] < 0.04
     # 150 urad on both mirrors, in x and in y, costs 2 * 16 * 0.15**2 dB.

@@ -16,7 +16,6 @@ from ....defs.config import Config
 from ....defs.errors import InputError
 from ....defs.fabric.limits import check_count
 from ....defs.fabric.settings import RunSettings
-from ....defs.renames import current_name
 from ....files.atomic import atomic_folder, write_folder
 from ....files.fabric_runs import MANIFEST, REPORT, SUMMARY, SWEEP_TABLE, manifest_of, read_summary
 from ...feedback import OnProgress, Warn, ignore
@@ -41,7 +40,7 @@ def parse_axes(items: Iterable[str], aliases: dict[str, str]) -> Axes:
     axes: Axes = {}
     for item in items:
         name, _, listed = (part.strip() for part in item.partition("="))
-        name = aliases.get(name.replace("-", "_"), current_name(name))
+        name = aliases.get(name.replace("-", "_"), name)
         values = [value.strip() for value in listed.split(",") if value.strip()]
         if span := re.fullmatch(r"(\d{1,18})\.\.(\d{1,18})", listed):
             numbers = range(int(span[1]), int(span[2]) + 1)

@@ -67,7 +67,6 @@ def run_switch(
             "unmoved_change_db": _tidy(result.unmoved_change_db),
             "worst_loss_db": _tidy(worst_loss_db),
             "pmd": link.transceiver.name,
-            "link": link.transceiver.name,
             "margin_db": _tidy(worst_margin_db),
         }
         passed = result.locked == ports and result.lock_ms is not None and worst_margin_db >= 0
@@ -105,7 +104,6 @@ def run_hold(
             "circuits": len(statuses),
             "locked": locked,
             "duration_s": seconds,
-            "seconds": seconds,
             "drift_urad_per_s": _tidy(config[PlantSettings].drift * 1e6),
             "excess_mean_db": _tidy(result.mean_db),
             "excess_p99_db": _tidy(result.p99_db),
@@ -160,7 +158,7 @@ def run_calibrate(
     if save_sweeps:
         write_text(save_sweeps, calibration.sweeps_text(sweeps, ocs))
     write_text(table_file, calibration.table_text(fitted.table_volts, ocs))
-    return summary | dict.fromkeys(("output", "table"), str(table_file))
+    return summary | {"output": str(table_file)}
 
 
 def _started(config: Config, engine: Engine, seed: int, table_file: Path | None) -> SimulatedSwitch:

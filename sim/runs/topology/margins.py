@@ -35,7 +35,6 @@ def check_margins(
     refused = [row for row in rows if not row["margin_db"] >= 0]
     return {
         "pmd": link.transceiver.name,
-        "link": link.transceiver.name,
         "margin_db": min(row["margin_db"] for row in rows),
         **({"unmeasured": unmeasured} if tables else {}),
         "refused": refused,
