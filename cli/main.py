@@ -15,6 +15,7 @@ from typer.core import TyperGroup
 from ..defs.errors import LightpaceError, unknown_name
 from ..files.atomic import NO_ROOM
 from ..files.cache import cache_root
+from ..files.guard import guarded
 from . import commands
 from .output import EXIT_BAD_INPUT, EXIT_CLOSED_PIPE, warn
 
@@ -69,6 +70,7 @@ def _lightpace(
     """Open gateware for AI-cluster networks: generate it, run it, and hold it to its models."""
 
 
+@guarded()
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # names from users' files, in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -8,16 +8,14 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from .errors import InputError
+from .numerals import plain_numeral
 
 Quantity = str | int | float
 
 _NUMBER_AND_UNIT = re.compile(
     r"([+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,2})?) ?(\D*)"
 )
-# "2,5" is a decimal; "2,500" could be either and is refused.
-_DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(\d{1,2}|\d{4,})(?![\d,.])")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3},\d{3})|(?<=,\d{3}),(?=\d{3})")
-_PLAIN = str.maketrans({"µ": "u", "μ": "u", "−": "-", "_": ""})
+_PLAIN = str.maketrans({"µ": "u", "μ": "u", "_": ""})
 
 _LARGE = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _BINARY = {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
@@ -26,7 +24,7 @@ _SMALL = {"": 0, "m": 3, "u": 6, "n": 9, "p": 12}
 _Scales = dict[str, int | Fraction]
 
 
-def _spellings(prefixes: _Scales, names: str, factor: int = 1) -> _Scales:
+def _spellings(prefixes: _Scales, names: str, factor: int | Fraction = 1) -> _Scales:
     return {p + name: scale * factor for p, scale in prefixes.items() for name in names.split("|")}
 
 
@@ -34,13 +32,23 @@ _FRACTIONS: _Scales = {prefix: Fraction(1, 10**power) for prefix, power in _SMAL
 _BIT_RATES = _spellings({**_LARGE}, "|b|bps|b/s|bit|bits|bit/s|bits/s|bit/sec|bits/sec|be")
 _BYTE_RATES = _spellings({**_LARGE, **_BINARY}, "b/s|bps|byte/s|bytes/s", 8)
 _SIZES = _spellings({**_LARGE, **_BINARY}, "|b|byte|bytes")
+_SIZES |= _spellings({**_LARGE, **_BINARY}, "bit|bits", Fraction(1, 8))
 _TIMES = _spellings(_FRACTIONS, "s|sec|secs|second|seconds") | {"min": 60, "h": 3600, "": 1}
-_FREQUENCIES = _spellings({**_LARGE}, "|hz")
+_FREQUENCIES = _spellings({**_LARGE}, "|hz") | {"mHz": Fraction(1, 1000)}
+# Case is forgiven, as in `250mhz`, except where the letters as they stand are another unit.
+_MISTAKABLE = {
+    "size": (r"([kKMGT]i?)?b", "B for bytes or bit for bits"),
+    "time": (r"[MP]s", "m for milli or p for pico"),
+    "power": (r"[MP]W", "m for milli or p for pico"),
+}
 
 
 def _split(value: Quantity, kind: str, example: str) -> tuple[Fraction, str]:
     text = " ".join(str(value).translate(_PLAIN).split())
-    found = _NUMBER_AND_UNIT.fullmatch(_DECIMAL_COMMA.sub(r"\1.\2", _THOUSANDS.sub("", text)))
+    try:
+        found = _NUMBER_AND_UNIT.fullmatch(plain_numeral(text, None, presumed="."))
+    except ValueError as error:
+        raise InputError(str(error)) from None
     if found is None:
         raise _unreadable(value, kind, example)
     return Fraction(found[1]), found[2].replace(" ", "")
@@ -54,7 +62,9 @@ def _scaled(value: Quantity, scales: _Scales, kind: str, example: str) -> Fracti
     number, unit = _split(value, kind, example)
     if unit.lower() not in scales:
         raise _unreadable(value, kind, example)
-    return number * scales[unit.lower()]
+    if kind in _MISTAKABLE and re.fullmatch(_MISTAKABLE[kind][0], unit):
+        raise InputError(f"the {kind} {value!r} is ambiguous: write {_MISTAKABLE[kind][1]}")
+    return number * scales.get(unit, scales[unit.lower()])
 
 
 def parse_rate(value: Quantity) -> float:
@@ -74,7 +84,7 @@ def parse_time(value: Quantity) -> float:
 
 
 def parse_size(value: Quantity) -> int:
-    """Bytes, from ``1500``, ``500kB`` or ``4KiB``."""
+    """Bytes, from ``1500``, ``500kB``, ``4KiB`` or ``8Mbit``."""
     size = _scaled(value, _SIZES, "size", "1500, 500kB or 4KiB")
     if size.denominator != 1:
         raise InputError(f"{value!r} is not a whole number of bytes")

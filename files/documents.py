@@ -3,7 +3,6 @@
 import json
 import re
 import tomllib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,10 @@ MAX_BYTES = 1 << 20
 
 # What a web page or a word processor makes of spaces and quotes.
 _PLAIN = str.maketrans("\u00a0\u202f\u201c\u201d\u201e", '  """')
+_STRING_OR_STRAY = re.compile(
+    r'''("""(?s:.*?)"""|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*|\\.)'''
+    r"""|[\u201c-\u201e][^"\u201c-\u201e\n]*["\u201c\u201d]|[^\x00-\x7f]"""
+)
 _STARTS_AS_JSON = re.compile(r"\s*(\{|//)")
 
 
@@ -41,7 +44,7 @@ def parse_document(
 ) -> dict[str, Any]:
     """``read_document``, for text that has been read from ``path``."""
     try:
-        document = _parse(json.loads if is_json(text) else tomllib.loads, text)
+        document = (json.loads if is_json(text) else tomllib.loads)(_plain(text))
     except (ValueError, RecursionError) as error:
         hint = f'; a value with a unit needs quotes, like "{example}"'
         if is_json(text):
@@ -54,9 +57,8 @@ def parse_document(
     return document
 
 
-def _parse(loads: Callable[[str], Any], text: str) -> dict[str, Any]:
-    """As it stands if that works, so that names and paths keep their characters."""
-    try:
-        return loads(text)
-    except ValueError:
-        return loads(text.translate(_PLAIN))
+def _plain(text: str) -> str:
+    """Inside proper strings, names and paths keep their characters."""
+    if text.isascii():
+        return text
+    return _STRING_OR_STRAY.sub(lambda found: found[1] or found[0].translate(_PLAIN), text)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..defs.errors import InputError
 from ..defs.units import keyword, parse_db
+from .matrix import arrange
 from .table_layout import HeaderError
 from .tables import Column, Row, open_grid, open_table
 
@@ -68,8 +69,9 @@ def _read_matrix(path: str | Path) -> Losses:
     with open_grid(path, max_bytes=MAX_BYTES) as grid:
         for row in grid:
             rows.append(row)
-            if max(len(rows), len(row.cells)) > MAX_PORTS + 1:
+            if len(rows) > MAX_PORTS + 1 or len(row.cells) > 2 * MAX_PORTS:
                 return {}
+    arrange(rows)
     if len(rows) < 2 or len(rows) != max(len(row.cells) for row in rows):
         return {}
 

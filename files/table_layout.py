@@ -1,22 +1,21 @@
-"""Finds, from a table's first lines, its delimiter, its header and where its rows start."""
+"""Finds, from a file's first lines, its delimiter, its header and its decimal mark."""
 
 import csv
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..defs.errors import InputError
+from ..defs.numerals import decimal_mark, is_quantity, plain_numeral
 
 SAMPLE_LINES = 1000
 SAMPLE_CHARS = 1 << 18
-DELIMITERS = (",", ";", "\t", "|", " ")  # a space stands for any run of blanks
+DELIMITERS = ",;\t| "  # a space stands for any run of blanks
 
-_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+_SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n', re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!|#+(?=[,;\t]+[^,;\s]))")
-_NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?( ?[^\W\d][\w/]*)?")
 
 
 class HeaderError(InputError):
@@ -38,25 +37,41 @@ class Layout:
     lines_before_rows: int = 0
     header: list[str] = field(default_factory=list)
     positions: dict[str, int | None] = field(default_factory=dict)
-    comments: list[str] = field(default_factory=list)
-    sample_cells: list[str] = field(default_factory=list)  # evidence for the decimal mark
+    decimal_mark: str | None = None
 
-    def reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
-
-    def split_unquoted(self, line: str) -> list[str]:
-        return line.split(None if self.delimiter == " " else self.delimiter)
+    def records(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        """The cells of each record, less any empty ones at its end."""
+        if self.delimiter == " ":
+            lines = (" ".join(line.split()) + "\n" for line in lines)
+        for record in csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True):
+            cells = [cell.strip() for cell in record]
+            while cells and not cells[-1]:
+                cells.pop()
+            yield cells
 
     def split(self, line: str) -> list[str]:
-        """The cells of one line on its own, less any empty ones at its end."""
+        """The cells of one line on its own."""
         try:
-            cells = next(self.reader([line])) if '"' in line else self.split_unquoted(line)
+            return next(self.records([line]))
         except csv.Error:
-            return []
-        cells = [cell.strip() for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells
+            return [line]
+
+    def comment(self, line: str) -> str | None:
+        """The text of a `#` line, without the quotes and padding that a spreadsheet adds to it."""
+        line = line.strip()
+        if line.startswith('"#') and line.count('"') % 2 == 0:
+            cells = self.split(line)
+            return cells[0][1:].strip() if len(cells) == 1 else None
+        if line.startswith("#") and not _SPREADSHEET_ERROR.match(line):
+            return line[1:].rstrip(self.delimiter + " ").strip()
+        return None
+
+    def plain(self, text: str, *, whole: bool = False) -> str:
+        """`text` with its leading number rewritten from this file's style to Python's."""
+        presumed = ".," if self.delimiter == ";" else "."
+        if whole and self.delimiter != ",":
+            presumed = ""  # `1.000` may be a float's one or a German thousand
+        return plain_numeral(text, self.decimal_mark, presumed)
 
 
 def take_sample(lines: Iterator[str]) -> list[str]:
@@ -76,116 +91,98 @@ def heading_key(heading: str) -> str:
     return re.sub(r"[\W_]", "", folded)
 
 
-def comment_text(line: str, delimiter: str) -> str | None:
-    """The text of a `#` line, without the quotes and padding that a spreadsheet adds to it."""
-    line = line.strip()
-    if line.startswith('"#') and line.count('"') % 2 == 0:
-        cells = Layout(delimiter).split(line)
-        return cells[0][1:].strip() if len(cells) == 1 else None
-    if line.startswith("#") and not _SPREADSHEET_ERROR.match(line):
-        return line[1:].rstrip(delimiter + " ").strip()
-    return None
+def find_layout(path: str | Path, sample: list[str], columns: Sequence[Column] = ()) -> Layout:
+    """The delimiter is the one that gives the best header, and then the most numbers.
 
-
-def find_header(path: str | Path, sample: list[str], columns: Sequence[Column]) -> Layout:
-    """The layout in which a line names every required column.
-
-    A `#` line can be the header, as NumPy writes it, but only if no plain line is.
+    Without `columns` there is no header, and rows start below any title.
     """
     names = {heading_key(a): column.name for column in columns for a in column.aliases}
     names |= {heading_key(column.name): column.name for column in columns}
     required = {column.name for column in columns if column.required}
-    delimiters = _delimiters(path, sample)
-    best, best_rank, best_found = Layout(","), (False, False, 0, False), []
+
+    def tried(delimiter: str) -> tuple[tuple[int, ...], Layout]:
+        layout = Layout(delimiter)
+        rank = _find_header(layout, sample, names, required) if columns else ()
+        # Lines that it does not part say nothing for a delimiter: `1,234` is a number too.
+        parted = (line for line in _data(layout, sample)[:50] if delimiter in line.strip())
+        rows = (
+            layout.split(line.replace("\t", "_") if delimiter == " " else line) for line in parted
+        )
+        numbers = [cell for cells in rows for cell in cells if is_quantity(cell)]
+        return (*rank, len(numbers), sum(map(len, numbers))), layout
+
+    text = "".join(sample)
+    declared = _SEP_LINE.match(text)
+    delimiters = declared[1] if declared else [d for d in DELIMITERS if d in text] or ","
+    layout = max(map(tried, delimiters), key=lambda each: each[0])[1]
+    if columns:
+        _place_columns(path, layout, [names.get(heading_key(h)) for h in layout.header], columns)
+    else:
+        layout.lines_before_rows = _title_lines(layout, sample)
+    used = set(layout.positions.values())
+    layout.decimal_mark = decimal_mark(
+        cell
+        for line in _data(layout, sample[layout.lines_before_rows :])
+        for index, cell in enumerate(layout.split(line))
+        if index in used or not columns
+    )
+    return layout
+
+
+def _data(layout: Layout, lines: list[str]) -> list[str]:
+    return [line for line in lines if line.strip() and layout.comment(line) is None]
+
+
+def _find_header(
+    layout: Layout, sample: list[str], names: Mapping[str, str], required: set[str]
+) -> tuple[bool, bool, int]:
+    """Give `layout` the line that names most columns, and say how good a header that is.
+
+    A `#` line can be the header, as NumPy writes it, but only if no plain line is.
+    """
+    best, at_blanks = (False, False, 0), layout.delimiter == " "
     for number, line in enumerate(sample, 1):
         plain = not line.lstrip().startswith("#")
-        for delimiter in delimiters:
-            cells = Layout(delimiter).split(line if plain else re.sub(r"#\s+", "", line, count=1))
-            found = [names.get(heading_key(cell)) for cell in cells]
-            known = {name for name in found if name}
-            # Split at blanks, a title such as "Rate of each flow" would pass for a header.
-            if not known or (delimiter == " " and 2 * len(known) <= len(cells)):
-                continue
-            if delimiter == " " and any(other in line for other in ",;"):
-                continue
-            complete = required <= known
-            rank = (complete, complete and plain, len(known), len(cells) > 1)
-            if rank > best_rank:
-                best, best_rank, best_found = Layout(delimiter, number, cells), rank, found
-        if best_rank[1] and best_rank[3] and best.delimiter != " ":
+        cells = layout.split(line if plain else re.sub(r"#\s+", "", line, count=1))
+        known = {names[key] for cell in cells if (key := heading_key(cell)) in names}
+        # Split at blanks, a title such as "Rate of each flow" would pass for a header.
+        if not known or (at_blanks and (2 * len(known) <= len(cells) or re.search("[,;|]", line))):
+            continue
+        complete = required <= known
+        if (rank := (complete, complete and plain, len(known))) > best:
+            best, layout.lines_before_rows, layout.header = rank, number, cells
+        if best >= (True, True, 2) and not at_blanks:
             break
+    return min(best, (True, True, 2))  # a wordier title must not beat a good header
 
-    if not best_found:
-        wanted = ", ".join(column.name for column in columns if column.required or not required)
+
+def _place_columns(
+    path: str | Path, layout: Layout, found: list[str | None], columns: Sequence[Column]
+) -> None:
+    if not found:
+        wanted = ", ".join(c.name for c in [c for c in columns if c.required] or columns)
         raise HeaderError(f"{path}: no header: add a first line that names the columns ({wanted})")
-    where = f"{path}, line {best.lines_before_rows}"
-    if missing := [c.name for c in columns if c.required and c.name not in best_found]:
+    where, header = f"{path}, line {layout.lines_before_rows}", layout.header
+    if missing := [repr(c.name) for c in columns if c.required and c.name not in found]:
         raise HeaderError(
-            f"{where}: no column {', '.join(map(repr, missing))} among {', '.join(best.header)}"
+            f"{where}: no column {', '.join(missing)} among {', '.join(header)[:500]}"
         )
     for column in columns:
-        places = [index for index, name in enumerate(best_found) if name == column.name]
+        places = [index for index, name in enumerate(found) if name == column.name]
         # A column's own name wins over an alias, which may mean something else in this file.
-        exact = [i for i in places if heading_key(best.header[i]) == heading_key(column.name)]
-        places = exact or places
+        places = [i for i in places if heading_key(header[i]) == heading_key(column.name)] or places
         if len(places) > 1:
             raise InputError(
                 f"{where}: columns {places[0] + 1} and {places[1] + 1} both give "
                 f"{column.name!r}: remove or rename one"
             )
-        best.positions[column.name] = places[0] if places else None
-
-    used = set(best.positions.values())
-    best.comments = _comments(sample[: best.lines_before_rows - 1], best.delimiter)
-    best.sample_cells = [
-        cell
-        for line in _records(sample[best.lines_before_rows :])
-        for index, cell in enumerate(best.split(line))
-        if index in used
-    ]
-    return best
+        layout.positions[column.name] = places[0] if places else None
 
 
-def find_grid(path: str | Path, sample: list[str]) -> Layout:
-    """The layout under which most of the text is in cells that are numbers."""
-    records = _records(sample)[:50]
-
-    def numeric_chars(delimiter: str) -> int:
-        cells = _all_cells(Layout(delimiter), records)
-        return sum(len(cell) for cell in cells if _NUMERIC.fullmatch(cell) and cell[-1] != ",")
-
-    # `1,2,3` is one long "number" under any other delimiter, so those must really occur.
-    counts = Counter(d for line in records for d in DELIMITERS if d in line.strip())
-    delimiters = _delimiters(path, sample)
-    common = [d for d in delimiters if 2 * counts[d] > max(counts.values(), default=0)]
-    layout = Layout(max(common or delimiters[:1], key=numeric_chars))
-
-    # Rows start at the first line with several cells or a number; what is above is a title.
-    for line in sample:
-        cells = [cell for cell in layout.split(line) if cell]
-        numeric = any(_NUMERIC.fullmatch(cell) for cell in cells)
-        if _records([line]) and (numeric or (len(cells) > 1 and layout.delimiter != " ")):
-            break
-        layout.lines_before_rows += 1
-    layout.comments = _comments(sample[: layout.lines_before_rows], layout.delimiter)
-    layout.sample_cells = _all_cells(layout, _records(sample[layout.lines_before_rows :])[:50])
-    return layout
-
-
-def _all_cells(layout: Layout, lines: list[str]) -> list[str]:
-    return [cell for line in lines for cell in layout.split(line)]
-
-
-def _delimiters(path: str | Path, sample: list[str]) -> tuple[str, ...]:
-    if not any(line.strip() for line in sample):
-        raise InputError(f"{path}: the file is empty")
-    declared = _SEP_LINE.fullmatch(sample[0])
-    return (declared[1],) if declared and declared[1] != '"' else DELIMITERS
-
-
-def _records(lines: list[str]) -> list[str]:
-    return [line for line in lines if line.strip() and comment_text(line, ",") is None]
-
-
-def _comments(lines: list[str], delimiter: str) -> list[str]:
-    return [text for line in lines if (text := comment_text(line, delimiter)) is not None]
+def _title_lines(layout: Layout, sample: list[str]) -> int:
+    """Those above the first line with several cells or a number."""
+    for count, line in enumerate(sample):
+        cells = [cell for cell in layout.split(line) if cell and layout.comment(line) is None]
+        if any(map(is_quantity, cells)) or (len(cells) > 1 and layout.delimiter != " "):
+            return count
+    return len(sample)

@@ -17,25 +17,20 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..defs.errors import InputError
-from .guard import rewritable
-from .numerals import decimal_mark, plain_numeral
-from .table_layout import (
-    Column,
-    Layout,
-    comment_text,
-    find_grid,
-    find_header,
-    heading_key,
-    take_sample,
-)
+from .table_layout import Column, find_layout, heading_key, take_sample
 from .table_writer import FORMULA, NUMBER
-from .text import has_more_lines, open_lines
+from .text import open_binary, open_lines
 
 __all__ = ["Column", "Row", "Table", "open_grid", "open_table"]
 
 T = TypeVar("T")
 
 _MAX_INTEGER_DIGITS = 40
+_TOTALS = {
+    word + end
+    for word in ("total", "totals", "subtotal", "grand total", "sum")
+    for end in ("", ":")
+}
 
 
 @dataclass(slots=True)
@@ -94,7 +89,7 @@ class Row:
         """An error that points at this row, for the caller to raise."""
         where = f"{self.table.path}, line {self.line}"
         if isinstance(column, int):
-            where += f", column {column + 1}"
+            where += f", column {(self.table.file_columns or range(column + 1))[column] + 1}"
         elif column is not None:
             where += f", column {self.table.heading(column)!r}"
         return InputError(f"{where}: {message}")
@@ -114,17 +109,25 @@ class Table:
     """
 
     def __init__(
-        self, path: str | Path, lines: Iterator[str], layout: Layout, max_rows: int | None
+        self,
+        path: str | Path,
+        lines: Iterator[str],
+        columns: Sequence[Column],
+        max_rows: int | None,
     ) -> None:
+        sample = take_sample(lines)
+        if not any(map(str.strip, sample)):
+            raise InputError(f"{path}: the file is empty")
+        self._layout = layout = find_layout(path, sample, columns)
+        above = map(layout.comment, sample[: layout.lines_before_rows - bool(columns)])
         self.path = path
         self.header = layout.header
-        self.comments = list(layout.comments)
-        self.decimal_mark = decimal_mark(layout.sample_cells)
-        self._layout = layout
-        self._lines = lines
-        self._line = layout.lines_before_rows
-        self._rows = self._read_rows(max_rows)
-        self._rows = chain(list(islice(self._rows, 1)), self._rows)
+        self.comments = [comment for comment in above if comment is not None]
+        self.decimal_mark = layout.decimal_mark
+        self.plain = layout.plain
+        self.file_columns: list[int] = []  # where the cells of a rearranged grid came from
+        rows = self._rows_in(chain(sample[layout.lines_before_rows :], lines), max_rows)
+        self._rows = chain(list(islice(rows, 1)), rows)
 
     def __iter__(self) -> Iterator[Row]:
         return self._rows
@@ -149,22 +152,10 @@ class Table:
                 return value[0].strip()
         return None
 
-    def plain(self, text: str, *, whole: bool = False) -> str:
-        """`text` with its leading number rewritten from this file's style to Python's."""
-        presumed = ".," if self._layout.delimiter == ";" else "."
-        if whole and self._layout.delimiter != ",":
-            presumed = ""  # `1.000` may be a float's one or a German thousand
-        return plain_numeral(text, self.decimal_mark, presumed)
-
-    def _read_rows(self, max_rows: int | None) -> Iterator[Row]:
+    def _rows_in(self, lines: Iterator[str], max_rows: int | None) -> Iterator[Row]:
         width, count = len(self.header), 0
-        for text in self._lines:
-            self._line += 1
-            if "#" in text and (comment := comment_text(text, self._layout.delimiter)) is not None:
-                self.comments.append(comment)
-                continue
-            row = Row(self, self._line, [])
-            row.cells = cells = self._split(text, row)
+        for row in self._records(lines):
+            cells = row.cells
             # Joined files repeat their header, and pasted ones keep their Markdown fence.
             if not cells or cells == self.header or cells == ["```"]:
                 continue
@@ -173,38 +164,36 @@ class Table:
                     f"{len(cells)} cells under {width} headings: give each column a heading, "
                     f"and put quotes around a cell that holds {self._layout.delimiter!r}"
                 )
+            if width and not _TOTALS.isdisjoint(map(str.lower, cells)):
+                label = next(cell for cell in cells if cell.lower() in _TOTALS)
+                raise row.error(f"{label!r} marks a row of totals: take it out, or reword it")
             cells += [""] * (width - len(cells))
             count += 1
             if max_rows is not None and count > max_rows:
                 raise row.error(f"more than the limit of {max_rows:,} rows")
             yield row
 
-    def _split(self, text: str, row: Row) -> list[str]:
-        """The cells of the record that starts with this line, less any empty ones at its end."""
-        if '"' in text:
-            lines = chain([text], self._rest_of_quoted_cell(row))
-            try:
-                cells = next(self._layout.reader(lines))
-            except csv.Error:
-                raise row.error(
-                    f"a quote is not closed within {csv.field_size_limit():,} characters"
-                ) from None
-        else:
-            cells = self._layout.split_unquoted(text)
-        cells = [cell.strip() for cell in cells]
-        if "'" in text:
-            cells = [
-                cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells
-            ]
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells
+    def _records(self, lines: Iterator[str]) -> Iterator[Row]:
+        start = 0  # the first line of the record being read, which a quoted cell may prolong
 
-    def _rest_of_quoted_cell(self, row: Row) -> Iterator[str]:
-        for text in self._lines:
-            self._line += 1
-            yield text
-        raise row.error("a quote is never closed")
+        def without_comments() -> Iterator[str]:
+            nonlocal start
+            for number, text in enumerate(lines, self._layout.lines_before_rows + 1):
+                if "#" in text and not start and (note := self._layout.comment(text)) is not None:
+                    self.comments.append(note)
+                else:
+                    start = start or number
+                    yield text
+            if start:
+                raise Row(self, start, []).error("a quote is never closed")
+
+        try:
+            for cells in self._layout.records(without_comments()):
+                cells = [c[1:] if c[:1] == "'" and FORMULA.match(c) else c for c in cells]
+                yield Row(self, start, cells)
+                start = 0
+        except csv.Error as error:
+            raise Row(self, start, []).error(f"{error}: is a quote not closed?") from None
 
 
 @contextmanager
@@ -215,26 +204,13 @@ def open_table(
     max_rows: int | None = None,
     max_bytes: int | None = None,
 ) -> Iterator[Table]:
-    """Open a table whose header names `columns`, in any order and among any others.
-
-    While it is open, its rows may be copied to an output that replaces it.
-    """
-    if max_rows is not None and has_more_lines(path, max_rows, max_bytes):
+    """Open a table whose header names `columns`, in any order and among any others."""
+    if max_rows is not None and _has_more_lines(path, max_rows, max_bytes):
         # Splitting rows is far quicker than what callers do with them, so look for the limit first.
-        with _open_table(path, columns, max_rows, max_bytes) as table:
-            deque(table, maxlen=0)
-    with _open_table(path, columns, max_rows, max_bytes) as table, rewritable(path):
-        yield table
-
-
-@contextmanager
-def _open_table(
-    path: str | Path, columns: Sequence[Column], max_rows: int | None, max_bytes: int | None
-) -> Iterator[Table]:
+        with open_lines(path, max_bytes=max_bytes) as lines:
+            deque(Table(path, lines, columns, max_rows), maxlen=0)
     with open_lines(path, max_bytes=max_bytes) as lines:
-        sample = take_sample(lines)
-        layout = find_header(path, sample, columns)
-        yield Table(path, chain(sample[layout.lines_before_rows :], lines), layout, max_rows)
+        yield Table(path, lines, columns, max_rows)
 
 
 @contextmanager
@@ -246,9 +222,17 @@ def open_grid(
     Title lines are skipped. Labels of rows and columns are not: they come as cells.
     """
     with open_lines(path, max_bytes=max_bytes) as lines:
-        sample = take_sample(lines)
-        layout = find_grid(path, sample)
-        yield Table(path, chain(sample[layout.lines_before_rows :], lines), layout, max_rows)
+        yield Table(path, lines, (), max_rows)
+
+
+def _has_more_lines(path: str | Path, count: int, max_bytes: int | None) -> bool:
+    """A quick look, without decoding. It leaves a pipe unread, and a file above `max_bytes`."""
+    if not Path(path).is_file() or Path(path).stat().st_size > (max_bytes or math.inf):
+        return False
+    with open_binary(path) as file:
+        while count >= 0 and (chunk := file.read(1 << 20)):
+            count -= max(chunk.count(b"\n"), chunk.count(b"\r"))
+    return count < 0
 
 
 def _shown(text: str) -> str:

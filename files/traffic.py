@@ -11,7 +11,9 @@ import numpy as np
 from ..defs.errors import InputError
 from ..defs.ocs.formats import MAX_PORTS
 from ..defs.units import keyword, parse_rate
+from .matrix import arrange
 from .table_layout import HeaderError
+from .table_writer import NUMBER
 from .tables import Column, Row, Table, open_grid, open_table
 from .text import open_lines
 
@@ -25,7 +27,9 @@ _RATE_WORDS = ("rate", "traffic", "demand", "bandwidth", "load")
 _COLUMNS = [
     Column("source", ("src", "from", "source block", "src block")),
     Column("target", ("dst", "dest", "destination", "to", "target block", "dst block")),
-    Column("rate", tuple(word + unit for word in (*_RATE_WORDS, "") for unit in ("", *_UNITS))),
+    Column(
+        "rate", (*_RATE_WORDS, *(word + unit for word in (*_RATE_WORDS, "") for unit in _UNITS))
+    ),
     Column("unit", ("units",), required=False),
 ]
 _DEFAULT_UNIT = "Gb/s"
@@ -35,7 +39,6 @@ _UNIT_IN_TEXT = re.compile(
 )
 _QUANTITY = re.compile(r"\d ?[A-Za-z/]+")  # in "links of 400 Mb/s" the unit is that number's alone
 _STARTS_AS_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")
-_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _TOTALS = ("total", "totals", "grand total", "sum", "all")
 _NOTHING = ("", "-", "\u2013", "\u2014")
 
@@ -129,7 +132,7 @@ def _rate(row: Row, column: str | int, file_unit: _Unit, row_unit: str = "") -> 
     def parse(cell: str) -> float:
         text = row.table.plain(cell, whole=True)  # rates are often whole, so 42.000 may be 42000
         hint = ""
-        if _PLAIN_NUMBER.fullmatch(text):
+        if NUMBER.fullmatch(text):
             unit = row_unit or file_unit(row)
             rate, hint = float(text) * parse_rate(f"1 {unit}"), f"; plain numbers are in {unit}"
         elif text[-1].isalpha():
@@ -159,12 +162,16 @@ def _read_grid(path: str | Path, no_header: HeaderError) -> dict[tuple[str, str]
     """Sources down and targets across, with names on both edges, on the top alone, or none."""
     with open_grid(path, max_rows=MAX_BLOCKS + 1, max_bytes=MAX_BYTES) as grid:
         rows = list(grid)
+    arrange(rows)
     width = max((len(row.cells) for row in rows), default=0)
     for edge in (rows[-1].text(0), rows[0].text(width - 1)) if len(rows) != width and rows else ():
         if edge.casefold() in _TOTALS:
             raise InputError(f"{path}: take out {edge!r}, which is not a block")
     if len(rows) < 2 or len(rows) not in (width, width + 1):
-        raise InputError(f"{no_header}; or give a square matrix, with 0 for no traffic")
+        raise InputError(
+            f"{no_header}; or give a square matrix, with 0 for no traffic, "
+            f"and not {len(rows)} rows of {width} cells"
+        )
     top, name = rows[0], _Names()
     first_column = int(len(rows) == width and _has_row_names(rows))
     if first_column or (len(rows) > width and not _is_number(top.text(0))):

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from ..defs.errors import InputError
-from .numerals import plain_numeral
+from .table_layout import Layout, find_layout, take_sample
 from .text import open_lines
 
 _T = TypeVar("_T")
 
-_COMMENT = re.compile(r"#|//")
-_PUNCTUATION = re.compile(r"[#/,;\"]")
+_COMMENT = re.compile(r"(#|//).*")
 
 
 @dataclass(slots=True)
@@ -26,6 +26,7 @@ class Line:
     path: Path
     number: int
     words: list[str]
+    layout: Layout
 
     @property
     def where(self) -> str:
@@ -51,11 +52,11 @@ class Line:
         except ValueError as error:
             raise self.error(f"{what}: {error}") from None
 
-    def decimal(self, place: int, what: str, low: float = 0, high: float = math.inf) -> Decimal:
+    def decimal(
+        self, place: int, what: str, low: float = 0, high: float = math.inf, *, whole: bool = False
+    ) -> Decimal:
         """A number, exactly as written: 2.000000001 seconds keeps its nanosecond."""
-        # Beside a decimal comma, the point in 10.000 may well group thousands.
-        presumed = "" if "," in "".join(self.words) else "."
-        value = self.parse(place, what, lambda word: _decimal(word, presumed))
+        value = self.parse(place, what, lambda word: _decimal(self.layout.plain(word, whole=whole)))
         if not low <= value <= high:
             bound = f"at least {low:,}" if value < low else f"at most {high:,}"
             raise self.error(f"{what} is {self.words[place][:40]}, and must be {bound}")
@@ -65,15 +66,15 @@ class Line:
         word = self.word(place, what)
         if word.isdecimal() and len(word) < 19 and low <= (value := int(word)) <= high:
             return value
-        exact = self.decimal(place, what, low, high)
+        exact = self.decimal(place, what, low, high, whole=True)
         if exact != int(exact):
             raise self.error(f"{what} is {word[:40]}, and must be a whole number")
         return int(exact)
 
 
-def _decimal(word: str, presumed_mark: str) -> Decimal:
+def _decimal(word: str) -> Decimal:
     try:
-        value = Decimal(plain_numeral(word, None, presumed_mark))
+        value = Decimal(word)
         if value.is_finite() and abs(value.adjusted()) < 400:
             return value
     except InvalidOperation:
@@ -81,25 +82,26 @@ def _decimal(word: str, presumed_mark: str) -> Decimal:
     raise ValueError(f"{word[:40]!r} is not a number")
 
 
-def _split(text: str) -> list[str]:
-    if not _PUNCTUATION.search(text):
-        return text.split()
-    text = _COMMENT.split(text, maxsplit=1)[0].replace('"', "").rstrip().rstrip(",")
-    if text.lower().startswith("sep="):  # a note for spreadsheets
-        return []
-    # Commas part the words only where nothing else does: elsewhere they belong to numbers.
-    if ";" not in text and len(text.replace(", ", ",").split()) == 1:
-        text = text.replace(",", ";")
-    cells = text.strip().strip("; \t")
-    return [word for cell in cells.split(";") for word in cell.split() or [""]] if cells else []
+def _words(layout: Layout, text: str) -> list[str]:
+    """Blanks part words in any file. An empty cell between others is an empty word."""
+    if layout.delimiter.isspace():
+        return text.replace('"', "").rstrip(",; \t\n").split()
+    cells = layout.split(text.lstrip(layout.delimiter))
+    return [word for cell in cells for word in cell.split() or [""]]
 
 
 @contextmanager
 def open_words(path: Path) -> Iterator[Iterator[Line]]:
     """The lines that hold anything but a comment."""
     with open_lines(path) as lines:
-        numbered = enumerate(map(_split, lines), start=1)
-        yield (Line(path, number, words) for number, words in numbered if words)
+        texts = (_COMMENT.sub("", text) if "#" in text or "/" in text else text for text in lines)
+        sample = take_sample(texts)
+        layout = find_layout(path, sample)
+        yield (
+            Line(path, number, words, layout)
+            for number, text in enumerate(chain(sample, texts), 1)
+            if (words := _words(layout, text)) and not words[0].lower().startswith("sep=")
+        )
 
 
 def first_line(path: Path, kind: str) -> Line:

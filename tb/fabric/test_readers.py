@@ -116,7 +116,7 @@ def test_a_homa_cdf_steps_and_needs_its_unit(tmp_path):
     [
         ("0 0\n10 60\n", "line 2: the last share is 60"),
         ("10 0.5\n5 1\n", "line 2: .* must not fall"),
-        ("10.000;0,5\n20.000;1\n", "'10.000' is ambiguous"),
+        ("10,000 0\n20,000 1\n", "'10,000' is ambiguous"),
         ("0,\n10,1\n", "line 1: a lone first number"),
         ("1 2 3\n", "not 3 columns"),
         ("words only\n", "holds no sizes"),

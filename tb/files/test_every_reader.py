@@ -117,6 +117,10 @@ def test_a_file_past_its_limit_is_refused_with_the_limit(read, name):
         read.__wrapped__(name, FORMATS[name].beyond().encode())
 
 
+def test_a_file_of_words_takes_its_decimal_mark_as_a_table_does(read):
+    assert read("cdf", b"10.000;0,5\n20.000;1\n") == read("cdf", b"10000 0.5\n20000 1\n")
+
+
 def test_too_many_rows_are_noticed_before_any_cell_is_parsed(tmp_path):
     (tmp_path / "r.csv").write_text("flow,rate\n" + "0,fast\n" * (MAX_ROWS + 1))
     with pytest.raises(InputError, match="more than the limit"):

@@ -8,14 +8,12 @@ import sys
 
 import pytest
 
-from lightpace.defs.config import Config
 from lightpace.defs.errors import InputError
 from lightpace.files.atomic import atomic_file, write_folder, write_text
 from lightpace.files.cache import cached
 from lightpace.files.captures import PcapWriter
 from lightpace.files.fabric_runs import manifest_of
 from lightpace.files.text import read_text
-from lightpace.sim.runs.fabric.run import run_scenario
 from tb.lib.command import lightpace
 
 FLOWS = "1\n0 1 3 100 1000 0\n"
@@ -32,6 +30,7 @@ def here(tmp_path, monkeypatch):
         PcapWriter(file).write(0, bytes(60))
     for name, text in {"s.toml": "[int]\n", "flows.csv": FLOWS, "e.csv": EVENTS}.items():
         (tmp_path / name).write_text(text)
+    (tmp_path / "lightpace_multipath.core").write_text("[multipath]\n")
     (tmp_path / "link.toml").symlink_to("s.toml")
     (tmp_path / "hard.toml").hardlink_to(tmp_path / "s.toml")
     return tmp_path
@@ -55,6 +54,12 @@ def python(program, **options):
         "swift e.csv --engine model --config s.toml -o s.toml",
         "ocs calibrate --set ocs.ports=4 --config s.toml -o s.toml",
         "run --flows flows.csv --set run.report=false -o .",
+        "pace in.pcap --rate 1G --engine model --config s.toml -o s.toml",
+        "int sink in.pcap --engine model --config s.toml --reports s.toml -o out.pcap",
+        "int decode in.pcap --config s.toml -o s.toml",
+        "ocs calibrate --set ocs.ports=4 --config s.toml --save-sweeps s.toml -o t.csv",
+        "topology torus --shape 4x4x4 --config s.toml -o s.toml",
+        "generate multipath --config lightpace_multipath.core -o .",
     ],
 )
 def test_no_command_replaces_its_input(here, command):
@@ -62,11 +67,19 @@ def test_no_command_replaces_its_input(here, command):
     assert (done.status, contents(here)) == (2, before) and "would overwrite" in done.stderr
 
 
-def test_nor_does_a_call_from_python(here):
-    config = Config({"workload": {"flows": "flows.csv"}, "run": {"report": False}})
-    with pytest.raises(InputError, match="would overwrite"):
-        run_scenario(config, here)
-    assert (here / "flows.csv").read_text() == FLOWS
+def test_nor_does_a_sweep_whose_workers_read_copies(here):
+    (here / "sweep.csv").write_text(FLOWS)
+    command = "sweep --flows sweep.csv --vary seed=1 --set run.report=false -o ."
+    assert "would overwrite" in lightpace(*command.split()).stderr
+    assert (here / "sweep.csv").read_text() == FLOWS
+
+
+def test_a_run_without_a_report_removes_only_an_earlier_runs(here):
+    (here / "report.html").write_text("mine")
+    command = ["run", "--incast", 1, "--size", 1, "--set", "run.report=false", "-o", "."]
+    assert (lightpace(*command).status, (here / "report.html").exists()) == (0, True)
+    (here / "report.html").chmod(0o444)
+    assert (lightpace(*command).status, (here / "report.html").exists()) == (2, True)
 
 
 def test_a_later_call_may_replace_what_an_earlier_one_read(here):

@@ -40,6 +40,23 @@ def test_encodings_and_line_ends(save, encoding, newline):
     assert read_text(path) == CLEAN
 
 
+@given(
+    st.text("ab1 ,;#éµüÅß€“\u2013\u00a0", max_size=20),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]),
+)
+def test_short_and_odd_text_is_decoded(tmp_path_factory, text, encoding):
+    text = f"a,{' '.join(text)}\n"
+    (path := tmp_path_factory.getbasetemp() / "short.txt").write_bytes(text.encode(encoding))
+    assert read_text(path) == text
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-be", "cp1252"])
+def test_an_accent_far_down_a_file(save, encoding, newline):
+    text = ("x" * 999 + "\n") * 1040 + ("é" * 999 + "\n") * 20
+    assert read_text(save(text.replace("\n", newline).encode(encoding))) == text
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -94,6 +111,8 @@ def test_grouped_digits_follow_the_files_decimal_mark(save, rows, losses):
         ('port,loss\n1,"1,234"\n', "ambiguous: write 1234 or 1.2340"),
         ("port;loss\n1.000;1\n", "ambiguous"),
         ('port,loss,note\n1,1,"open\n2,2,\n', "line 2: a quote is never closed"),
+        ("note,port,loss\na,1,1\nTotal,1,1\n", "line 3: 'Total' marks a row of totals"),
+        ("port;loss;note\n1;1;\n1;1;SUM:\n", "line 3: 'SUM:' marks a row of totals"),
         (b"PK\x03\x04rest", "workbook"),
         (b"\x00\x00\x01\x02\x00\x00", "binary data"),
         (CLEAN.encode("utf-16")[:-1], "cut-off UTF-16"),

@@ -25,6 +25,7 @@ from ....defs.settings import Settings
 from ....defs.swift.settings import SwiftSettings
 from ....files.config import Tables, config_of, parse_overrides, read_tables
 from ....files.fabric_runs import MANIFEST
+from ....files.guard import protect
 
 TABLES = (
     RunSettings,
@@ -103,6 +104,7 @@ def input_files(config: Config) -> dict[tuple[str, str], Path]:
         if name in words:
             continue
         path = files[table, key] = Path(name)
+        protect(path)  # a sweep only copies it
         if path.exists() and not path.is_file():
             raise InputError(f"{table}.{key}: {name} is no regular file")
         if not path.exists() and words[0] and not path.suffix:

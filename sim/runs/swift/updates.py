@@ -21,6 +21,7 @@ from ....defs.swift.events import (
 )
 from ....defs.swift.settings import MAX_CWND, SwiftSettings
 from ....files.atomic import atomic_text_file
+from ....files.guard import release
 from ....files.table_writer import TableWriter
 from ....files.tables import Column, Row, open_table
 from ...feedback import Warn, ignore
@@ -137,6 +138,7 @@ def update_table(
 ) -> dict[str, Any]:
     """Copy ``source`` to ``output`` with each row's new window in ``cwnd_out``."""
     updater, count = Updater(settings, engine), 0
+    release(source)  # the output keeps every column
     with open_table(source, COLUMNS) as table, atomic_text_file(output) as file:
         kept = [i for i, name in enumerate(table.header) if name.lower() != RESULT_COLUMN]
         ours = {table.position(column.name) for column in COLUMNS}

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them: decimal commas, grouped digits, typographic signs."""
+"""The one rule for numbers as people write them: decimal commas, grouped digits, any minus."""
 
 import re
 from collections.abc import Iterable
@@ -14,6 +14,7 @@ _WITH_DECIMAL_MARK = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
 }
 _OTHER_MARK = {".": ",", ",": "."}
+_AFTER_DIGITS = re.compile(r"([eE][-+]?\d+)?( ?([^\W\d]|%)[\w/]*)?")
 
 
 def _split(text: str) -> tuple[str, str, str] | None:
@@ -24,6 +25,14 @@ def _split(text: str) -> tuple[str, str, str] | None:
 
 def _possible_marks(digits: str) -> list[str]:
     return [mark for mark, form in _WITH_DECIMAL_MARK.items() if form.fullmatch(digits)]
+
+
+def is_quantity(text: str) -> bool:
+    """Whether `text` is a number, with or without a unit."""
+    parts = _split(text)
+    if not parts or parts[1][-1] == ",":
+        return False
+    return bool(_possible_marks(parts[1]) and _AFTER_DIGITS.fullmatch(parts[2]))
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
