@@ -6,31 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from ..defs.config import Config, known_tables
-from ..sim.runs.fabric.scenario import load_scenario
+from ..sim.runs.fabric.scenario import FLAGS, load_scenario
 from .options import Command, ConfigOption, SetOption, with_options
-
-# Option: the setting, and what its value looks like.
-FLAGS = {
-    "incast": ("workload.incast", "N"),
-    "collective": ("workload.collective", "NAME"),
-    "cdf": ("workload.cdf", "FILE"),
-    "flows": ("workload.flows", "FILE"),
-    "hosts": ("workload.hosts", "N"),
-    "size": ("workload.size", "SIZE"),
-    "load": ("workload.load", "SHARE"),
-    "cdf_unit": ("workload.cdf_unit", "UNIT"),
-    "start_unit": ("workload.start_unit", "UNIT"),
-    "topology": ("fabric.topology", "NAME|FILE"),
-    "link": ("fabric.rate", "RATE"),
-    "balance": ("multipath.mode", "NAME"),
-    "loss": ("fabric.loss", "CHANCE"),
-    "recovery": ("recovery.mode", "NAME"),
-    "cc": ("run.cc", "NAME|FILE"),
-    "engine": ("run.engine", "NAME"),
-    "duration": ("run.duration", "TIME"),
-    "warmup": ("run.warmup", "TIME"),
-    "seed": ("run.seed", "N"),
-}
 
 _ScenarioFile = Annotated[
     Path | None,

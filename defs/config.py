@@ -11,6 +11,8 @@ from .errors import InputError, unknown_name
 from .renames import CURRENT_NAMES
 from .settings import Settings
 
+__all__ = ["Config"]
+
 _S = TypeVar("_S", bound=Settings)
 
 

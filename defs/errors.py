@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+__all__ = ["DeviceError", "InputError", "LightpaceError", "ToolError"]
+
 
 class LightpaceError(Exception):
     """Base of every error whose message names a cause and a remedy."""

@@ -14,6 +14,8 @@ from typing import Any, BinaryIO, TextIO
 from ..defs.errors import InputError
 from .guard import check_replaceable, release
 
+__all__ = ["atomic_file"]
+
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _unfinished: dict[Path, Path] = {}

@@ -9,6 +9,8 @@ from typing import Any
 from ..defs.errors import InputError
 from .text import read_text
 
+__all__ = ["read_document"]
+
 MAX_BYTES = 1 << 20
 
 # What a web page or a word processor makes of spaces and quotes.

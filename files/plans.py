@@ -12,6 +12,8 @@ from .atomic import write_text
 from .documents import read_document
 from .guard import release
 
+__all__ = ["read_plan"]
+
 FORMAT_VERSION = 1
 MAX_BYTES = 128 << 20
 

@@ -14,6 +14,8 @@ from ..defs.errors import InputError
 from ..defs.swift.rule import Rule
 from .text import read_text
 
+__all__ = ["load_rule"]
+
 
 def load_rule(path: Path) -> Rule:
     if path.suffix != ".py":

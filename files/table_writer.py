@@ -9,6 +9,8 @@ from typing import IO
 
 from .atomic import atomic_text_file
 
+__all__ = ["TableWriter", "csv_text", "write_table"]
+
 Rows = Iterable[Iterable[object]]
 
 # Leading apostrophes count too, so that reading takes off exactly what writing put on.

@@ -12,6 +12,8 @@ from charset_normalizer import from_bytes
 from ..defs.errors import InputError
 from .guard import protect
 
+__all__ = ["open_lines", "read_text"]
+
 MAX_LINE_CHARS = 1 << 20
 MAX_WHOLE_FILE_BYTES = 16 << 20
 

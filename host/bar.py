@@ -11,6 +11,8 @@ from pathlib import Path
 from ..defs.errors import DeviceError
 from ..defs.registers import WORD_BYTES
 
+__all__ = ["open_bar"]
+
 
 class MappedBar:
     """Each access is one aligned 32-bit load or store, as AXI-Lite needs."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+__all__ = ["Bus", "Window"]
+
 
 class Bus(Protocol):
     """32-bit reads and writes at byte addresses: a PCIe BAR, a Verilated core or cocotb."""

@@ -7,6 +7,8 @@ from ..defs.link.settings import SIZES, EgressSettings
 from .bus import Bus
 from .driver import Driver
 
+__all__ = ["EgressDriver"]
+
 
 class EgressDriver(Driver):
     """Reads the core's sizes from the core itself."""

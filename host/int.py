@@ -9,6 +9,8 @@ from ..defs.registers import Access
 from .bus import Bus
 from .driver import Driver
 
+__all__ = ["IntDriver"]
+
 
 class IntDriver(Driver):
     """``role`` is ``source``, ``transit`` or ``sink``. Sizes are read from the core."""

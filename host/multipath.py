@@ -9,6 +9,8 @@ from ..defs.multipath.settings import MultipathSettings
 from .bus import Bus
 from .driver import Driver
 
+__all__ = ["MultipathDriver"]
+
 
 def path_table(settings: MultipathSettings) -> list[int]:
     """The path of each slot, for ``settings.weights``."""

@@ -24,6 +24,8 @@ from .pacer import PacerDriver
 from .swift import UNKNOWN_RULE, SwiftDriver
 from .transport import Peer, TransportDriver
 
+__all__ = ["NicDriver"]
+
 _SIZES = {
     "connections": "transport_connections",
     "window": "transport_window",

@@ -9,6 +9,8 @@ from ..defs.registers import WORD_BITS, check_fits
 from .bus import Bus
 from .driver import Driver
 
+__all__ = ["PacerDriver"]
+
 
 class PacerDriver(Driver):
     """Rates are in b/s of wire bytes, and 0 is no limit. Each setter gives the rate really set.

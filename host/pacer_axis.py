@@ -7,6 +7,8 @@ from .bus import Bus
 from .driver import Driver
 from .pacer import PacerDriver
 
+__all__ = ["PacerAxisDriver"]
+
 
 class PacerAxisDriver(PacerDriver):
     """All that the descriptor pacer's driver does, and the frame buffer's controls."""

@@ -9,6 +9,8 @@ from ..defs.swift.settings import SwiftSettings
 from .bus import Bus
 from .driver import Driver
 
+__all__ = ["SwiftDriver"]
+
 
 class _Unknown(NamedTuple):
     first_parameter: Annotated[int, Bits(32, "The first word of the rule's parameters")]

@@ -12,6 +12,8 @@ from ..defs.transport.settings import MIN_MTU, TransportSettings
 from .bus import Bus
 from .driver import Driver
 
+__all__ = ["Peer", "TransportDriver"]
+
 _PATIENCE_READS = 10_000
 
 

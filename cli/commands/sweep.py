@@ -8,9 +8,10 @@ import typer
 from ...defs.config import Config
 from ...defs.errors import InputError
 from ...files.fabric_runs import figure_keys, has_failed
+from ...sim.runs.fabric.scenario import FLAGS
 from ..options import JsonOption, OutputFolder, command_app
 from ..output import exit_if, print_json, print_table, progress_bar, warn
-from ..scenario import FLAGS, with_scenario
+from ..scenario import with_scenario
 
 app = command_app()
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from ..errors import InputError
 
+__all__ = ["Element", "Link"]
+
 DARK_DBM = -60.0  # a nanowatt: far below any receiver, and about where monitors stop reading
 MAX_ELEMENTS = 256
 

@@ -10,6 +10,8 @@ from enum import StrEnum
 from ..errors import InputError, unknown_name
 from .link import NRZ, NRZ_KR4, PAM4_KP4, Signalling, Transceiver
 
+__all__ = ["transceiver"]
+
 
 class Certainty(StrEnum):
     SECONDARY = "secondary"  # read in a document that quotes the standard

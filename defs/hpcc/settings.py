@@ -16,6 +16,8 @@ from .formats import (
     Params,
 )
 
+__all__ = ["HpccSettings"]
+
 _RTT_TICKS = (33, 1 << INTERVAL_BITS - 1)
 _BDP_BYTES = (2049, 1 << 24)
 

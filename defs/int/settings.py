@@ -10,6 +10,8 @@ from ..units import HEX, SIZE, TIME
 from .watch import WatchRule, parse_watch_list
 from .wire import FIELD_BITS, Hop, Mode
 
+__all__ = ["IntSettings"]
+
 MODES = {"dscp": Mode.DSCP, "udp-port": Mode.UDP_PORT, "udp-encap": Mode.UDP_ENCAP}
 SAMPLE_BITS = 24
 SIZES = ("width", "user_bits", "id_bits", "dest_bits", "watch_entries")

@@ -10,6 +10,16 @@ from typing import Annotated, NamedTuple
 from ..pacer.commands import MAX_GAP_CYCLES
 from .records import Bits
 
+__all__ = [
+    "DELAY_BITS",
+    "ONE_PACKET",
+    "TIME_MASK",
+    "WINDOW_FRACTION",
+    "Event",
+    "EventKind",
+    "Response",
+]
+
 TIME_BITS = 32
 TIME_MASK = (1 << TIME_BITS) - 1
 DELAY_BITS = 22

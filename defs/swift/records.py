@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, get_type_hints
 
 from ..errors import InputError
 
+__all__ = ["Bits"]
+
 DEFAULT_BITS = 32
 MAX_BITS = 63  # so that every field fits an int64
 

@@ -16,6 +16,8 @@ from .formats import (
 )
 from .records import widths_of
 
+__all__ = ["SwiftSettings"]
+
 MIN_CWND = 0.001
 MAX_CWND = 4095.0
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 
+__all__ = ["FlowClassifier", "FlowKey"]
+
 IP_PROTOCOLS = {
     "icmp": 1,
     "igmp": 2,

@@ -13,6 +13,8 @@ from ...defs.registers import RegisterMap
 from ...defs.settings import Settings
 from . import cores
 
+__all__ = ["find_core"]
+
 S = TypeVar("S", bound=Settings)
 
 

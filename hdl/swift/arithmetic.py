@@ -13,6 +13,8 @@ from amaranth.lib import memory
 from ...defs.swift.formats import GAIN_FRACTION, TABLE_FRACTION, TABLE_INDEX_BITS
 from .pipeline import Timed, combine, join, select
 
+__all__ = ["divide", "divide_by_root", "maximum", "minimum", "multiply", "saturated", "smooth"]
+
 # The largest unsigned product that is one DSP block on both ECP5 and UltraScale+.
 DSP_WIDE_BITS = 18
 DSP_NARROW_BITS = 17

@@ -10,6 +10,8 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 
+__all__ = ["Pipeline", "Timed", "combine", "join", "select"]
+
 
 class Pipeline:
     """Holds the module that a rule's registers go into. It takes one event every cycle."""

@@ -16,6 +16,8 @@ from ...defs.swift.formats import CYCLES_FRACTION, SCALE_FRACTION
 from .arithmetic import divide, maximum, multiply, saturated
 from .pipeline import Timed, select
 
+__all__ = ["delays", "elapsed", "respond"]
+
 
 def elapsed(start: Timed, end: Timed, name: str) -> Timed:
     """``end - start`` on a clock that wraps."""

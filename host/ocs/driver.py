@@ -32,6 +32,8 @@ from .memory import Memory, checked_table
 from .mirror import DriveLaw
 from .tuning import design
 
+__all__ = ["OcsDriver", "PortStatus", "RouteConflictError"]
+
 _POLL_SECONDS = 4 * TICK_SECONDS
 _PATIENCE_SECONDS = 5.0
 """Longer than the longest ``servo.timeout``, so only a core that has stopped exhausts it."""

@@ -13,6 +13,8 @@ from ...defs.planner.plan import Cabling, Plan, Routes
 from .flows import reachable
 from .graph import count_links
 
+__all__ = ["Switch", "roll_out"]
+
 
 @dataclass(frozen=True)
 class Stage:

@@ -26,6 +26,8 @@ from ..models.swift import floating, integer
 from .jit import prepare
 from .native import FLOAT_RULE_SIGNATURE, RULE_SIGNATURE, Words, fits, load, store
 
+__all__ = ["native_rule"]
+
 BUILT_IN = {"swift": integer, "hpcc": hpcc, "dctcp": dctcp, "none": none}
 
 

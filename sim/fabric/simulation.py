@@ -21,6 +21,8 @@ from .network import Network
 from .rules import NativeRule
 from .world import new_world, with_room
 
+__all__ = ["Simulation"]
+
 EVENTS_PER_CALL = 1 << 20  # Python sees Ctrl-C only between calls
 
 Advance = Callable[[World, int, int], int]

@@ -14,6 +14,8 @@ from ...hdl.export.verilog import Design
 from .compiler import compile_design
 from .designs import cached_design
 
+__all__ = ["Simulation"]
+
 Pins = NDArray[np.uint64]
 
 CYCLES_WORD = 0

@@ -4,6 +4,8 @@ import enum
 
 from ...defs.errors import InputError
 
+__all__ = ["Engine"]
+
 
 class Engine(enum.StrEnum):
     RTL = "rtl"

@@ -1,28 +1,19 @@
 """``lightpace generate``: a core's files, alone or as a shell's plug-in."""
 
-from pathlib import Path
-from typing import Any
-
 from ...defs.config import Config
 from ...defs.export.settings import ExportSettings
-from ...hdl.export.package import package
+from ...hdl.export.package import Package, package
 from ...hdl.export.shells.plugin import plugin_package
 from ..feedback import Warn, ignore
 from .cores import choose, left_to_the_driver
 
 
-def run_generate(
-    name: str,
-    config: Config,
-    folder: Path,
-    *,
-    cc: str | None = None,
-    shell: str = "",
-    warn: Warn = ignore,
-) -> dict[str, Any]:
+def make_package(
+    name: str, config: Config, *, cc: str | None = None, shell: str = "", warn: Warn = ignore
+) -> Package:
     core, settings = choose(name, cc, config)
     for table in left_to_the_driver(core, config):
         warn(f"[{table}] does not go into a NIC's Verilog: `lightpace ctl configure` writes it")
     if shell:
-        return plugin_package(core.name, shell, config).write(folder)
-    return package(core, settings, config[ExportSettings]).write(folder)
+        return plugin_package(core.name, shell, config)
+    return package(core, settings, config[ExportSettings])

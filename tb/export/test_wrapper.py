@@ -76,6 +76,7 @@ def test_an_installed_wheel_generates_the_same_files_from_their_manifest(tmp_pat
         name = path.relative_to(source)
         if path.is_file() and name.parts[0] in ("cli", "defs", "files", "hdl", "host", "sim"):
             assert (site / "lightpace" / name).exists()
+    assert all((site / "lightpace" / name).exists() for name in ("__init__.py", "py.typed"))
     shutil.rmtree(source)
 
     here, there = tmp_path / "here", tmp_path / "there"

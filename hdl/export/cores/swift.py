@@ -12,6 +12,8 @@ from ...swift.engine import RuleEngine
 from ...swift.rule import SWIFT_GATEWARE
 from ..core import Core
 
+__all__ = ["core_for"]
+
 
 def core_for(rule: Rule) -> Core[SwiftSettings]:
     """The core that runs ``rule``, which needs a ``pipeline``."""

@@ -5,6 +5,8 @@ import math
 from ....defs.swift.events import MAX_DELAY, TIME_BITS, TIME_MASK, Event
 from ....defs.swift.formats import GAIN_FRACTION, TABLE_FRACTION, TABLE_INDEX_BITS
 
+__all__ = ["delays", "divide", "divide_by_root", "smooth"]
+
 
 def floor_log2(value: int) -> int:
     return math.frexp(float(value))[1] - 1

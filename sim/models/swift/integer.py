@@ -24,6 +24,8 @@ from ....defs.swift.formats import (
 from ....defs.swift.settings import SwiftSettings
 from .arithmetic import delays, divide, divide_by_root, smooth
 
+__all__ = ["respond"]
+
 
 def params(settings: SwiftSettings) -> Params:
     return settings.params()

@@ -31,6 +31,8 @@ from ...fabric.network import Network, build_network
 from .fitting import fit_hpcc
 from .scenario import WORKLOAD_KINDS, input_files
 
+__all__ = ["make_plan"]
+
 _TRAINING_TABLES = ("hybrid", "fault", "controller", "rpc", "cost")
 _NEEDS = {
     "priority": "it needs fabric.priorities, and a flow file has its own",

@@ -40,6 +40,29 @@ TABLES = (
 FITTED_TO_FABRIC = ("rate", "base_rtt", "packet")  # of [hpcc], unless they are given
 WORKLOAD_KINDS = ("incast", "collective", "cdf", "flows")
 
+# An option of `run`: its setting, and what its value looks like.
+FLAGS = {
+    "incast": ("workload.incast", "N"),
+    "collective": ("workload.collective", "NAME"),
+    "cdf": ("workload.cdf", "FILE"),
+    "flows": ("workload.flows", "FILE"),
+    "hosts": ("workload.hosts", "N"),
+    "size": ("workload.size", "SIZE"),
+    "load": ("workload.load", "SHARE"),
+    "cdf_unit": ("workload.cdf_unit", "UNIT"),
+    "start_unit": ("workload.start_unit", "UNIT"),
+    "topology": ("fabric.topology", "NAME|FILE"),
+    "link": ("fabric.rate", "RATE"),
+    "balance": ("multipath.mode", "NAME"),
+    "loss": ("fabric.loss", "CHANCE"),
+    "recovery": ("recovery.mode", "NAME"),
+    "cc": ("run.cc", "NAME|FILE"),
+    "engine": ("run.engine", "NAME"),
+    "duration": ("run.duration", "TIME"),
+    "warmup": ("run.warmup", "TIME"),
+    "seed": ("run.seed", "N"),
+}
+
 # Settings that name a file, unless they hold one of these words.
 _FILE_SETTINGS = {
     ("run", "cc"): RULES,

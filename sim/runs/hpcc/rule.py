@@ -18,6 +18,8 @@ from ..swift.compare import ModelTable
 from ..swift.port import Rows, RtlPort
 from ..swift.stimulus import random_events, random_flows, random_params
 
+__all__ = ["hpcc_rule"]
+
 
 def hpcc_rule(settings: HpccSettings) -> Rule:
     return replace(hpcc_gateware(settings), update=integer.update)

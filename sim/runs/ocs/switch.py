@@ -19,6 +19,8 @@ from ...models.ocs.controller import ServoModel
 from ...optics.plant import NO_LIGHT_DBM, Plant
 from ..engine import Engine
 
+__all__ = ["SimulatedSwitch"]
+
 if TYPE_CHECKING:
     from .board import Board
 

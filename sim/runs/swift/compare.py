@@ -8,6 +8,8 @@ import numpy as np
 from ....defs.swift.events import Event, Response
 from .port import RESPONSE_COLUMNS, Rows
 
+__all__ = ["ModelTable"]
+
 
 class ModelTable:
     """The interpreted counterpart of ``RtlPort``. ``rule`` has ``State`` and ``update``."""

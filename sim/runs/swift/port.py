@@ -15,6 +15,8 @@ from ....hdl.swift.rule import SWIFT_GATEWARE
 from ....host.swift import SwiftDriver
 from ...rtl.simulation import Pins, Simulation
 
+__all__ = ["RtlPort"]
+
 Rows = NDArray[np.int64]
 """One event or response a row: the flow, then the fields of ``Event`` or ``Response``."""
 

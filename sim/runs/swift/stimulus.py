@@ -9,6 +9,8 @@ from ....defs.swift.events import TIME_BITS, TIME_MASK, Event, EventKind
 from ....defs.swift.records import widths_of
 from .port import Rows
 
+__all__ = ["random_events"]
+
 _KIND_SHARES = {
     EventKind.ACK: 0.8,
     EventKind.SACK_LOSS: 0.05,
