@@ -1,6 +1,7 @@
 """The driver of the INT source, transit hop and sink."""
 
 from dataclasses import replace
+from typing import Any
 
 from ..defs.errors import InputError, unknown_name
 from ..defs.int.registers import REGISTERS
@@ -20,19 +21,25 @@ class IntDriver(Driver):
             raise unknown_name("INT role", role, REGISTERS)
         self.role = role
         super().__init__(bus, REGISTERS[role](IntSettings()))
+        self._sizes: dict[str, Any] = {"ioam": bool(self.read("has_ioam"))}
         if role == "source":
-            self.registers = REGISTERS[role](IntSettings(watch_entries=self.read("watch_entries")))
+            self._sizes["watch_entries"] = self.read("watch_entries")
+        self.registers = REGISTERS[role](IntSettings(**self._sizes))
 
     def configure(self, settings: IntSettings) -> None:
         """Write every setting that is a register, leaving the core on or off as it was.
 
         The writes take effect one by one; ``disable`` first if frames must see all or none.
         """
+        rules = len(settings.watch_rules)
+        if rules > (entries := self._sizes.get("watch_entries", rules)):
+            raise InputError(f"int.watch has {rules} rules, but this source holds {entries}")
+        if settings.ioam and not self._sizes["ioam"]:
+            raise settings.refusal("ioam", f"this {self.role} was generated without IOAM")
         if self.role == "source":
-            entries, rules = self.read("watch_entries"), len(settings.watch_rules)
-            if rules > entries:
-                raise InputError(f"int.watch has {rules} rules, but this source holds {entries}")
             settings = replace(settings, watch_entries=entries)
+        if self._sizes["ioam"] and not settings.ioam:
+            self.update("ioam", enable=0)
         for register in REGISTERS[self.role](settings):
             if register.access is Access.CONTROL and register.name != "control":
                 self.write(register.name, register.reset)

@@ -16,23 +16,23 @@ OUTCOMES = {
     "source": {
         "other": "Frames that cannot carry INT, and all frames while disabled",
         "unselected": "Packets that the watch list or sampling left out",
-        "no_room": "Packets that the INT headers alone would take past the MTU",
-        "pushed": "Packets that got INT headers and this hop's record",
+        "no_room": "Packets that the INT headers alone, or the trace, would take past the MTU",
+        "pushed": "Packets that got INT headers or a trace, and this hop's record",
         "exhausted": "Packets that got headers alone, as `hops` is 0",
         "over_mtu": "Packets that got headers alone, with M set",
     },
     "transit": {
-        "other": "Frames without the INT mark, and all frames while disabled",
-        "malformed": "Marked packets whose INT headers cannot be used",
+        "other": "Frames without the INT mark or our trace, and all frames while disabled",
+        "malformed": "Marked packets whose headers make no sense, or are of another domain",
         "mx": "INT-MX packets",
         "pushed": "Packets that got this hop's record",
-        "exhausted": "Packets that left with E set, having no hops left",
+        "exhausted": "Packets that left with E or IOAM's overflow set, having no hops left",
         "over_mtu": "Packets that left with M set, the record not fitting",
     },
     "sink": {
-        "other": "Frames without the INT mark, and all frames while disabled",
-        "malformed": "Marked packets whose INT headers cannot be used",
-        "stripped": "Packets delivered without their INT",
+        "other": "Frames without the INT mark or our trace, and all frames while disabled",
+        "malformed": "Marked packets whose headers make no sense, or are of another domain",
+        "stripped": "Packets delivered without their INT or trace",
         "discarded": "Packets dropped after their INT was read, as D was set",
     },
 }
@@ -80,16 +80,43 @@ def _map(role: str, type_code: str, settings: IntSettings, own: list[Register]) 
     )
     return RegisterMap(
         type_code=type_code,
-        version=(1, 0),
+        version=(1, 1),
         settings_hash=settings.digest,
         registers=[
             Register("width", 0x0C, Access.CONSTANT, "Bus width in bits", reset=settings.width),
             marking,
             _control("node_id", 0x18, 32, settings.node_id, "This hop"),
+            _control("domain_id", 0x40, 16, settings.domain_id, "Of INT; 0 is always known too"),
+            Register(
+                "has_ioam", 0x44, Access.CONSTANT, "Built with IOAM", reset=int(settings.ioam)
+            ),
+            *(_ioam(role, settings) if settings.ioam else ()),
             *own,
             *counters,
         ],
     )
+
+
+def _ioam(role: str, settings: IntSettings) -> Iterator[Register]:
+    yield _packed(
+        "ioam",
+        0x48,
+        "Which traces are ours",
+        (Field("namespace", 0, 16, "Namespace 0 is always known too"), settings.ioam_namespace),
+        (Field("enable", 16, 1, "While 0, the core knows INT alone"), 1),
+    )
+    if role == "source":
+        asked = Field(
+            "trace_type", 12, 12, "Bits 0 to 11 of the trace type; with none, INT is sent"
+        )
+        space = Field("space", 24, 5, "For records, in units of 8 bytes; at most 30")
+        yield _packed(
+            "ioam_trace",
+            0x4C,
+            "The trace that IPv6 packets get",
+            (asked, settings.ioam_trace_type >> asked.lsb),
+            (space, settings.ioam_space_words // 2),
+        )
 
 
 def _growth(settings: IntSettings) -> list[Register]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..errors import InputError
 from ..settings import Settings, setting
 from ..units import HEX, SIZE, TIME
+from . import ioam
 from .watch import WatchRule, parse_watch_list
 from .wire import FIELD_BITS, Hop, Mode
 
@@ -14,7 +15,7 @@ __all__ = ["IntSettings"]
 
 MODES = {"dscp": Mode.DSCP, "udp-port": Mode.UDP_PORT, "udp-encap": Mode.UDP_ENCAP}
 SAMPLE_BITS = 24
-SIZES = ("width", "user_bits", "id_bits", "dest_bits", "watch_entries")
+SIZES = ("width", "user_bits", "id_bits", "dest_bits", "watch_entries", "ioam")
 """The settings that shape the gateware. The others are the reset values of registers."""
 
 
@@ -29,12 +30,14 @@ class IntSettings(Settings, table="int"):
     id_bits: int = setting(0, "Width of `tid`", low=0, high=32)
     dest_bits: int = setting(0, "Width of `tdest`", low=0, high=32)
     watch_entries: int = setting(4, "Rules that the source's watch list holds", low=1, high=16)
+    ioam: bool = setting(False, "Also carry IOAM's trace, which the source gives to IPv6 packets")
 
     mode: str = setting("dscp", "How INT packets are marked", choices=tuple(MODES))
     udp_port: int = _bits(5000, 16, "The destination port that marks INT", low=1)
     dscp: int = setting(0x17, "The DSCP that marks INT", unit=HEX, low=0, high=63)
     node_id: int = _bits(1, 32, "This hop")
-    mtu: int = setting(9000, "Largest IP packet that may leave", unit=SIZE, low=0, high=0xFFFF)
+    domain_id: int = setting(0, "Of INT; 0 is always known too", unit=HEX, low=0, high=0xFFFF)
+    mtu: int = setting(1500, "Largest IP packet that may leave", unit=SIZE, low=0, high=0xFFFF)
 
     instructions: int = setting(0xB000, "What each hop records", unit=HEX, low=1, high=0xFFFF)
     hops: int = _bits(8, 8, "Remaining hop count before the source's own record")
@@ -42,6 +45,11 @@ class IntSettings(Settings, table="int"):
     sample_every: int = _bits(1, SAMPLE_BITS, "Instrument one watched packet in this many", low=1)
     foreign_dscp: int = setting(
         0, "Replaces the INT DSCP on packets that get no INT", unit=HEX, low=0, high=63
+    )
+
+    ioam_namespace: int = _bits(0, 16, "Of IOAM; 0 is always known too")
+    ioam_trace_type: int = setting(
+        0x8A0000, "What each hop records in IOAM", unit=HEX, low=0x1000, high=0xFFF000
     )
 
     reporter_mac: str = setting("02:00:00:00:00:01", "Ethernet source of reports")
@@ -60,6 +68,7 @@ class IntSettings(Settings, table="int"):
             raise self.refusal("watch_entries", f"int.watch has {len(rules)} rules")
         if self.marking is Mode.DSCP and self.foreign_dscp == self.dscp:
             raise self.refusal("foreign_dscp", "must differ from int.dscp")
+        self._check_ioam()
         for key in ("reporter_mac", "collector_mac"):
             if not re.fullmatch(r"[0-9a-fA-F]{2}([:-][0-9a-fA-F]{2}){5}", getattr(self, key)):
                 raise self.refusal(key, "must be an address such as 02:00:00:00:00:01")
@@ -68,6 +77,21 @@ class IntSettings(Settings, table="int"):
                 ipaddress.IPv4Address(getattr(self, key))
             except ValueError:
                 raise self.refusal(key, "must be an IPv4 address such as 192.0.2.1") from None
+
+    def _check_ioam(self) -> None:
+        if self.ioam_trace_type % (1 << ioam.TYPE_BITS - len(ioam.DATA)):
+            raise self.refusal("ioam_trace_type", "a source may set only the bits of 0xFFF000")
+        if self.ioam and self.node_id >> ioam.DATA[0]["node_id"]:
+            raise self.refusal("node_id", "must fit IOAM's 24 bits")
+        if self.ioam and self.ioam_space_words > ioam.MAX_SPACE_WORDS:
+            most = ioam.MAX_SPACE_WORDS // ioam.record_words(self.ioam_trace_type)
+            raise self.refusal("hops", f"a trace holds at most {most} of int.ioam_trace_type")
+
+    @property
+    def ioam_space_words(self) -> int:
+        """A record for each of ``hops``, rounded up to the 8 bytes of an extension header."""
+        words = self.hops * ioam.record_words(self.ioam_trace_type)
+        return words + words % 2
 
     @property
     def marking(self) -> Mode:

@@ -43,7 +43,7 @@ def parts_of(nic: NicSettings, config: Config | None = None) -> Parts:
     flows = {"flows": nic.connections, "clock": nic.clock}
     buses = {"width": nic.width, "user_bits": 1, "id_bits": 0, "dest_bits": 0}
     marking = {"instructions": INSTRUCTIONS, "mtu": nic.port.mtu - size_of(ETHERNET)}
-    roles = table(IntSettings, marking, **buses, watch_entries=1)
+    roles = table(IntSettings, marking, **buses, watch_entries=1, ioam=False)
     packet = wire_bytes(payload_offset(False) + int_bytes(roles.instructions, 1) + nic.mtu)
     return Parts(
         swift=table(SwiftSettings, {}, **flows, tick=nic.cc_tick),

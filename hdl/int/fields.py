@@ -16,7 +16,11 @@ from .stages import Stage
 
 HOP_LAYOUT = data.StructLayout({name: wire.FIELD_BITS[name] for name in wire.Hop._fields})
 POSITION_BITS = 7
+INNER_L4_WORDS = wire.REPORT_INNER_L4_BYTES // 4
 _KNOWN_BITS = range(len(wire.METADATA))
+_RECORD = [(bit, n) for bit in _KNOWN_BITS for n in range(wire.INSTRUCTION_WORDS[bit])]
+"""Each word that a hop can fill, as its instruction bit and its place in that field."""
+_COMPLEMENT = len(_RECORD)
 
 
 def in_bytes(words: Any) -> Value:
@@ -98,24 +102,27 @@ def record_sums(s: Stage, instructions: Any) -> list[Value]:
     return [s.delay(total(terms[first : first + 3]), "record_sum") for first in (0, 3, 6)]
 
 
-def place_record(s: Stage, instructions: Any, top: Any) -> None:
-    """Two stages on there is ``places``: where each field goes. ``top`` is of the next stage."""
-    offsets = [s.delay(words_before(instructions, bit), f"offset{bit}") for bit in _KNOWN_BITS]
-    places = {f"bit{bit}": fit(top + offset, 6) for bit, offset in enumerate(offsets)}
-    (s + 1).keep(places=record(s.m, "places", **places))
+def plan_record(s: Stage, pushes: Any) -> dict[str, Any]:
+    """For each word of the record, whether the hop ``writes`` it and at which ``place``.
+
+    The last, if ``is_neutral``, is the complement that takes the checksum's place.
+    """
+    early, late, plan = s - 2, s - 1, {}
+    for word, (bit, n) in enumerate(_RECORD):
+        offset = early.delay(words_before(early.instructions, bit) + n, f"offset{word}")
+        plan[f"place{word}"] = late.delay(fit(late.top + offset, 6), f"place{word}")
+        plan[f"writes{word}"] = pushes & asked(s.instructions, bit)
+    last = late.delay(fit(late.top + late.hop_words - 1, POSITION_BITS), "last_place")
+    return plan | {f"place{_COMPLEMENT}": last, f"writes{_COMPLEMENT}": s.is_neutral}
 
 
-def record_patches(hop: Any, places: Any, instructions: Any) -> list[Group]:
-    patches = [
-        Patch(
-            asked(instructions, bit), places[f"bit{bit}"], offset, hop[f"bit{bit}"][low : low + 32]
-        )
-        for bit in _KNOWN_BITS
-        for offset, low in enumerate(reversed(range(0, 32 * wire.INSTRUCTION_WORDS[bit], 32)))
-    ]
+def record_values(s: Stage) -> list[Any]:
+    """The words that ``plan_record`` places, in the stage that has the plan."""
+    lows = (32 * (wire.INSTRUCTION_WORDS[bit] - 1 - n) for bit, n in _RECORD)
+    known = [s.hop[f"bit{b}"][low : low + 32] for (b, _), low in zip(_RECORD, lows, strict=True)]
+    return [*known, fit(s.plan.checksum, 32)]
+
+
+def record_patches(plan: Any, values: list[Any]) -> list[Group]:
+    patches = [Patch(plan[f"writes{n}"], plan[f"place{n}"], 0, v) for n, v in enumerate(values)]
     return [patches[first : first + 4] for first in range(0, len(patches), 4)]
-
-
-def complement_patch(plan: Any) -> Group:
-    """The last word before ``plan.stop`` takes the checksum's place."""
-    return [Patch(plan.is_neutral, plan.stop, -1, fit(plan.checksum, 32))]

@@ -1,6 +1,7 @@
 """Opens a gap of whole words in each frame, fills it with ones, and lays patches on top."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import stream
@@ -23,25 +24,26 @@ def insert(
     m: Module,
     bus: Bus,
     intake: Intake,
-    cue: Stage,
+    cue: Mapping[str, Any],
     patches: Callable[[Stage], Sequence[Group]],
     port: stream.Interface,
     length_change: Signal,
 ) -> None:
-    """Play ``intake``'s frames on ``port``, each with ``cue.words`` more words at ``cue.start``.
+    """Play ``intake``'s frames on ``port``, each with the cue's ``words`` more at its ``start``.
 
     ``patches`` is given the stage that has the frame's plan, in which ``start`` and ``stop`` bound
-    the gap.
+    the gap; with no words to add, what lies between them is overwritten. If the plan has
+    ``ones_from``, the gap is zero before that.
 
     The tail of a frame moves by whole beats and a rest. The beat in which the gap opens is played
     once more for each whole beat. The rest is a rotation, and the lanes that wrap around wait for
     the next beat.
     """
     replay, bits = intake.replay, bus.word_bits
-    words = fit(cue.words, max(len(cue.words), bits + 1))
-    gap_beat = fit(cue.start, max(len(cue.start), bits + 1))[bits:]
+    words = fit(cue["words"], max(len(cue["words"]), bits + 1))
+    gap_beat = fit(cue["start"], max(len(cue["start"]), bits + 1))[bits:]
     head = replay.put_cue(
-        cue.valid,
+        cue["valid"],
         words=words,
         gap_beat=gap_beat,
         tail_beat=gap_beat + words[bits:],
@@ -61,8 +63,11 @@ def insert(
     before_tail = lanes_before(m, Cat(Const(1, 1), plan.stop), s[2].index, halves)
     wraps = low_mask(Cat(Const(0, 1), s[2].cue.words[:bits]), halves)
     s[2].keep(before_tail=before_tail, second=in_head | wraps & ~before_tail)
-    ones = Const(-1, len(rotated))
-    early = choose(m, s[3].second, s[3].data, ones, "head_or_gap")
+    gap = Const(-1, len(rotated))
+    if "ones_from" in plan.shape().members:
+        s[2].keep(is_zero=lanes_before(m, Cat(Const(1, 1), plan.ones_from), s[2].index, halves))
+        gap = choose(m, s[3].is_zero, Const(0, len(gap)), gap, "gap")
+    early = choose(m, s[3].second, s[3].data, gap, "head_or_gap")
     tail = choose(m, s[3].second, wrapped, rotated, "tail")
     beat = overlay(s[2], bus, patches(s[2]), choose(m, s[3].before_tail, early, tail))
     change = fit(in_bytes(s[3].cue.words), len(length_change))

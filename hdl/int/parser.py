@@ -1,4 +1,4 @@
-"""Finds the IP, L4 and INT headers. Positions are in words, as ``lanes`` counts them."""
+"""Finds the IP and L4 headers. Positions are in words, as ``lanes`` counts them."""
 
 from typing import Any
 
@@ -15,7 +15,6 @@ from .lanes import byte_offset, fit
 IP_WORD = 3
 """Of an untagged frame; each tag adds one."""
 _L4_WORDS = range(8, 21)
-_PAYLOAD_WORDS = range(10, 36)
 
 
 def by_tags(intake: Intake, candidates: list[Any]) -> Value:
@@ -30,7 +29,7 @@ def ip_word(intake: Intake, offset: int) -> Value:
     return named(intake.stages.m, by_tags(intake, words), f"ip_word{offset}")
 
 
-def _pick(intake: Intake, age: int, position: Any, among: range, offset: int) -> Signal:
+def pick(intake: Intake, age: int, position: Any, among: range, offset: int) -> Signal:
     """Word ``position + offset``. The low bits of ``position`` suffice to tell which that is."""
     m, bits = intake.stages.m, (len(among) - 1).bit_length()
     level = {word % (1 << bits): intake.word(age, word + offset) for word in among}
@@ -64,7 +63,7 @@ def parse_ip(intake: Intake) -> None:
         for tags, first in enumerate(firsts)
     ]
     word0, word1, word2 = (ip_word(intake, offset) for offset in range(3))
-    s.has(v6=word0[29])
+    s.has(v6=word0[29], hop_limit=word1[:8])
     s.keep(
         is_ip=by_tags(intake, [v4 | v6 for v4, v6 in zip(is_v4, is_v6, strict=True)]),
         l4=by_tags(intake, l4_words),
@@ -79,7 +78,9 @@ def parse_ip(intake: Intake) -> None:
 def parse_l4(intake: Intake, registers: RegisterFile) -> None:
     """Stages 1 to 3. Stage 4 has ``carries``: unfragmented TCP or UDP, whole and consistent."""
     s = intake.stages[1]
-    ports, lengths, _, flags, sums = (_pick(intake, 1, s.l4, _L4_WORDS, n) for n in range(5))
+    words = [pick(intake, 1, s.l4, _L4_WORDS, n) for n in range(5)]
+    s.has(**{f"l4_word{n}": word for n, word in enumerate(words)})
+    ports, lengths, _, flags, sums = words
     s.has(is_udp=s.protocol == wire.UDP)
     s.keep(
         has_l4=s.is_ip & (s.is_udp | (s.protocol == wire.TCP)) & (s.v6 | ~s.fragment_bits.any()),
@@ -112,33 +113,3 @@ def parse_l4(intake: Intake, registers: RegisterFile) -> None:
     s += 1
     is_whole = s.seen >= byte_offset(s.payload)
     s.keep(carries=s.enabled & s.has_l4 & s.l4_is_sound & ~s.payload_bytes[-1] & is_whole)
-
-
-def parse_int(intake: Intake) -> None:
-    """Stages 2 to 4. Stage 4 has ``is_marked`` and ``is_int``, for headers that make sense."""
-    s = intake.stages[2]
-    shim, header, asked = (_pick(intake, 2, s.payload, _PAYLOAD_WORDS, n) for n in range(3))
-    s.keep(
-        kind=shim[28:],
-        next_protocol=shim[26:28],
-        shim_length=shim[16:24],
-        saved=shim[:16],
-        first_byte=header[24:],
-        hop_words=header[8:13],
-        hops=header[:8],
-        instructions=asked[16:],
-        top=fit(s.payload + 1 + wire.HEADER_WORDS, 6),
-    )
-    s += 1
-    s.keep(
-        is_mx=s.kind == wire.TYPE_MX,
-        header_is_whole=s.seen >= byte_offset(s.top),
-        stack_is_inside=s.payload_bytes[2:16] > s.shim_length,
-        header_is_sound=((s.kind == wire.TYPE_MD) | (s.kind == wire.TYPE_MX))
-        & Mux(s.by_dscp, s.next_protocol == 0, s.next_protocol.xor())
-        & (s.first_byte[4:] == wire.VERSION)
-        & (s.shim_length[2:].any() | s.shim_length[:2].all()),
-    )
-    s += 1
-    s.has(is_marked=s.carries & s.has_mark)
-    s.has(is_int=s.is_marked & s.header_is_whole & s.stack_is_inside & s.header_is_sound)

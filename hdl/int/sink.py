@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux
+from amaranth import Cat, Const, Module, Mux
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import Out
 
@@ -11,7 +11,7 @@ from ...defs.int.registers import sink_registers
 from ...defs.int.settings import IntSettings
 from ...defs.int.wire import Mode
 from ..lib.registers import RegisterFile
-from . import fields
+from . import fields, ioam
 from .buffers import Outlet
 from .checksum import NEGATIVE_ZERO, minus, total
 from .cutter import CUT_CYCLES, cut
@@ -19,9 +19,10 @@ from .fields import in_bytes
 from .intake import Intake, wait_cycles
 from .lanes import Bus, byte_offset, fit
 from .overlay import Patch, overlay
-from .parser import parse_int, parse_ip, parse_l4
+from .parser import parse_ip, parse_l4
 from .replay import Replay
 from .role import Role, count
+from .shim import check_stack, parse_int
 from .stages import Stages
 from .survey import survey, survey_cycles
 from .taps import FRAME_NUMBER_BITS, MAX_TAPPED_BYTES, send_records, send_reports
@@ -33,7 +34,7 @@ _EDIT_AGE = 3
 
 
 class IntSink(Role):
-    """Removes INT-MD and INT-MX, restores the packet, and hands the telemetry on.
+    """Removes INT-MD, INT-MX or an IOAM trace, restores the packet, and hands the telemetry on.
 
     Interface: frames go from ``s_axis`` to ``m_axis``; ``length_change`` is minus the bytes
     removed, on every beat. ``m_axis_records`` carries each packet's shim, header and stack, and
@@ -65,8 +66,14 @@ class IntSink(Role):
         intake.replay.put_plan(intake.starts, "hop", **{n: self.hop[n] for n in wire.SINK_FIELDS})
         parse_ip(intake)
         parse_l4(intake, registers)
-        parse_int(intake)
-        _plan(intake)
+        parse_int(intake, registers)
+        check_stack(intake.stages[3])
+        s, plan = intake.stages[_CUE_AGE + 1], _plan(intake.stages)
+        if self.settings.ioam:
+            ioam.parse_trace(intake.stages, registers)
+            plan = ioam.either(s.has_trace, ioam.plan_sink(intake.stages, s.age), plan)
+        intake.replay.put_cue(intake.stages[_CUE_AGE].valid)
+        intake.replay.put_plan(s.valid, **plan)
 
         backlog = bus.beats(MAX_TAPPED_BYTES) + survey_cycles(bus) + 2
         second = Replay(m, bus, "surveyed", backlog=backlog, reserve=_PLAN_AGE)
@@ -76,7 +83,10 @@ class IntSink(Role):
         second.put_plan(s.valid & s.first, **{key: s.plan[key] for key, _ in s.plan.shape()})
         second.put_plan(s.valid & s.first, "hop", **{n: s.hop[n] for n in wire.SINK_FIELDS})
         s = survey(s, bus)
-        second.put_cue(s.concludes, strips=s.strips, checksum=s.checksum, reported=s.reported)
+        strips = s.strips
+        if self.settings.ioam:
+            strips &= ~s.plan.is_padded | (s.checksum == ioam.PADDING_START)
+        second.put_cue(s.concludes, strips=strips, checksum=s.checksum, reported=s.reported)
 
         outlet = Outlet(m, bus, self.m_axis, _EDIT_AGE + CUT_CYCLES, "leaving", self.length_change)
         stages = second.play(outlet.room)
@@ -124,8 +134,7 @@ class IntSink(Role):
         )
 
 
-def _plan(intake: Intake) -> None:
-    stages = intake.stages
+def _plan(stages: Stages) -> dict[str, Any]:
     s = stages[3]
     s.has(unwraps=s.next_protocol == Mode.UDP_ENCAP, sets_port=s.next_protocol == Mode.UDP_PORT)
     s.keep(
@@ -138,7 +147,7 @@ def _plan(intake: Intake) -> None:
     protocol = Mux(s.unwraps, s.saved[:8], s.protocol)
     fields.plan_ip(s, s.words, shrink=True, dscp=dscp, protocol=protocol)
     lengths = Mux(s.is_udp, in_bytes(s.words) << 1, in_bytes(s.words))
-    inner_words = Mux(s.unwraps, wire.REPORT_INNER_L4_BYTES // 4, 0)
+    inner_words = Mux(s.unwraps, fields.INNER_L4_WORDS, 0)
     s.keep(
         header_sum=total([minus(s.l4_checksum), minus(lengths), NEGATIVE_ZERO]),
         port_sum=Mux(s.sets_port, total([minus(s.destination_port), s.saved]), 0),
@@ -147,26 +156,26 @@ def _plan(intake: Intake) -> None:
     )
     s = stages[5]
     s.keep(seed=s.header_sum + s.port_sum)
-    intake.replay.put_cue(stages[_CUE_AGE].valid)
     s = stages[_CUE_AGE + 1]
-    intake.replay.put_plan(
-        s.valid,
-        is_marked=s.is_marked,
-        is_int=s.is_int,
-        discards=(s.first_byte & wire.FLAG_DISCARD).any(),
-        shim=s.payload,
-        start=s.start,
-        stop=s.stop,
-        words=s.words,
-        last_reported=s.last_reported,
-        seed=s.seed,
-        ip=s.new_ip,
-        ip_end=s.ip_end,
-        l4=s.l4,
-        is_udp=s.is_udp,
-        sets_port=s.sets_port,
-        port=s.saved,
-        sets_length=s.is_udp & ~s.unwraps,
-        udp_length=s.new_udp_length,
-        sets_checksum=s.has_checksum & ~s.unwraps,
-    )
+    return {
+        "is_marked": s.is_marked,
+        "is_int": s.is_int & s.stack_is_sound,
+        "discards": (s.first_byte & wire.FLAG_DISCARD).any(),
+        "shim": s.payload,
+        "start": s.start,
+        "stop": s.stop,
+        "words": s.words,
+        "last_reported": s.last_reported,
+        "seed": s.seed,
+        "sum_start": Cat(Const(1, 1), s.start),
+        "sum_stop": Cat(Const(1, 1), s.stop),
+        "ip": s.new_ip,
+        "ip_end": s.ip_end,
+        "l4": s.l4,
+        "is_udp": s.is_udp,
+        "sets_port": s.sets_port,
+        "port": s.saved,
+        "sets_length": s.is_udp & ~s.unwraps,
+        "udp_length": s.new_udp_length,
+        "sets_checksum": s.has_checksum & ~s.unwraps,
+    }

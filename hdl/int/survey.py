@@ -24,7 +24,7 @@ def survey(s: Stage, bus: Bus) -> Stage:
     that a report holds.
     """
     m, plan, halves = s.m, s.plan, 2 * bus.words
-    start, stop = (Cat(Const(1, 1), word) for word in (plan.start, plan.stop))
+    start, stop = plan.sum_start, plan.sum_stop
     s.keep(
         removed=lanes_before(m, stop, s.index, halves) & ~lanes_before(m, start, s.index, halves),
         is_enough=s.last | (s.index == plan.last_reported[bus.word_bits :]),

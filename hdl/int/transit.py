@@ -5,25 +5,26 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux
 
 from ...defs.int import wire
-from ...defs.int.registers import transit_registers
+from ...defs.int.registers import OUTCOMES, transit_registers
 from ...defs.int.settings import IntSettings
 from ..lib.registers import RegisterFile
-from . import fields
+from . import fields, ioam
 from .checksum import NEGATIVE_ZERO, finish, fold, minus, total
 from .fields import HOP_LAYOUT, POSITION_BITS, asked, in_bytes
 from .inserter import insert, latency
 from .intake import Intake
 from .lanes import fit
 from .overlay import Group, Patch
-from .parser import parse_int, parse_ip, parse_l4
+from .parser import parse_ip, parse_l4
 from .role import Role, count
+from .shim import parse_int
 from .stages import Stage, Stages
 
 _CUE_AGE = 5
 
 
 class IntTransit(Role):
-    """Pushes this hop's record onto the stack of each INT-MD packet.
+    """Pushes this hop's record onto the stack of each INT-MD packet, or into its IOAM trace.
 
     Interface: frames go from ``s_axis`` to ``m_axis``. The ``hop_*`` inputs are sampled with a
     frame's first beat. ``length_change`` gives the bytes added, on every beat of ``m_axis``.
@@ -42,14 +43,23 @@ class IntTransit(Role):
         fields.sample_hop(intake, self.hop, registers["node_id"])
         parse_ip(intake)
         parse_l4(intake, registers)
-        parse_int(intake)
+        parse_int(intake, registers)
         stages = intake.stages
         _decide(stages, registers)
         _sum(stages)
         fields.plan_ip(stages[3], stages[3].hop_words)
-        fields.place_record(stages[4], stages[4].instructions, stages[5].top)
-        _plan(intake, stages[_CUE_AGE + 1])
-        insert(m, self.bus, intake, stages[_CUE_AGE], _patches, self.m_axis, self.length_change)
+        cued, s = stages[_CUE_AGE], stages[_CUE_AGE + 1]
+        outcomes, plan = _outcomes(s), _plan(s)
+        if self.settings.ioam:
+            ioam.parse_trace(stages, registers)
+            plan = ioam.either(s.is_trace, ioam.plan_transit(stages, s.age), plan)
+            outcomes = ioam.either(s.has_trace, _trace_outcomes(s), outcomes)
+        count(
+            m, registers, s.valid, frames=1, **{key: outcomes[key] for key in OUTCOMES["transit"]}
+        )
+        intake.replay.put_plan(s.valid, **plan)
+        cue = {key: cued[key] for key in ("valid", "start", "words")}
+        insert(m, self.bus, intake, cue, _patches, self.m_axis, self.length_change)
         count(m, registers, intake.replay.ends_short(), short=1)
         return m
 
@@ -59,28 +69,30 @@ def _decide(stages: Stages, registers: RegisterFile) -> None:
     s.keep(headroom=registers["mtu"] - s.ip_bytes)
     s = stages[3]
     s.keep(
-        asked_words=fields.words_before(s.instructions, 16),
         has_hops=s.hops.any(),
         fits_mtu=~s.headroom[-1] & (s.headroom[2:16] >= s.hop_words),
         new_length=s.shim_length + s.hop_words,
     )
     s = stages[4]
-    is_md = s.is_int & ~s.is_mx & s.hop_words.any() & (s.asked_words <= s.hop_words)
+    is_md = s.is_int & ~s.is_mx
     pushes = is_md & s.has_hops & s.fits_mtu & ~s.new_length[8]
     s.keep(is_md=is_md, pushes=pushes, words=Mux(pushes, s.hop_words, 0), start=s.top)
-    s = stages[5]
-    count(
-        s.m,
-        registers,
-        s.valid,
-        frames=1,
-        other=~s.is_marked,
-        malformed=s.is_marked & ~s.is_md & ~(s.is_int & s.is_mx),
-        mx=s.is_int & s.is_mx,
-        pushed=s.pushes,
-        exhausted=s.is_md & ~s.has_hops,
-        over_mtu=s.is_md & s.has_hops & ~s.pushes,
-    )
+
+
+def _outcomes(s: Stage) -> dict[str, Any]:
+    return {
+        "other": ~s.is_marked,
+        "malformed": s.is_marked & ~s.is_int,
+        "mx": s.is_int & s.is_mx,
+        "pushed": s.pushes,
+        "exhausted": s.is_md & ~s.has_hops,
+        "over_mtu": s.is_md & s.has_hops & ~s.pushes,
+    }
+
+
+def _trace_outcomes(s: Stage) -> dict[str, Any]:
+    exhausted = s.is_trace & ~s.fills
+    return {"other": 0, "malformed": ~s.is_trace, "pushed": s.fills, "exhausted": exhausted}
 
 
 def _sum(stages: Stages) -> None:
@@ -106,42 +118,40 @@ def _sum(stages: Stages) -> None:
     )
 
 
-def _plan(intake: Intake, s: Stage) -> None:
-    intake.replay.put_plan(
-        s.valid,
-        start=s.start,
-        stop=fit(s.start + s.words, POSITION_BITS),
-        pushes=s.pushes,
-        flags=s.is_md & ~s.pushes,
-        ip=s.new_ip,
-        ip_end=Mux(s.is_md, s.ip_end, 0),
-        l4=s.l4,
-        is_udp=s.is_udp,
-        udp_length=fit(s.udp_length + in_bytes(s.words), 16),
-        checksum=finish(s.folded, s.is_udp & ~s.is_neutral),
-        sets_checksum=s.is_md & s.has_checksum & ~s.is_neutral,
-        is_neutral=s.is_neutral,
-        shim_length=s.new_length[:8],
-        first_byte=s.first_byte | s.flag,
-        hops=fit(s.hops - 1, 8),
-        instructions=Mux(s.pushes, s.instructions, 0),
-        places=s.places,
-    )
+def _plan(s: Stage) -> dict[str, Any]:
+    return fields.plan_record(s, s.pushes) | {
+        "start": s.start,
+        "stop": fit(s.start + s.words, POSITION_BITS),
+        "top": s.top,
+        "pushes": s.pushes,
+        "flags": s.is_md & ~s.pushes,
+        "ip": s.new_ip,
+        "ip_end": Mux(s.is_md, s.ip_end, 0),
+        "l4": s.l4,
+        "is_udp": s.is_udp,
+        "udp_length": fit(s.udp_length + in_bytes(s.words), 16),
+        "checksum": finish(s.folded, s.is_udp & ~s.is_neutral),
+        "sets_checksum": s.is_md & s.has_checksum & ~s.is_neutral,
+        "shim_length": s.new_length[:8],
+        "first_byte": s.first_byte | s.flag,
+        "hops": fit(s.hops - 1, 8),
+    }
 
 
 def _patches(s: Stage) -> list[Group]:
     plan = s.plan
-    return [
-        fields.ip_patches(plan.ip, plan.pushes),
-        [
-            Patch(plan.pushes & plan.is_udp, plan.l4, 1, plan.udp_length),
-            *fields.checksum_patches(plan.l4, plan.is_udp, plan.sets_checksum, plan.checksum),
-        ],
-        [
-            Patch(plan.pushes, plan.start, -4, plan.shim_length, byte=1),
-            Patch(plan.flags, plan.start, -3, plan.first_byte),
-            Patch(plan.pushes, plan.start, -3, plan.hops, byte=3),
-        ],
-        fields.complement_patch(plan),
-        *fields.record_patches(s.hop, plan.places, plan.instructions),
+    ip = [*fields.ip_patches(plan.ip, plan.pushes)]
+    l4 = [
+        Patch(plan.pushes & plan.is_udp, plan.l4, 1, plan.udp_length),
+        *fields.checksum_patches(plan.l4, plan.is_udp, plan.sets_checksum, plan.checksum),
     ]
+    headers = [
+        Patch(plan.pushes, plan.top, -4, plan.shim_length, byte=1),
+        Patch(plan.flags, plan.top, -3, plan.first_byte),
+        Patch(plan.pushes, plan.top, -3, plan.hops, byte=3),
+    ]
+    if has_ioam := "is_trace" in plan.shape().members:
+        ip.append(ioam.lengths_patch(plan))
+        headers.append(ioam.snapshot_patch(plan))
+    values = (ioam if has_ioam else fields).record_values(s)
+    return [ip, l4, headers, *fields.record_patches(plan, values)]

@@ -1,4 +1,4 @@
-"""The INT roles: latency, idle cycles, throughput by frame size, and agreement with the models."""
+"""The INT roles: cycles, throughput, harm to other traffic, and agreement with the models."""
 
 import time
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 from ...defs.config import Config
 from ...defs.int.settings import IntBenchSettings, IntSettings
 from ..models.int import MODELS
-from ..runs.int.checks import EVERY_LENGTH, every_length, random_run
+from ..runs.int.checks import EVERY_LENGTH, every_length, harmed_lookalikes, random_run
 from ..runs.int.throughput import cycle_figures, cycles_by_size, line_rate
 
 _WIDTHS = (64, 512, 2048)
@@ -23,6 +23,11 @@ def measure(config: Config) -> dict[str, Any]:
     def at(width: int) -> IntSettings:
         return replace(settings, width=width)
 
+    harmed = {
+        f"lookalikes_harmed_{role}": harmed_lookalikes(role, settings, options.frames, options.seed)
+        for role in ("transit", "sink")
+    }
+
     cycles = [
         {"role": role, "width": width, "gap_cycles": None} | cycle_figures(role, at(width))
         for role in MODELS
@@ -30,7 +35,7 @@ def measure(config: Config) -> dict[str, Any]:
     ]
     rates = {}
     for line, (width, line_bps) in _LINES.items():
-        spent = cycles_by_size(IntSettings(width=width), _ALL_SIZES)
+        spent = cycles_by_size(IntSettings(width=width, ioam=settings.ioam), _ALL_SIZES)
         rates |= {f"{line}_{hz / 1e6:.0f}mhz": line_rate(spent, line_bps, hz) for hz in _CLOCKS_HZ}
 
     swept = [text for w in _WIDTHS for text in every_length(at(w).sizes_only(), options.seed)]
@@ -54,6 +59,7 @@ def measure(config: Config) -> dict[str, Any]:
         "length_mismatches": len(swept),
         "random_frames": options.frames,
         "random_frames_per_cpu_second": frames_per_cpu_second,
+        **harmed,
         **{f"random_{role}": counters for role, (_, counters) in runs.items()},
         "mismatches": len(swept) + len(random),
         "first_mismatch": next(iter(swept + random), None),

@@ -150,10 +150,11 @@ async def passes_everything_unchanged_after_a_reset_in_mid_frame(dut):
 @cocotb.test(**TIMEOUT)
 async def jumbo_frames_are_edited_once_up_to_the_mtu(dut):
     await start(dut)
-    driver, model = await switch_on(dut, SIZES), MODELS[ROLE](SIZES)
+    jumbo = replace(SIZES, mtu=9000)
+    driver, model = await switch_on(dut, jumbo), MODELS[ROLE](jumbo)
     checker, source = Checker(dut), MODELS["source"](replace(SIZES, mtu=0xFFFF))
-    for length in (2100, 4200, SIZES.mtu - 100, SIZES.mtu - 60, SIZES.mtu + 8000):
-        frame = build_frame(random.randbytes(length))
+    for length in (2100, 4200, jumbo.mtu - 100, jumbo.mtu - 60, jumbo.mtu + 8000):
+        frame = build_frame(random.randbytes(length), version=6 if length == 4200 else 4)
         with_int = source.process(frame, Hop()).frame
         assert len(with_int) > len(frame)
         checker.send(frame if ROLE == "source" else with_int, model)

@@ -7,7 +7,7 @@ BENCHES = [
     Bench(
         f"int-{role}",
         "tb.int.bench_int",
-        IntSettings(width=width, user_bits=17, id_bits=12, dest_bits=5, watch_entries=3),
+        IntSettings(width=width, user_bits=17, id_bits=12, dest_bits=5, watch_entries=3, ioam=True),
         hostile_ram=True,
     )
     for role, width in WIDTHS.items()

@@ -157,7 +157,9 @@ def test_a_failed_run_leaves_earlier_output(tmp_path, hops):
     assert [path.read_text() for path in outputs] == ["earlier"] * 2
     done = lightpace("int", "sink", hops / "1.pcap", "-o", outputs[0], "--reports", outputs[0])
     assert done.status == 2 and "would overwrite" in done.stderr
+    outputs[0].write_bytes(capture := (hops / "1.pcap").read_bytes())
     assert "would overwrite" in lightpace("int", "sink", outputs[0], "-o", outputs[0]).stderr
+    assert outputs[0].read_bytes() == capture
 
 
 def test_decode_shows_a_packet_that_has_no_record(tmp_path):

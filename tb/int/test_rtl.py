@@ -18,12 +18,13 @@ from lightpace.sim.runs.int.traffic import build_frame, sized_frame
 from tb.int.frames import every_shape
 
 DEFAULT = IntSettings()
-CORES = [("source", 512), ("transit", 512), ("sink", 512), ("transit", 2048)]
+CORES = [(role, IntSettings(ioam=ioam)) for role in OUTCOMES for ioam in (False, True)]
+CORES.append(("transit", IntSettings(width=2048)))
 
 
-@pytest.mark.parametrize(("role", "width"), CORES)
-def test_random_frames_reach_every_outcome_and_equal_the_model(role, width):
-    problems, counters = random_run(role, IntSettings(width=width), 12_000, seed=1, batch=300)
+@pytest.mark.parametrize(("role", "sizes"), CORES)
+def test_random_frames_reach_every_outcome_and_equal_the_model(role, sizes):
+    problems, counters = random_run(role, sizes, 12_000, seed=1, batch=300)
     assert not problems
     assert all(counters[name] for name in [*OUTCOMES[role], "short"])
 
@@ -44,9 +45,8 @@ def test_every_length_under_stalls():
     assert not every_length(DEFAULT, seed=1)
 
 
-@pytest.mark.parametrize(("role", "width"), CORES)
-def test_latency_and_no_idle_cycle(role, width):
-    settings = IntSettings(width=width)
+@pytest.mark.parametrize(("role", "settings"), CORES)
+def test_latency_and_no_idle_cycle(role, settings):
     figures = cycle_figures(role, settings)
     assert figures.pop("latency_cycles") == find_core(f"int-{role}").build(settings).latency
     assert set(figures.values()) == {0}

@@ -22,7 +22,7 @@ from lightpace.sim.models.nic import echo_of
 from tb.lib.axil import on_host
 from tb.lib.dut import note_error, reset
 from tb.nic.peer import FarEnd
-from tb.nic.stacks import random_stack
+from tb.nic.stacks import sound_stack
 from tb.transport.surroundings import OUR_MAC
 
 TIMEOUT = {"timeout_time": 200, "timeout_unit": "us"}
@@ -84,7 +84,7 @@ async def each_ack_echoes_its_own_packets_stack(dut):
         place = {"psn": len(echoes[connection]), "offset": len(payloads[connection])}
         frame = bench.frame(DATA, connection, payload, **place, ack_request=1)
         if random.random() < 0.8:
-            stack = random_stack(random, saved=bench.settings.data_dscp << 2, discard_chance=0.1)
+            stack = sound_stack(random, saved=bench.settings.data_dscp << 2, discard_chance=0.1)
             frame = bench.with_stack(frame, stack)
         result, is_bad = bench.sink.process(frame, Hop()), random.random() < 0.1
         stacks += result.records is not None and result.frame is not None
@@ -116,7 +116,7 @@ async def frames_get_through_without_the_sinks_records(dut):
     for records in (True, False, True):
         await on_host(bench.driver.sink.enable, records=records)
         for _ in range(6):
-            stack = random_stack(random)
+            stack = sound_stack(random)
             frame = bench.frame(DATA, 0, psn=len(expected), ack_request=1)
             bench.deliver(bench.with_stack(frame, stack))
             expected.append(echo_of(stack) if records else 0)

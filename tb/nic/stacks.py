@@ -20,3 +20,15 @@ def random_stack(rng, next_protocol=0, saved=0, discard_chance=0.0):
     bits = rng.choice([16, 17, 17, 18, 32])
     values = (2**32 - 1 if rng.random() < 0.1 else rng.getrandbits(bits) for _ in range(words))
     return header.pack() + b"".join(value.to_bytes(4) for value in values)
+
+
+def sound_stack(rng, **options):
+    """One that the sink takes for INT."""
+    while True:
+        stack = random_stack(rng, **options)
+        header = Header.unpack(stack)
+        words, size = header.length - wire.HEADER_WORDS, wire.record_words(header.instructions)
+        if header.kind == wire.TYPE_MX and not words:
+            return stack
+        if header.kind == wire.TYPE_MD and header.hop_words == size > 0 and not words % size:
+            return stack

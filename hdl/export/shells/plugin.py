@@ -29,8 +29,6 @@ class Shell:
     """The files by which the shell's build finds the plug-in."""
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """Settings of the pacer that the shell leaves no choice in."""
-    mtu: int = IntSettings().mtu
-    """For INT unless the user sets one: what the shell's default build can send."""
 
 
 SHELLS = {
@@ -48,7 +46,6 @@ SHELLS = {
             "box_250mhz/user_plugin_250mhz_inst.vh",
         ),
         fixed={"width": 512, "clock": 250e6},
-        mtu=1500,
     ),
 }
 
@@ -60,8 +57,7 @@ class Plugin:
         self.name, self.shell = name, SHELLS[name]
         self.pacer, self.options = config[PacerAxisSettings], config[ExportSettings]
         given = config.given.get(IntSettings.TABLE, {})
-        defaults = {"mtu": self.shell.mtu, "width": self.pacer.width}
-        self.telemetry = IntSettings.from_mapping(defaults | given)
+        self.telemetry = IntSettings.from_mapping({"width": self.pacer.width} | given)
         self._check()
         self.cores: dict[str, Exported[Any]] = self.shell.port.cores_for(
             self.pacer, self.telemetry, self.options

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ....defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
-from ....defs.int import wire
+from ....defs.int import ioam, wire
 from ....defs.int.wire import TCP, UDP
 
 MODULUS = 0xFFFF
@@ -91,6 +91,10 @@ class Packet:
         """Whether an unfragmented TCP or UDP packet follows the IP header."""
         is_fragment = self.version == 4 and self.get(self.ip + 6) & 0x3FFF
         return self.protocol in (TCP, UDP) and not is_fragment
+
+    @property
+    def has_hop_by_hop(self) -> bool:
+        return self.version == 6 and self.protocol == ioam.HOP_BY_HOP
 
     @property
     def payload(self) -> int:

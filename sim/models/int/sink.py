@@ -1,11 +1,12 @@
 """The INT sink."""
 
-from ....defs.int import wire
+from ....defs.int import ioam, wire
 from ....defs.int.settings import IntSettings
 from ....defs.int.wire import Hop, Mode
-from .packet import Result
+from .packet import Packet, Result
 from .report import Reporter
-from .stack import find_header, find_marked
+from .stack import find_marked, find_own_header
+from .trace import OPTION_AT, Trace, extension_bytes, find_trace, is_usable
 
 
 class Sink:
@@ -16,11 +17,15 @@ class Sink:
         self._reporter = Reporter(settings)
 
     def process(self, frame: bytes, hop: Hop) -> Result:
+        if found := find_trace(frame, self.settings):
+            return self._remove_trace(frame, hop, *found)
         packet = find_marked(frame, self.settings, self.settings.marking)
         if packet is None:
             return Result(frame, ("other",))
-        header, shim = find_header(packet, self.settings.marking), packet.payload
-        if header is None or len(frame) < (stop := shim + header.total_bytes):
+        header, shim = find_own_header(packet, self.settings), packet.payload
+        if not (header and header.has_whole_records):
+            return Result(frame, ("malformed",))
+        if len(frame) < (stop := shim + header.total_bytes):
             return Result(frame, ("malformed",))
 
         before, reported = packet.l4_sum(), stop + -stop % 4
@@ -40,5 +45,22 @@ class Sink:
             None if is_dropped else bytes(packet.data),
             ("discarded" if is_dropped else "stripped", *packet.shortfall, "records", "reports"),
             records=frame[shim:stop],
+            report=self._reporter.report(frame[:reported], hop),
+        )
+
+    def _remove_trace(self, frame: bytes, hop: Hop, packet: Packet, trace: Trace) -> Result:
+        """The whole hop-by-hop header goes, so it must hold no other option."""
+        start, stop = packet.l4, packet.l4 + extension_bytes(packet)
+        rest = frame[start + OPTION_AT + trace.total_bytes : stop]
+        is_alone = not rest or (len(rest), *rest[:2]) == (4, ioam.PAD_N, 2)
+        if not (is_usable(packet, trace) and is_alone) or len(frame) < stop:
+            return Result(frame, ("malformed",))
+        del packet.data[start:stop]
+        packet.edit_ip(grow=start - stop, protocol=frame[start])
+        reported = stop + -stop % 4 + wire.REPORT_INNER_L4_BYTES
+        return Result(
+            bytes(packet.data),
+            ("stripped", *packet.shortfall, "records", "reports"),
+            records=frame[start:stop],
             report=self._reporter.report(frame[:reported], hop),
         )

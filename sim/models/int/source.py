@@ -3,12 +3,13 @@
 import ipaddress
 import struct
 
-from ....defs.int import wire
+from ....defs.int import ioam, wire
 from ....defs.int.settings import IntSettings
 from ....defs.int.watch import Network, WatchRule
 from ....defs.int.wire import Hop, Mode
 from .packet import Packet, Result
 from .stack import HEADERS_BYTES, Header, is_marked, pack_record
+from .trace import add_trace, fill_slot
 
 _UDP_BYTES = 8
 
@@ -31,27 +32,33 @@ class Source:
         must_carry = is_foreign and not by_dscp
         foreign = ("foreign",) if is_foreign else ()
 
-        room = settings.mtu - (packet.end - packet.ip) - HEADERS_BYTES
-        room -= _UDP_BYTES if mode is Mode.UDP_ENCAP else 0
-        if not (must_carry or self._is_eligible(packet)):
+        room = settings.mtu - (packet.end - packet.ip)
+        if traces := settings.ioam and packet.version == 6:
+            room -= 4 * (ioam.HEADER_WORDS + settings.ioam_space_words)
+        else:
+            room -= HEADERS_BYTES + (_UDP_BYTES if mode is Mode.UDP_ENCAP else 0)
+        if not (must_carry or self._is_eligible(packet, traces)):
             outcome = "other"
         elif not (self._samples(packet) or must_carry):
             outcome = "unselected"
         elif room < 0:
             outcome = "no_room"
         else:
-            counted = self._instrument(packet, hop, room), *packet.shortfall, *foreign
-            return Result(bytes(packet.data), counted)
+            if traces:
+                outcome = fill_slot(packet, add_trace(packet, settings), settings.node_id, hop)
+            else:
+                outcome = self._instrument(packet, hop, room)
+            return Result(bytes(packet.data), (outcome, *packet.shortfall, *foreign))
         if is_foreign and by_dscp:
             packet.edit_ip(dscp=settings.foreign_dscp)
         return Result(bytes(packet.data), (outcome, *foreign))
 
-    def _is_eligible(self, packet: Packet) -> bool:
+    def _is_eligible(self, packet: Packet, traces: bool) -> bool:
         if not packet.can_carry_int:
             return False
         if packet.protocol == wire.UDP:
             return packet.ports[1] not in wire.PTP_PORTS
-        return self.settings.marking is not Mode.UDP_PORT
+        return traces or self.settings.marking is not Mode.UDP_PORT
 
     def _samples(self, packet: Packet) -> bool:
         if self._rules and not any(_matches(rule, packet) for rule in self._rules):
@@ -76,6 +83,7 @@ class Source:
             hop_words=self._hop_words,
             hops=settings.hops - bool(record),
             instructions=settings.instructions,
+            domain_id=settings.domain_id,
         )
         content, before, at = header.pack() + record, packet.l4_sum(), packet.payload
         if mode is Mode.UDP_ENCAP:

@@ -9,7 +9,7 @@ from ....defs.int.wire import Hop, Mode
 from .packet import Packet
 
 HEADERS_BYTES = 4 * (1 + wire.HEADER_WORDS)
-_DOMAIN_AT = 10
+_LAYOUT = struct.Struct(">BBHIHHH2x")
 
 
 class Header(NamedTuple):
@@ -24,22 +24,62 @@ class Header(NamedTuple):
     hop_words: int
     hops: int
     instructions: int
+    domain_id: int = 0
+    domain_instructions: int = 0
+    reserved: int = 0
+    """Two bits of the shim, above twelve of the header."""
 
     @classmethod
     def unpack(cls, data: bytes | bytearray, offset: int = 0) -> "Header":
-        first, length, saved, top, size, hops, asked = struct.unpack_from(">BBHBxBBH", data, offset)
-        kinds = first >> 4, first >> 2 & 3
-        return cls(*kinds, length, saved, top >> 4, top & 15, size & 31, hops, asked)
+        first, length, saved, word, *asked = _LAYOUT.unpack_from(data, offset)
+        shim = first >> 4, first >> 2 & 3, length, saved
+        fields = word >> 28, word >> 24 & 0xE, word >> 8 & 31, word & 0xFF
+        return cls(*shim, *fields, *asked, reserved=(first & 3) << 12 | word >> 13 & 0xFFF)
 
     def pack(self) -> bytes:
-        shim = self.kind << 4 | self.next_protocol << 2, self.length, self.saved
-        rest = self.version << 4 | self.flags, self.hop_words, self.hops, self.instructions
-        return struct.pack(">BBHBxBBH6x", *shim, *rest)
+        shim = self.kind << 4 | self.next_protocol << 2 | self.reserved >> 12, self.length
+        word = self.version << 28 | self.flags << 24 | (self.reserved & 0xFFF) << 13
+        word |= self.hop_words << 8 | self.hops
+        asked = self.instructions, self.domain_id, self.domain_instructions
+        return _LAYOUT.pack(*shim, self.saved, word, *asked)
 
     @property
     def total_bytes(self) -> int:
         """Shim, header and stack."""
         return 4 + 4 * self.length
+
+    @property
+    def has_domain_data(self) -> bool:
+        """Whether it asks for something that only its domain defines."""
+        return self.domain_instructions != 0
+
+    @property
+    def sizes_agree(self) -> bool:
+        """Whether a record is as long as the instructions ask: only domain data makes it longer.
+
+        Domain data hides how long things should be, so the reserved bits must vouch for it.
+        """
+        asked, is_mx = wire.record_words(self.instructions), self.kind == wire.TYPE_MX
+        if self.has_domain_data:
+            is_enough = is_mx or self.hop_words >= max(asked, 1)
+            return is_enough and self.domain_id != 0 and not self.reserved
+        return self.length == wire.HEADER_WORDS if is_mx else self.hop_words == asked > 0
+
+    @property
+    def is_sound(self) -> bool:
+        return (
+            self.kind in (wire.TYPE_MD, wire.TYPE_MX)
+            and self.version == wire.VERSION
+            and self.length >= wire.HEADER_WORDS
+            and self.sizes_agree
+        )
+
+    @property
+    def has_whole_records(self) -> bool:
+        """Of a header whose sizes agree. A source may put domain data below the records."""
+        if self.has_domain_data or self.kind == wire.TYPE_MX:
+            return True
+        return (self.length - wire.HEADER_WORDS) % self.hop_words == 0
 
 
 def is_marked(packet: Packet, settings: IntSettings, mode: Mode) -> bool:
@@ -59,13 +99,17 @@ def find_header(packet: Packet, mode: Mode) -> Header | None:
         return None
     header = Header.unpack(packet.data, packet.payload)
     is_sound = (
-        header.kind in (wire.TYPE_MD, wire.TYPE_MX)
+        header.is_sound
         and header.next_protocol in ((0,) if mode is Mode.DSCP else (1, 2))
-        and header.version == wire.VERSION
-        and header.length >= wire.HEADER_WORDS
         and packet.payload + header.total_bytes <= packet.end
     )
     return header if is_sound else None
+
+
+def find_own_header(packet: Packet, settings: IntSettings) -> Header | None:
+    """The same, if they are of a domain that the hop knows."""
+    header = find_header(packet, settings.marking)
+    return header if header and header.domain_id in (0, settings.domain_id) else None
 
 
 def pack_record(instructions: int, words: int, node_id: int, hop: Hop) -> bytes:
@@ -104,18 +148,14 @@ def unpack_records(stack: bytes, source_only_bytes: int = 0) -> list[dict[str, i
     return [unpack_record(header.instructions, record) for record in reversed(records)]
 
 
-def has_domain_data(stack: bytes) -> bool:
-    """Whether the INT header names a domain, and asks for something that only it defines."""
-    domain, instructions = struct.unpack_from(">HH", stack, _DOMAIN_AT)
-    return bool(domain and instructions)
-
-
 def unpack_record(instructions: int, record: bytes) -> dict[str, int | None]:
+    """All ones is None. An ID of a queue or buffer may be 255, unless its depth is unavailable."""
     values: dict[str, int | None] = {}
     for bit, fields in enumerate(wire.METADATA):
         if wire.asks_for(instructions, bit):
             is_known = record[: 4 * wire.INSTRUCTION_WORDS[bit]].strip(b"\xff")
             for name, bits in fields.items():
-                values[name] = int.from_bytes(record[: bits // 8]) if is_known else None
-                record = record[bits // 8 :]
+                field, record = record[: bits // 8], record[bits // 8 :]
+                has_value = is_known if bits == 8 else field.strip(b"\xff")
+                values[name] = int.from_bytes(field) if has_value else None
     return values

@@ -4,7 +4,8 @@ from ....defs.int import wire
 from ....defs.int.settings import IntSettings
 from ....defs.int.wire import Hop
 from .packet import Result
-from .stack import HEADERS_BYTES, find_header, find_marked, pack_record
+from .stack import HEADERS_BYTES, find_marked, find_own_header, pack_record
+from .trace import fill_slot, find_trace, is_usable
 
 # Offsets from the shim.
 _LENGTH, _FLAGS, _HOPS = 1, 4, 7
@@ -16,14 +17,20 @@ class Transit:
 
     def process(self, frame: bytes, hop: Hop) -> Result:
         settings = self.settings
+        if found := find_trace(frame, settings):
+            packet, trace = found
+            if not is_usable(packet, trace):
+                return Result(frame, ("malformed",))
+            outcome = fill_slot(packet, trace, settings.node_id, hop)
+            return Result(bytes(packet.data), (outcome, *packet.shortfall))
         packet = find_marked(frame, settings, settings.marking)
         if packet is None:
             return Result(frame, ("other",))
-        header = find_header(packet, settings.marking)
-        if header and header.kind == wire.TYPE_MX:
-            return Result(frame, ("mx",))
-        if not header or header.hop_words < max(wire.record_words(header.instructions), 1):
+        header = find_own_header(packet, settings)
+        if header is None:
             return Result(frame, ("malformed",))
+        if header.kind == wire.TYPE_MX:
+            return Result(frame, ("mx",))
 
         shim, before, complement = packet.payload, packet.l4_sum(), None
         record = pack_record(header.instructions, header.hop_words, settings.node_id, hop)

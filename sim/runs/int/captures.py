@@ -7,9 +7,11 @@ from typing import Any
 
 from ....defs.int.registers import BYPASSES
 from ....defs.int.settings import HopSettings, IntSettings
-from ....files.atomic import atomic_file, refuse_overwrite
+from ....defs.int.wire import Hop
+from ....files.atomic import atomic_file
 from ....files.captures import Packet, PcapWriter, open_capture
 from ...feedback import OnProgress, Warn, ignore
+from ...models.int.packet import Packet as IpPacket
 from ...models.int.report import unpack_report
 from ..engine import Engine
 from .engines import (
@@ -39,8 +41,6 @@ def run_capture(
 ) -> dict[str, Any]:
     """Frames keep their captured times. Those that the capture cut short go around the core."""
     engine.refuse_float(f"int {role}")
-    refuse_overwrite("-o", destination, source)
-    refuse_overwrite("--reports", reports, source, destination)
     packets = cut_short = mismatches = 0
     first_mismatch = ""
     with ExitStack() as stack:
@@ -66,6 +66,8 @@ def run_capture(
         warn(problem)
     if cut_short:
         warn(f"{cut_short} of {packets} packets were cut short by the capture, and pass unchanged")
+    for message in _shortfalls(counters, packets, settings):
+        warn(message)
     result = {
         "packets": packets,
         "bypassed": cut_short + sum(counters.get(name, 0) for name in BYPASSES),
@@ -80,6 +82,19 @@ def run_capture(
     return result
 
 
+def _shortfalls(counters: dict[str, int], packets: int, settings: IntSettings) -> Iterator[str]:
+    no_room = f"for lack of room: int.mtu is {settings.mtu}"
+    for name, what in {
+        "no_room": f"went without telemetry {no_room}",
+        "over_mtu": f"went without this hop's record {no_room}, and a stack holds 1,008 bytes",
+        "exhausted": "went without this hop's record, having used up their source's int.hops",
+        "malformed": "bear the mark but pass unchanged: their headers make no sense, or their "
+        f"domain is not int.domain_id ({settings.domain_id:#x})",
+    }.items():
+        if counters.get(name):
+            yield f"{counters[name]} of {packets} packets {what}"
+
+
 class _Engines:
     """The RTL, the model or both. The RTL's output is the one that counts."""
 
@@ -88,9 +103,19 @@ class _Engines:
         self._model = ModelRole(role, settings, reports=reports)
         self._is_compared = engine is Engine.BOTH
         self._load = REPORTING_LOAD if reports else 1.0
+        self._role, self._has_ioam = role, settings.ioam
+
+    def _inputs(self, packet: Packet, hop: HopSettings) -> Hop:
+        """A trace gets the time as Linux writes it: seconds, then microseconds."""
+        inputs = hop.hop(packet.time_ns)
+        ip = IpPacket.find(packet.data) if self._has_ioam and self._role != "sink" else None
+        if ip and ip.version == 6 and (self._role == "source" or ip.has_hop_by_hop):
+            seconds, microseconds = divmod(packet.time_ns // 1000, 10**6)
+            return inputs._replace(ingress_time=seconds % (1 << 32) << 32 | microseconds)
+        return inputs
 
     def run(self, packets: list[Packet], hop: HopSettings) -> tuple[Output, list[str]]:
-        frames, hops = [p.data for p in packets], [hop.hop(p.time_ns) for p in packets]
+        frames, hops = [p.data for p in packets], [self._inputs(p, hop) for p in packets]
         if self._rtl is None or not packets:
             return self._model.run(frames, hops), []
         found = self._rtl.run(frames, hops, offer_chance=self._load)
@@ -134,6 +159,4 @@ def _write(writer: PcapWriter, batch: list[Packet], output: Output) -> None:
 
 def _write_reports(writer: PcapWriter, output: Output) -> None:
     for frame in output.reports:
-        report = unpack_report(frame)
-        arrival_ns = report.own.get("ingress_time") if report else None
-        writer.write(arrival_ns or 0, frame)
+        writer.write(unpack_report(frame).own["ingress_time"] or 0, frame)

@@ -17,11 +17,12 @@ from .engines import (
     counter_differences,
     differences,
 )
-from .traffic import random_frame, random_hop, random_settings, sized_frame
+from .traffic import lookalike_frame, random_frame, random_hop, random_settings, sized_frame
 
 EVERY_LENGTH = (*range(14, 1601), 4095, 4096, 4097, 8900, *range(8960, 9020, 3), 9216, 16384, 65535)
 STALLS = ((1.0, 1.0), (0.6, 1.0), (1.0, 0.6), (0.7, 0.7))
 """The chances that the input offers a beat, and that an output takes one."""
+_JUMBO_MTU = 9000
 _TAPS = ("records", "reports")
 
 
@@ -87,8 +88,8 @@ def every_length(sizes: IntSettings, seed: int, modes: Sequence[str] = tuple(MOD
     rng, problems = Random(seed), []
     for mode in modes:
         chosen = {"mode": mode, "instructions": 0xFF81 if mode == "dscp" else 0xB000}
-        settings = replace(sizes, **chosen)
-        frames = original = [sized_frame(length, rng) for length in EVERY_LENGTH]
+        settings, version = replace(sizes, **chosen, mtu=_JUMBO_MTU), 6 if sizes.ioam else 4
+        frames = original = [sized_frame(length, rng, version) for length in EVERY_LENGTH]
         for role in ("source", "transit", "sink"):
             pair = Pair(role, settings, seed)
             problems += [f"{role}, {mode}: {text}" for text in pair.compare(frames, STALLS[-1])]
@@ -96,6 +97,15 @@ def every_length(sizes: IntSettings, seed: int, modes: Sequence[str] = tuple(MOD
         changed = (len(a) for a, b in zip(original, frames, strict=False) if a != b)
         problems += [f"{mode}: the frame of {length} bytes was not restored" for length in changed]
     return problems
+
+
+def harmed_lookalikes(role: str, settings: IntSettings, frames: int, seed: int) -> int:
+    """How many packets that merely bear the mark the Verilog changes or drops."""
+    rng, rtl, harmed = Random(seed), RtlRole(role, settings), 0
+    for done in range(0, frames, BATCH_FRAMES):
+        given = [lookalike_frame(rng, settings) for _ in range(min(BATCH_FRAMES, frames - done))]
+        harmed += len(set(given) - set(rtl.run(given, [Hop()] * len(given)).frames))
+    return harmed
 
 
 def random_run(

@@ -23,9 +23,9 @@ def _run(role: str, settings: IntSettings, frames: list[bytes]) -> RtlRole:
 
 def cycle_figures(role: str, settings: IntSettings) -> dict[str, int]:
     """Back to back: runs of each short size, then every length and random frames, shuffled."""
-    rng = Random(1)
-    runs = [sized_frame(length, rng) for length in range(14, 320) for _ in range(_RUN_FRAMES)]
-    mixed = [sized_frame(length, rng) for length in EVERY_LENGTH]
+    rng, version = Random(1), 6 if settings.ioam else 4
+    runs = [sized_frame(size, rng, version) for size in range(14, 320) for _ in range(_RUN_FRAMES)]
+    mixed = [sized_frame(length, rng, version) for length in EVERY_LENGTH]
     if role != "source":
         runs, mixed = with_int(runs, settings), with_int(mixed, settings)
     mixed += [random_frame(rng, settings, 0.1 if role == "source" else 0.8) for _ in range(4000)]

@@ -5,11 +5,12 @@ from dataclasses import replace
 from random import Random
 
 from ....defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
-from ....defs.int import wire
+from ....defs.int import ioam, wire
 from ....defs.int.settings import MODES, IntSettings
 from ....defs.int.wire import TCP, UDP, Hop, Mode
 from ...models.int.packet import MODULUS, ones_sum
 from ...models.int.stack import Header
+from ...models.int.trace import Trace
 
 _MACS = bytes.fromhex("020000000002020000000001")
 _WATCH_LISTS = (
@@ -32,8 +33,12 @@ def build_frame(
     hosts: tuple[int, int] = (1, 2),
     fragment_bits: int = 0x4000,
     has_checksum: bool = True,
+    hop_by_hop: bytes = b"",
 ) -> bytes:
-    """A frame with good checksums, between hosts of 10.0.0.0/8 or fd00::/8."""
+    """A frame with good checksums, between hosts of 10.0.0.0/8 or fd00::/8.
+
+    ``hop_by_hop`` is the options of that IPv6 header: 6 bytes, or a multiple of 8 more.
+    """
     prefix, size = (10 << 24, 4) if version == 4 else (0xFD << 120, 16)
     addresses = b"".join((prefix + host).to_bytes(size) for host in hosts)
     if protocol == TCP:
@@ -52,16 +57,31 @@ def build_frame(
         ip, rest = struct.pack(">BBHHHBB", *fields), addresses + ip_options
         ip += (-ones_sum(ip + rest) % MODULUS).to_bytes(2) + rest
     else:
-        ip = struct.pack(">IHBB", 6 << 28 | traffic_class << 20 | 0xABCDE, length, protocol, 64)
-        ip += addresses
+        extension = hop_by_hop and bytes([protocol, len(hop_by_hop) // 8]) + hop_by_hop
+        rest = length + len(extension), ioam.HOP_BY_HOP if extension else protocol, 64
+        ip = struct.pack(">IHBB", 6 << 28 | traffic_class << 20 | 0xABCDE, *rest)
+        ip += addresses + extension
     vlans = b"".join(struct.pack(">HH", tag, 100) for tag in tags)
     ethertype = ETHERTYPE_IPV4 if version == 4 else ETHERTYPE_IPV6
     return _MACS + vlans + ethertype.to_bytes(2) + ip + head + checksum.to_bytes(2) + tail
 
 
-def sized_frame(length: int, rng: Random) -> bytes:
-    """A UDP frame of ``length`` bytes; below 42 it ends inside its headers."""
-    return build_frame(rng.randbytes(max(length - 42, 0)))[:length]
+def sized_frame(length: int, rng: Random, version: int = 4) -> bytes:
+    """A UDP frame of ``length`` bytes; below 42, or 62 for IPv6, it ends inside its headers."""
+    headers = 42 if version == 4 else 62
+    return build_frame(rng.randbytes(max(length - headers, 0)), version=version)[:length]
+
+
+def lookalike_frame(rng: Random, settings: IntSettings) -> bytes:
+    """A sound packet with INT's mark and a random payload, which never met a source."""
+    by_dscp = settings.marking is Mode.DSCP
+    return build_frame(
+        rng.randbytes(rng.randrange(16, 1400)),
+        protocol=rng.choice((TCP, UDP)) if by_dscp else UDP,
+        version=rng.choice((4, 6)),
+        traffic_class=settings.dscp << 2,
+        ports=(1234, 7777 if by_dscp else settings.udp_port),
+    )
 
 
 def random_hop(rng: Random) -> Hop:
@@ -89,7 +109,17 @@ def random_settings(rng: Random, sizes: IntSettings) -> IntSettings:
         "collector_mac": rng.randbytes(6).hex(":"),
         "collector_port": rng.randrange(1, 1 << 16),
         "hardware_id": rng.getrandbits(6),
+        "domain_id": rng.choice((0, rng.getrandbits(16))),
     }
+    if sizes.ioam:
+        trace_type = (rng.choice((0x8A0, 0xFFF, rng.getrandbits(12))) or 0x800) << 12
+        most_hops = ioam.MAX_SPACE_WORDS // ioam.record_words(trace_type)
+        chosen |= {
+            "node_id": rng.getrandbits(24),
+            "hops": rng.choice((most_hops, rng.randint(0, most_hops), 2, 1, 0)),
+            "ioam_namespace": rng.choice((0, rng.getrandbits(16))),
+            "ioam_trace_type": trace_type,
+        }
     return replace(sizes, **chosen)
 
 
@@ -97,7 +127,7 @@ def _instructions(rng: Random) -> int:
     return rng.choice((0xB000, 0xFF81, 0xFFFF, 0x8001, *(rng.getrandbits(16) for _ in range(4))))
 
 
-def _int_content(rng: Random, mode: Mode) -> bytes:
+def _int_content(rng: Random, mode: Mode, domain_id: int) -> bytes:
     """Shim, header and stack, as another maker's source might send them."""
     instructions = _instructions(rng)
     hop_words = wire.record_words(instructions)
@@ -108,18 +138,42 @@ def _int_content(rng: Random, mode: Mode) -> bytes:
         stack_words = rng.choice(
             (rng.randrange(253), 252, 252 - hop_words, min(253 - hop_words, 252))
         )
+    elif rng.random() < 0.02:
+        stack_words = rng.randint(0, 252 // max(hop_words, 1)) * hop_words
     header = Header(
         kind=wire.TYPE_MX if rng.random() < 0.1 else wire.TYPE_MD,
         next_protocol=0 if mode is Mode.DSCP else rng.choice((1, 2)),
         length=wire.HEADER_WORDS + stack_words,
         saved=rng.getrandbits(16),
         version=wire.VERSION,
-        flags=rng.getrandbits(4) if rng.random() < 0.2 else 0,
+        flags=rng.getrandbits(3) << 1 if rng.random() < 0.2 else 0,
         hop_words=hop_words,
         hops=rng.choice((0, 1, 8, 8, 8, 8, 255, rng.getrandbits(8))),
         instructions=instructions,
+        domain_id=_known_or_not(rng, domain_id),
+        domain_instructions=1 << rng.randrange(16) if rng.random() < 0.2 else 0,
+        reserved=1 << rng.randrange(14) if rng.random() < 0.1 else 0,
     )
     return header.pack() + rng.randbytes(4 * stack_words)
+
+
+def _known_or_not(rng: Random, own: int) -> int:
+    """A domain or namespace."""
+    return rng.choice((own, own, 0)) ^ (rng.random() < 0.05) << rng.randrange(16)
+
+
+def _trace_options(rng: Random, namespace: int) -> bytes:
+    """A trace as another maker's source might send it, now and then beside another option."""
+    trace_type = rng.choice((0x8A0000, 0xFFF002, rng.getrandbits(12) << 12, rng.getrandbits(24)))
+    words = ioam.record_words(trace_type)
+    space = min(rng.choice((words, 2 * words, 3 * words + 1, rng.randrange(62), 61)), 61)
+    free = rng.choice((space, rng.randint(0, space), words - 1, words, words + 1, space + 1))
+    flags = rng.getrandbits(4) if rng.random() < 0.2 else 0
+    trace = Trace(_known_or_not(rng, namespace), words, flags, max(free, 0), trace_type, 4 * space)
+    router_alert, padding = bytes([5, 2, 0, 0]), bytes([ioam.PAD_N, 2, 0, 0])
+    before = rng.choice((b"\1\0",) * 8 + (b"\0\0", router_alert + b"\1\0"))
+    options = before + trace.pack() + rng.randbytes(4 * space) + router_alert * (rng.random() < 0.1)
+    return options + padding * (len(options) % 8 != 6)
 
 
 def random_frame(rng: Random, settings: IntSettings, int_share: float) -> bytes:
@@ -131,9 +185,11 @@ def random_frame(rng: Random, settings: IntSettings, int_share: float) -> bytes:
     protocol = rng.choice((TCP, UDP))
     traffic_class = rng.getrandbits(8)
     ports = rng.getrandbits(16), rng.choice((80, 4791, 320, 5001, rng.getrandbits(16), 443))
-    has_int = chance() < int_share
+    has_int, hop_by_hop = chance() < int_share, b""
+    if has_int and settings.ioam and chance() < 0.6:
+        has_int, hop_by_hop = False, _trace_options(rng, settings.ioam_namespace)
     if has_int or chance() < 0.05:
-        payload = _int_content(rng, mode) + payload if has_int else payload
+        payload = _int_content(rng, mode, settings.domain_id) + payload if has_int else payload
         if mode is Mode.DSCP:
             traffic_class = settings.dscp << 2 | traffic_class & 3
         else:
@@ -145,7 +201,7 @@ def random_frame(rng: Random, settings: IntSettings, int_share: float) -> bytes:
     frame = build_frame(
         payload,
         protocol=protocol if chance() < 0.96 else rng.choice((0, 1, 44, 58)),
-        version=rng.choice((4, 4, 6)),
+        version=6 if hop_by_hop else rng.choice((4, 4, 6)),
         tags=tuple(rng.choices(wire.VLAN_TYPES, k=rng.choice((0, 0, 0, 0, 1, 1, 2, 2, 2, 3)))),
         ip_options=options(),
         tcp_options=options(),
@@ -154,12 +210,14 @@ def random_frame(rng: Random, settings: IntSettings, int_share: float) -> bytes:
         hosts=(rng.getrandbits(18), rng.getrandbits(2)),
         fragment_bits=0x4000 if chance() < 0.97 else 1 << rng.randrange(16),
         has_checksum=chance() < 0.8,
+        hop_by_hop=hop_by_hop,
     )
-    return _damaged(rng, frame, len(frame) - len(payload)) if chance() < 0.25 else frame
+    start = frame.index(hop_by_hop) if hop_by_hop and chance() < 0.7 else len(frame) - len(payload)
+    return _damaged(rng, frame, start) if chance() < 0.25 else frame
 
 
 def _damaged(rng: Random, frame: bytes, payload: int) -> bytes:
-    at = rng.randrange(12, payload + 12) if rng.random() < 0.7 else payload + rng.randrange(10)
+    at = rng.randrange(12, payload + 12) if rng.random() < 0.7 else payload + rng.randrange(14)
     match rng.randrange(8):
         case 0:
             return frame[: rng.randrange(1, len(frame))]

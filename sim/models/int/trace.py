@@ -1,0 +1,161 @@
+"""IOAM's pre-allocated trace, from RFC 9197 and RFC 9486. Hops fill its space from the end."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ....defs.int import ioam, wire
+from ....defs.int.settings import IntSettings
+from ....defs.int.wire import Hop
+from .packet import Packet
+
+_HEADERS = struct.Struct(">BBxBHHI")
+"""The option's header, and the trace's."""
+_PADDINGS = (bytes([ioam.PAD_N, 0]), bytes([ioam.PAD_1] * 2))
+_EMPTY_SNAPSHOT = b"\x00\xff\xff\xff"
+OPTION_AT = 4
+"""Where in the hop-by-hop header a trace lies if it is the first option: it is aligned to words."""
+
+
+class Trace(NamedTuple):
+    namespace: int
+    record_words: int
+    flags: int
+    free_words: int
+    trace_type: int
+    space_bytes: int
+
+    @classmethod
+    def unpack(cls, data: bytes | bytearray, offset: int) -> "Trace | None":
+        """The option at ``offset``, if it is a pre-allocated trace whose headers are whole."""
+        if len(data) < offset + _HEADERS.size:
+            return None
+        option, length, kind, namespace, sizes, asked = _HEADERS.unpack_from(data, offset)
+        if (option, kind) != (ioam.OPTION, ioam.PREALLOCATED_TRACE):
+            return None
+        space_bytes = length - ioam.OPTION_FIXED_BYTES
+        return cls(namespace, sizes >> 11, sizes >> 7 & 15, sizes & 127, asked >> 8, space_bytes)
+
+    def pack(self) -> bytes:
+        option = ioam.OPTION, ioam.OPTION_FIXED_BYTES + self.space_bytes, ioam.PREALLOCATED_TRACE
+        return _HEADERS.pack(*option, self.namespace, self.sizes, self.trace_type << 8)
+
+    @property
+    def sizes(self) -> int:
+        """The 16 bits that a hop changes."""
+        return self.record_words << 11 | self.flags << 7 | self.free_words
+
+    @property
+    def total_bytes(self) -> int:
+        return _HEADERS.size + self.space_bytes
+
+    @property
+    def is_sound(self) -> bool:
+        return (
+            self.record_words == ioam.record_words(self.trace_type) > 0
+            and self.space_bytes % 4 == 0
+            and 4 * self.free_words <= self.space_bytes
+        )
+
+
+def extension_bytes(packet: Packet) -> int:
+    """The length of the hop-by-hop header."""
+    return 8 * (packet.get(packet.l4 + 1, 1) + 1)
+
+
+def find_trace(frame: bytes, settings: IntSettings) -> tuple[Packet, Trace] | None:
+    """A trace that concerns a role: the first option, and of a namespace that it knows."""
+    packet = Packet.find(frame) if settings.ioam else None
+    if not (packet and packet.has_hop_by_hop):
+        return None
+    trace = Trace.unpack(frame, packet.l4 + OPTION_AT)
+    is_first = frame[packet.l4 + 2 : packet.l4 + OPTION_AT] in _PADDINGS
+    is_ours = trace and is_first and trace.namespace in (0, settings.ioam_namespace)
+    return (packet, trace) if trace and is_ours else None
+
+
+def is_usable(packet: Packet, trace: Trace) -> bool:
+    """Whether the records fit the option, that its header, and that the packet."""
+    sizes = OPTION_AT + trace.total_bytes, extension_bytes(packet), packet.end - packet.l4
+    return trace.is_sound and sorted(sizes) == list(sizes)
+
+
+def add_trace(packet: Packet, settings: IntSettings) -> Trace:
+    """Give an IPv6 packet a hop-by-hop header with an empty trace."""
+    words, asked = settings.ioam_space_words, settings.ioam_trace_type
+    trace = Trace(settings.ioam_namespace, ioam.record_words(asked), 0, words, asked, 4 * words)
+    size = OPTION_AT + trace.total_bytes
+    header = bytes([packet.protocol, size // 8 - 1]) + _PADDINGS[0] + trace.pack()
+    packet.data[packet.l4 : packet.l4] = header.ljust(size, b"\0")
+    packet.edit_ip(grow=size, protocol=ioam.HOP_BY_HOP)
+    return trace
+
+
+def fill_slot(packet: Packet, trace: Trace, node_id: int, hop: Hop) -> str:
+    """Write this hop's record, or else set overflow. Returns the outcome."""
+    record = _pack_record(trace.trace_type, packet.get(packet.ip + 7, 1), node_id, hop)
+    free_words, size = trace.free_words - len(record) // 4, len(packet.data)
+    if trace.flags & ioam.FLAG_OVERFLOW or free_words < 0:
+        outcome, trace = "exhausted", trace._replace(flags=trace.flags | ioam.FLAG_OVERFLOW)
+    else:
+        outcome, trace = "pushed", trace._replace(free_words=free_words)
+        slot = packet.l4 + OPTION_AT + _HEADERS.size + 4 * free_words
+        packet.data[slot : slot + len(record)] = record
+        del packet.data[size:]  # a frame that ends early stays as long as it was
+    packet.put(packet.l4 + OPTION_AT + 6, trace.sizes)
+    return outcome
+
+
+def _pack_record(trace_type: int, hop_limit: int, node_id: int, hop: Hop) -> bytes:
+    """What this hop does not know is all ones, at the field's width in the trace."""
+    known = {
+        name: value
+        for name, value in hop._asdict().items()
+        if value != (1 << wire.FIELD_BITS[name]) - 1
+    }
+    known |= {"hop_limit": hop_limit, "node_id": node_id, "wide_node_id": node_id}
+    known["seconds"], known["fraction"] = divmod(hop.ingress_time, 1 << 32)
+    record = b"".join(
+        (known.get(name, -1) % (1 << bits)).to_bytes(bits // 8)
+        for bit, fields in enumerate(ioam.DATA)
+        if ioam.asks_for(trace_type, bit)
+        for name, bits in fields.items()
+    ).ljust(4 * ioam.record_words(trace_type), b"\xff")
+    return record + _EMPTY_SNAPSHOT * ioam.asks_for(trace_type, ioam.SNAPSHOT_BIT)
+
+
+def ioam_options(packet: Packet) -> Iterator[int]:
+    """The offset of each IOAM option that the frame holds in its hop-by-hop header."""
+    at, end = packet.l4 + 2, min(packet.l4 + extension_bytes(packet), len(packet.data))
+    while packet.has_hop_by_hop and at < end:
+        if packet.data[at] == ioam.OPTION:
+            yield at
+        at += 1 if packet.data[at] == ioam.PAD_1 else 2 + packet.get(at + 1, 1)
+
+
+def unpack_trace(option: bytes) -> list[dict[str, int | None] | None] | None:
+    """The records of a trace, first hop first; None if they do not fill what is used of it.
+
+    A field that is unavailable is None, and so is a record that ``option`` was cut short of.
+    """
+    trace = Trace.unpack(option, 0)
+    if not (trace and trace.is_sound):
+        return None
+    at, size, records = _HEADERS.size + 4 * trace.free_words, 4 * trace.record_words, []
+    while at < trace.total_bytes:
+        record, at = option[at : at + size], at + size
+        records.append(_unpack_record(trace.trace_type, record) if len(record) == size else None)
+        if ioam.asks_for(trace.trace_type, ioam.SNAPSHOT_BIT):
+            if at >= len(option):
+                return None  # nothing says how many hops are lost
+            at += 4 + 4 * option[at]
+    return records[::-1] if at == trace.total_bytes else None
+
+
+def _unpack_record(trace_type: int, record: bytes) -> dict[str, int | None]:
+    values: dict[str, int | None] = {}
+    for bit, fields in enumerate(ioam.DATA):
+        for name, bits in fields.items() if ioam.asks_for(trace_type, bit) else ():
+            value, record = int.from_bytes(record[: bits // 8]), record[bits // 8 :]
+            values[name] = None if value == (1 << bits) - 1 and name != "hop_limit" else value
+    return values
