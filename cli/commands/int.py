@@ -92,21 +92,27 @@ def decode(
     source_only: Annotated[
         int | None, typer.Option(metavar="BYTES", help="Domain data that only the source adds.")
     ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Draw each path, and name the congested hop."),
+    ] = None,
 ) -> None:
-    """Show the hop records of INT packets, or of Telemetry Reports about them."""
+    """Show the hop records of INT and IOAM packets, or of Telemetry Reports about them."""
     decoder = Decoder(capture, load_config(config_file, overrides)[IntSettings], source_only)
-    if output:
-        decoder.save_csv(output)
-        print_result(decoder.counts, as_json)
-    elif as_csv and as_json:
+    if as_csv and as_json and not output:
         raise InputError("--csv and --json both want standard output: add -o FILE.csv")
-    elif as_csv:
-        decoder.write_csv(sys.stdout)
-    elif as_json:
-        records = list(decoder)
-        print_result(decoder.counts | {"records": records}, as_json)
-    else:
-        _print_records(decoder)
+    listed = {}
+    with decoder.reporting(report):
+        if output:
+            decoder.save_csv(output)
+        elif as_csv:
+            decoder.write_csv(sys.stdout)
+        elif as_json:
+            listed = {"records": list(decoder)}
+        else:
+            _print_records(decoder)
+    if output or not as_csv:
+        print_result(decoder.counts | listed, as_json)
     for message in decoder.warnings:
         warn(message)
 
@@ -118,6 +124,5 @@ def _print_records(decoder: Decoder) -> None:
     columns = [key for key in COLUMNS if any(row.get(key, "") != "" for row in rows)]
     if rows:
         print_table(columns, ([row.get(key, "") for key in columns] for row in rows))
-    print_result(decoder.counts, as_json=False)
     if hidden:
         warn(f"{hidden} more records are not shown: --csv or --json gives them all")

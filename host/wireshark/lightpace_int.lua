@@ -220,9 +220,19 @@ function int.dissector(tvb, pinfo, root)
 end
 register_postdissector(int)
 
-local ETHERNET, IPV4, IPV6 = 3, 4, 5
+local TLV, EXTENSION, ETHERNET, IPV4, IPV6 = 1, 2, 3, 4, 5
 
 local function add_inner(tree, inner, inner_type)
+    if inner_type == TLV then
+        local at = 0
+        while at + 4 < inner:len() do
+            local size = math.min(4 * inner:range(at + 1, 1):uint(), inner:len() - at - 4)
+            local kind = EXTENSION + inner:range(at, 1):bitfield(0, 4)
+            if size > 0 then add_inner(tree, inner:range(at + 4, size), kind) end
+            at = at + 4 + size
+        end
+        return
+    end
     tree:add(r.inner, inner)
     local tvb = inner:tvb()
     local ip = inner_type == ETHERNET and find_ip(tvb)

@@ -10,9 +10,9 @@ from lightpace.defs.int.wire import Hop
 from lightpace.sim.models.int import Sink, Source, Transit
 from lightpace.sim.runs.int.traffic import random_frame
 from tb.int.frames import after_three_hops, every_shape
+from tb.int.spec_frames import INT_FRAMES, datagram, report_3, report_4
 from tb.lib.captures import tshark, write_capture
 from tb.lib.command import lightpace
-from tb.lib.data import data_path
 
 FIRST, SECOND = Hop(*range(10, 22)), Hop(*range(30, 42))
 
@@ -75,17 +75,22 @@ def test_reports(dissect, mode):
 
 
 def test_reference_frames(dissect):
-    lines = data_path("int/frames.txt").read_text().splitlines()
-    frames = {line.split()[0]: bytes.fromhex(line.split()[1]) for line in lines if line[0] != "#"}
     fields = ["int.type", "int.node_id", "int.complement"]
-    rows = dict(zip(frames, dissect(frames.values(), fields), strict=True))
+    rows = dict(zip(INT_FRAMES, dissect(INT_FRAMES.values(), fields), strict=True))
     assert {name: tuple(row.values()) for name, row in rows.items() if row["int.type"]} == {
         **dict.fromkeys(["npt0", "npt1", "npt2"], ("1", "2,1", "")),
         "cc": ("1", "1", "0x00003639"),
         "allbits": ("1", "1", "0x0000000d"),
         "rsvbit": ("1", "1", ""),
-        "mx": ("3", "", ""),
+        "source_only": ("1", "3,2,1,2786784945,1685913600", ""),
+        **dict.fromkeys(["mx", "mx0", "mx2", "source_inserted"], ("3", "", "")),
     }
+
+
+def test_the_specs_reports_and_a_packet_in_a_tlv(dissect):
+    tlvs = bytes.fromhex("01160020 00010000 55555555 10130000") + INT_FRAMES["npt1"][:76]
+    rows = dissect([datagram(report_3(), tlvs, report_4())], ["int.node_id"])
+    assert rows == [{"int.node_id": "2,1,2,1,3,2,1"}]
 
 
 @pytest.mark.parametrize("mode", ["dscp", "udp-encap"])

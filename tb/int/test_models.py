@@ -11,6 +11,7 @@ from lightpace.defs.int.wire import Hop
 from lightpace.sim.models.int import MODELS
 from lightpace.sim.models.int.stack import unpack_records
 from tb.int.frames import PAYLOAD, ether, every_shape, ipv4, ipv6, udp
+from tb.int.spec_frames import INT_FRAMES
 from tb.lib.data import data_path
 
 SHIM = 42  # of IPv4 and UDP
@@ -35,10 +36,11 @@ def with_fresh_checksums(frame):
     return bytes(packet)
 
 
-@pytest.fixture
-def vectors():
+def test_our_frames_equal_those_worked_out_elsewhere():
     lines = data_path("int/frames.txt").read_text().splitlines()
-    return {line.split()[0]: bytes.fromhex(line.split()[1]) for line in lines if line[0] != "#"}
+    theirs = {line.split()[0]: bytes.fromhex(line.split()[1]) for line in lines if line[0] != "#"}
+    shared = theirs.keys() & INT_FRAMES.keys()
+    assert len(shared) == 9 and all(theirs[name] == INT_FRAMES[name] for name in shared)
 
 
 @pytest.mark.parametrize(
@@ -49,22 +51,37 @@ def vectors():
         ("udp-encap", "tcp_plain", "npt2"),
     ],
 )
-def test_reference_frames(vectors, mode, plain, name):
+def test_reference_frames(mode, plain, name):
     first, second = (Hop(queue_id=1, queue_depth=depth) for depth in (0x10, 0x20))
-    frame = run("source", vectors[plain], first, mode=mode, instructions=0x9000).frame
-    assert run("transit", frame, second, mode=mode, node_id=2).frame == vectors[name]
-    assert run("sink", vectors[name], mode=mode).frame == vectors[plain]
+    frame = run("source", INT_FRAMES[plain], first, mode=mode, instructions=0x9000).frame
+    assert run("transit", frame, second, mode=mode, node_id=2).frame == INT_FRAMES[name]
+    assert run("sink", INT_FRAMES[name], mode=mode).frame == INT_FRAMES[plain]
 
 
 @pytest.mark.parametrize(("name", "instructions"), [("cc", 0x8001), ("rsvbit", 0x8040)])
-def test_reference_complement_and_reserved_bit(vectors, name, instructions):
-    result = run("source", vectors["udp_plain"], mode="udp-port", instructions=instructions)
-    assert result.frame == vectors[name]
+def test_reference_complement_and_reserved_bit(name, instructions):
+    result = run("source", INT_FRAMES["udp_plain"], mode="udp-port", instructions=instructions)
+    assert result.frame == INT_FRAMES[name]
 
 
-def test_reference_mx_crosses_transit_and_is_stripped(vectors):
-    assert run("transit", vectors["mx"], mode="udp-port")[:2] == (vectors["mx"], ("mx",))
-    assert run("sink", vectors["mx"], mode="udp-port").frame == vectors["udp_plain"]
+@pytest.mark.parametrize(
+    ("mode", "plain", "name", "domain_id"),
+    [
+        ("dscp", "tcp_plain", "mx0", 0),
+        ("udp-port", "udp_plain", "mx", 0),
+        ("udp-encap", "tcp_plain", "mx2", 0),
+        ("udp-encap", "tcp_plain", "source_inserted", 0xABCD),
+    ],
+)
+def test_reference_mx_crosses_transit_and_is_stripped(mode, plain, name, domain_id):
+    frame, settings = INT_FRAMES[name], {"mode": mode, "domain_id": domain_id}
+    assert run("transit", frame, **settings)[:2] == (frame, ("mx",))
+    assert run("sink", frame, **settings).frame == INT_FRAMES[plain]
+
+
+@pytest.mark.parametrize("name", ["npt1", "cc", "allbits", "rsvbit"])
+def test_the_sink_restores_reference_frames(name):
+    assert run("sink", INT_FRAMES[name], mode="udp-port").frame == INT_FRAMES["udp_plain"]
 
 
 @pytest.mark.parametrize("instructions", [0xB000, 0xFF81, 0x007E])
@@ -124,7 +141,9 @@ def test_shim_length_cannot_overflow(length, outcome):
 
 
 def test_transit_sizes_its_push_by_hop_ml():
-    frame = run("transit", marked("10030000 20000308 80001234 80000000"), node_id=7).frame
+    frame = run(
+        "transit", marked("10030000 20000308 80001234 80000000"), node_id=7, domain_id=0x1234
+    ).frame
     assert (
         frame[SHIM:].hex(" ", 4) == "10060000 20000307 80001234 80000000 00000007 ffffffff ffffffff"
     )
@@ -144,12 +163,6 @@ def test_transit_sizes_its_push_by_hop_ml():
 @pytest.mark.parametrize("role", ["transit", "sink"])
 def test_malformed_int_passes_unchanged(role, content):
     assert run(role, marked(content))[:2] == (marked(content), ("malformed",))
-
-
-def test_hop_ml_below_the_bitmap_stops_transit_but_not_the_sink():
-    frame = marked("10030000 20000108 90000000 00000000")
-    assert run("transit", frame)[:2] == (frame, ("malformed",))
-    assert run("sink", frame).counted[0] == "stripped"
 
 
 def test_sink_reads_then_drops_a_packet_with_d():

@@ -1,27 +1,20 @@
 """Telemetry Report v2.0 frames."""
 
 import struct
-from typing import NamedTuple
 
 from ....defs.ethernet import ETHERTYPE_IPV4
 from ....defs.int import wire
 from ....defs.int.settings import IntSettings
 from ....defs.int.wire import Hop
-from .packet import MODULUS, Packet, ones_sum
-from .stack import pack_record, unpack_record
+from .collector import Report, unpack_reports
+from .packet import MODULUS, ones_sum
+from .stack import pack_record
 
 _HEADERS = struct.Struct(">IIBBBBH6x")
 """The group header, the report header and the fixed part of an INT report."""
 _FIXED_BODY_BYTES = 8
+_PAYLOAD_AT = 14 + 20 + 8
 _TYPES = wire.REPORT_TYPE_INT << 4 | wire.REPORT_INNER_ETHERNET
-
-
-class Report(NamedTuple):
-    sequence: int
-    own: dict[str, int | None]
-    """The reporting node's record."""
-    inner: bytes
-    """The start of the frame that it is about."""
 
 
 class Reporter:
@@ -53,19 +46,7 @@ class Reporter:
         return self._macs + ETHERTYPE_IPV4.to_bytes(2) + ip + udp + headers + contents
 
 
-def unpack_report(frame: bytes, port: int | None = None) -> Report | None:
-    """The first report of a UDP datagram to ``port``, if it is of INT and holds a frame."""
-    packet = Packet.find(frame)
-    if not (packet and packet.can_carry_int and packet.protocol == wire.UDP):
-        return None
-    body = frame[packet.payload : packet.end]
-    if port not in (None, packet.ports[1]) or len(body) < _HEADERS.size:
-        return None
-    group, node_id, types, words, own_words, _, asked = _HEADERS.unpack_from(body)
-    if group >> 28 != wire.REPORT_VERSION or types != _TYPES:
-        return None
-    inner = _HEADERS.size + 4 * own_words
-    end = None if words == 0xFF else _HEADERS.size - _FIXED_BODY_BYTES + 4 * words
-    own = unpack_record(asked & 0x7FFF, body[_HEADERS.size : inner])  # bit 0 is reserved here
-    sequence = group % (1 << wire.REPORT_SEQUENCE_BITS)
-    return Report(sequence, own | {"node_id": node_id}, body[inner:end])
+def unpack_report(frame: bytes) -> Report:
+    """The one report in a frame from a ``Reporter``."""
+    payload = frame[_PAYLOAD_AT:]
+    return next(unpack_reports(payload, len(payload), []))
