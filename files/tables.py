@@ -26,11 +26,8 @@ __all__ = ["Column", "Row", "Table", "open_grid", "open_table"]
 T = TypeVar("T")
 
 _MAX_INTEGER_DIGITS = 40
-_TOTALS = {
-    word + end
-    for word in ("total", "totals", "subtotal", "grand total", "sum")
-    for end in ("", ":")
-}
+TOTALS = {"total", "totals", "subtotal", "grand total", "sum"}
+TOTALS |= {f"{word}:" for word in TOTALS}
 
 
 @dataclass(slots=True)
@@ -164,8 +161,8 @@ class Table:
                     f"{len(cells)} cells under {width} headings: give each column a heading, "
                     f"and put quotes around a cell that holds {self._layout.delimiter!r}"
                 )
-            if width and not _TOTALS.isdisjoint(map(str.lower, cells)):
-                label = next(cell for cell in cells if cell.lower() in _TOTALS)
+            if width and not TOTALS.isdisjoint(map(str.lower, cells)):
+                label = next(cell for cell in cells if cell.lower() in TOTALS)
                 raise row.error(f"{label!r} marks a row of totals: take it out, or reword it")
             cells += [""] * (width - len(cells))
             count += 1

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..defs.errors import InputError
+from ..defs.numerals import is_quantity
 from ..defs.ocs.formats import MAX_PORTS
 from ..defs.units import keyword, parse_rate
 from .matrix import arrange
 from .table_layout import HeaderError
 from .table_writer import NUMBER
-from .tables import Column, Row, Table, open_grid, open_table
+from .tables import TOTALS, Column, Row, Table, open_grid, open_table
 from .text import open_lines
 
 FORMAT_VERSION = 1
@@ -38,8 +39,7 @@ _UNIT_IN_TEXT = re.compile(
     re.IGNORECASE,
 )
 _QUANTITY = re.compile(r"\d ?[A-Za-z/]+")  # in "links of 400 Mb/s" the unit is that number's alone
-_STARTS_AS_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")
-_TOTALS = ("total", "totals", "grand total", "sum", "all")
+_TOTALS = {*TOTALS, "all"}
 _NOTHING = ("", "-", "\u2013", "\u2014")
 
 
@@ -174,7 +174,7 @@ def _read_grid(path: str | Path, no_header: HeaderError) -> dict[tuple[str, str]
         )
     top, name = rows[0], _Names()
     first_column = int(len(rows) == width and _has_row_names(rows))
-    if first_column or (len(rows) > width and not _is_number(top.text(0))):
+    if first_column or (len(rows) > width and not is_quantity(top.text(0))):
         rows = rows[1:]
         targets = [name(top, first_column + column) for column in range(len(rows))]
         sources = [name(row, 0) for row in rows] if first_column else targets
@@ -201,17 +201,13 @@ def _read_grid(path: str | Path, no_header: HeaderError) -> dict[tuple[str, str]
     }
 
 
-def _is_number(text: str) -> bool:
-    return bool(_STARTS_AS_NUMBER.match(text))
-
-
 def _has_row_names(rows: list[Row]) -> bool:
     """A blank corner could also be block 1's traffic to itself, if the whole diagonal is blank."""
     corner = rows[0].text(0)
     if corner not in _NOTHING:
-        return not _is_number(corner)
+        return not is_quantity(corner)
     across, down = rows[0].cells[1:], [row.text(0) for row in rows[1:]]
-    if not all(cell in _NOTHING or _is_number(cell) for cell in across):
+    if not all(cell in _NOTHING or is_quantity(cell) for cell in across):
         return True
     if any(row.text(index) != corner for index, row in enumerate(rows)):
         return True

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 from ...defs.budget.presets import PMDS
-from ...files.atomic import refuse_overwrite
 from ...files.budget import LinkDescription, read_description
 from ...files.config import load_config
 from ...sim.runs.budget import list_presets, run_budget
@@ -54,7 +53,6 @@ def budget(
         "oma": oma,
         "tdecq": tdecq,
     }
-    refuse_overwrite("-o", output, file, config_file)
     description = read_description(file) if file else LinkDescription()
     description = description.with_options(optics, loss or [], circulators)
     result = run_budget(description, load_config(config_file, overrides), loss_table, output)

@@ -69,7 +69,7 @@ def torus(
 ) -> None:
     """Join cubes of 4x4x4 chips into a torus, over 48 switches."""
     config = load_config(config_file, overrides)
-    options = Options(config, output, link, loss_tables or [], other_inputs=[config_file])
+    options = Options(config, output, link, loss_tables or [])
     _finish(run_torus(options, shape, twisted, cubes, failed or []), as_json)
 
 
@@ -100,8 +100,7 @@ def plan(
 ) -> None:
     """Circuits for a job's tensor, pipeline, data and expert parallelism."""
     config = load_configs([config_file, job], overrides)
-    inputs = [config_file, job]
-    options = Options(config, output, link, loss_tables or [], previous, circulators, inputs)
+    options = Options(config, output, link, loss_tables or [], previous, circulators)
     _finish(run_job(options), as_json)
 
 
@@ -119,6 +118,5 @@ def traffic(
 ) -> None:
     """Link counts, weights and circuits for a traffic matrix."""
     config = load_config(config_file, overrides)
-    inputs = [config_file, matrix]
-    options = Options(config, output, link, loss_tables or [], previous, circulators, inputs)
+    options = Options(config, output, link, loss_tables or [], previous, circulators)
     _finish(run_traffic(options, matrix), as_json)

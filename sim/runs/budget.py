@@ -12,7 +12,6 @@ from ...defs.budget.presets import PMDS, Certainty, find_pmd
 from ...defs.budget.settings import BudgetSettings
 from ...defs.config import Config
 from ...defs.errors import InputError
-from ...files.atomic import refuse_overwrite
 from ...files.budget import LinkDescription
 from ...files.loss_table import read_loss_table
 from ...files.table_writer import write_table
@@ -36,7 +35,6 @@ def run_budget(
             raise InputError("--output writes a row for each pair of ports: add --loss-table")
         return _summary(link, evaluate(link, settings))
 
-    refuse_overwrite("-o", output, loss_table)
     losses = read_loss_table(loss_table)
     result = survey(link, losses, settings)
     if output is not None:

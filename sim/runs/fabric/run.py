@@ -11,6 +11,7 @@ from ....defs.hpcc.settings import HpccSettings
 from ....defs.swift.settings import SwiftSettings
 from ....defs.units import format_time
 from ....files.fabric_runs import REPORT, SERIES, write_summary
+from ....files.guard import check_replaceable
 from ...fabric.engine.state import NONE, Progress
 from ...fabric.statistics import summarise
 from ...feedback import OnProgress, Warn, ignore
@@ -33,6 +34,7 @@ def run_scenario(
     plan, settings = make_plan(config), config[RunSettings]
     for warning in plan.warnings:
         warn(warning)
+    check_replaceable(folder / "flows.csv")  # a usual name of an input: refuse before the work
     with run_folder(config, folder) as (scratch, tables):
         began = time.perf_counter()
         outcome = simulate(plan, on_progress)

@@ -13,7 +13,6 @@ from ....defs.ocs.settings import OcsSettings
 from ....defs.planner.plan import Cabling, Plan
 from ....defs.planner.settings import JobSettings, PlannerSettings
 from ....defs.units import parse_number
-from ....files.atomic import refuse_overwrite
 from ....files.budget import read_description
 from ....files.plans import switch_records, write_plan
 from ....files.traffic import Traffic, read_traffic
@@ -23,7 +22,7 @@ from ....host.planner.job import plan_job
 from ....host.planner.split import split
 from ....host.planner.stages import plan_stages
 from ....host.planner.traffic import engineer, route
-from .margins import check_margins, switch_and_path
+from .margins import check_margins
 from .previous import change_figures, on_blocks, read_previous
 from .records import stage_record, weight_records
 
@@ -46,12 +45,6 @@ class Options:
     """``FILE`` for all switches, or ``N=FILE`` for one."""
     previous_file: Path | None = None
     circulators: bool | None = None
-    other_inputs: Sequence[Path | None] = ()
-    """Files that ``output`` must not replace. It may replace ``previous_file``."""
-
-    def __post_init__(self) -> None:
-        tables = (switch_and_path(text)[1] for text in self.loss_tables)
-        refuse_overwrite("-o", self.output, self.link_file, *tables, *self.other_inputs)
 
     def previous(self) -> tuple[Plan | None, list[str] | None]:
         return read_previous(self.previous_file, self.config, self.circulators)

@@ -42,7 +42,7 @@ def check_margins(
     }
 
 
-def switch_and_path(text: str) -> tuple[int | None, Path]:
+def _switch_and_path(text: str) -> tuple[int | None, Path]:
     """Of a loss table that is given as ``N=FILE``, or as ``FILE`` for all switches."""
     found = re.fullmatch(r"([0-9]{1,6})=(.+)", text)
     return (int(found[1]), Path(found[2])) if found else (None, Path(text))
@@ -51,7 +51,7 @@ def switch_and_path(text: str) -> tuple[int | None, Path]:
 def _loss_tables(texts: Sequence[str], switches: int) -> dict[int | None, Any]:
     tables = {}
     for text in texts:
-        switch, path = switch_and_path(text)
+        switch, path = _switch_and_path(text)
         if switch in tables or not (switch is None or 1 <= switch <= switches):
             raise InputError(
                 f"--loss-table {text}: give each of switches 1 to {switches} one table"
