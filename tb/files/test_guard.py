@@ -41,7 +41,8 @@ def contents(folder):
 
 
 def python(program, **options):
-    program = f"from pathlib import Path\nfrom lightpace.files.atomic import *\n{program}"
+    names = "Path, atomic_file, atomic_folder, write_folder, write_text"
+    program = f"from lightpace.files.atomic import {names}\n{program}"
     return subprocess.run([sys.executable, "-c", program], capture_output=True, **options)
 
 
