@@ -30,7 +30,7 @@ def switch_page(
             "First light": _shown(summary["first_light_ms"], "ms", "never"),
             "All within 0.1 dB": _shown(summary["lock_ms"], "ms", "never"),
             "Worst loss": _shown(summary["worst_loss_db"], "dB", "dark"),
-            f"Worst margin, {summary['link']}": _shown(summary["margin_db"], "dB", "none"),
+            f"Worst margin, {summary['pmd']}": _shown(summary["margin_db"], "dB", "none"),
             "Highest electrode": f"{summary['max_electrode_volts']:.1f} V",
         }
     )
@@ -78,7 +78,7 @@ def switch_page(
 
 
 def hold_page(summary: Mapping[str, Any], result: Hold, columns: Sequence[str], rows: _Rows) -> str:
-    page = _page(f"Holding {summary['circuits']} circuits for {summary['seconds']:g} s", summary)
+    page = _page(f"Holding {summary['circuits']} circuits for {summary['duration_s']:g} s", summary)
     page.figures(
         {
             "Locked": f"{summary['locked']} of {summary['circuits']}",
