@@ -103,6 +103,7 @@ class LinkDescription:
             sensitivity_dbm=given("sensitivity"),
             oma_dbm=given("oma"),
             tdecq_db=given("tdecq"),
+            extinction_db=given("extinction"),
         )
         modules = replace(
             modules,

@@ -3,6 +3,7 @@
 The standards themselves were not read: the best sources here are data sheets that quote them.
 """
 
+import math
 import re
 from dataclasses import dataclass
 from enum import StrEnum
@@ -52,6 +53,7 @@ _DR4 = _read_in(
     launch_max_dbm=4.0,
     oma_min_dbm=-0.8,
     oma_less_tdecq_min_dbm=-2.2,
+    tdecq_max_db=3.4,
     extinction_db=3.5,
     tx_reflectance_db=-26,
     receive_min_dbm=-5.9,
@@ -67,6 +69,7 @@ _DR8 = (
         launch_max_dbm=4.0,
         oma_min_dbm=-0.8,
         oma_less_tdecq_min_dbm=-2.2,
+        tdecq_max_db=3.4,
         extinction_db=3.5,
         tx_reflectance_db=-26,
     )
@@ -85,7 +88,10 @@ _FR4 = _read_in(
     launch_min_dbm=-3.3,
     launch_max_dbm=3.5,
     oma_min_dbm=-0.3,
-    oma_less_tdecq_min_dbm=-1.7,
+    oma_less_tdecq_min_dbm=-1.6,
+    high_extinction_db=4.5,
+    high_extinction_oma_less_tdecq_min_dbm=-1.7,
+    tdecq_max_db=3.4,
     extinction_db=3.5,
     tx_reflectance_db=-26,
     receive_min_dbm=-7.3,
@@ -102,6 +108,7 @@ _LR4_400G = _read_in(
 ) | _recalled(
     "IEEE 802.3cu",
     channel_loss_db=6.3,
+    tdecq_max_db=3.4,
     extinction_db=3.5,
     tx_reflectance_db=-26,
     receive_min_dbm=-9.0,
@@ -117,6 +124,7 @@ _CWDM4 = _recalled(
     launch_max_dbm=2.5,
     oma_min_dbm=-4.0,
     oma_less_tdecq_min_dbm=-5.0,
+    tdecq_max_db=3.0,
     extinction_db=3.5,
     tx_reflectance_db=-12,
     receive_min_dbm=-11.5,
@@ -135,6 +143,7 @@ _LR4_100G = (
         tx_reflectance_db=-12,
     )
     | _recalled("IEEE 802.3ba", channel_loss_db=6.3, oma_min_dbm=-1.3, receive_min_dbm=-10.6)
+    | _recalled("IEEE 802.3ba", tdecq_max_db=2.2)
     | _recalled("IEEE 802.3ba", overload_dbm=4.5, rx_reflectance_db=-26, mpi_allowance_db=0.0)
 )
 
@@ -160,6 +169,24 @@ def find_pmd(name: str) -> Pmd:
     raise unknown_name("PMD", name, (pmd.name for pmd in PMDS))
 
 
+def _headroom_db(limits: Pmd, oma_dbm: float, tdecq_db: float, extinction_db: float) -> float:
+    least_eye_dbm = limits["oma_less_tdecq_min_dbm"]
+    if "high_extinction_db" in limits.figures and extinction_db >= limits["high_extinction_db"]:
+        least_eye_dbm = limits["high_extinction_oma_less_tdecq_min_dbm"]
+    return min(oma_dbm - limits["oma_min_dbm"], oma_dbm - tdecq_db - least_eye_dbm)
+
+
+def _launch_gain_db(limits: Pmd, launch_dbm: float, measured_extinction_db: float | None) -> float:
+    extinction_db = measured_extinction_db or limits["extinction_db"]
+    ratio = 10 ** (extinction_db / 10)
+    oma_dbm = launch_dbm + 10 * math.log10(2 * (ratio - 1) / (ratio + 1))
+    # Where the worst eye would not comply, a compliant module has a better one, and only just.
+    gain_db = max(_headroom_db(limits, oma_dbm, limits["tdecq_max_db"], extinction_db), 0.0)
+    if measured_extinction_db:  # then the OMA is known, and may be too little
+        gain_db = min(gain_db, oma_dbm - limits["oma_min_dbm"])
+    return min(launch_dbm - limits["launch_min_dbm"], gain_db)
+
+
 def transceiver(
     pmd: str | None = None,
     *,
@@ -167,11 +194,13 @@ def transceiver(
     sensitivity_dbm: float | None = None,
     oma_dbm: float | None = None,
     tdecq_db: float | None = None,
+    extinction_db: float | None = None,
 ) -> Transceiver:
     """A standard's worst-case modules, improved by any measured figures; or plain powers.
 
-    The allowed loss is the launch power less the sensitivity, both as average powers. A measured
-    OMA and TDECQ (TDP, for NRZ) say more about a transmitter, and then replace its launch power.
+    Without a PMD, the allowed loss is the launch power less the sensitivity. With one, a receiver
+    sees the eye and not the average, so a launch power earns only what the worst compliant module
+    of that power has to spare. A measured OMA and TDECQ (TDP, for NRZ) say more, and replace it.
     """
     if (oma_dbm is None) != (tdecq_db is None) or (pmd is None and oma_dbm is not None):
         raise InputError("a budget in OMA needs all three of a PMD, the OMA and the TDECQ")
@@ -189,13 +218,12 @@ def transceiver(
         )
 
     limits = find_pmd(pmd)
+    measured_extinction_db, extinction_db = extinction_db, extinction_db or limits["extinction_db"]
     gain_db = 0.0
     if oma_dbm is not None and tdecq_db is not None:
-        gain_db = min(
-            oma_dbm - limits["oma_min_dbm"], oma_dbm - tdecq_db - limits["oma_less_tdecq_min_dbm"]
-        )
+        gain_db = _headroom_db(limits, oma_dbm, tdecq_db, extinction_db)
     elif launch_dbm is not None:
-        gain_db = launch_dbm - limits["launch_min_dbm"]
+        gain_db = _launch_gain_db(limits, launch_dbm, measured_extinction_db)
     if sensitivity_dbm is not None:
         gain_db += limits["receive_min_dbm"] - sensitivity_dbm
     return Transceiver(
@@ -205,7 +233,7 @@ def transceiver(
         allowed_loss_db=limits["channel_loss_db"] + gain_db,
         overload_dbm=limits["overload_dbm"],
         signalling=limits.signalling,
-        extinction_db=limits["extinction_db"],
+        extinction_db=extinction_db,
         tx_reflectance_db=limits["tx_reflectance_db"],
         rx_reflectance_db=limits["rx_reflectance_db"],
         mpi_allowance_db=limits["mpi_allowance_db"],

@@ -56,7 +56,7 @@ def test_losses_that_add_up_exactly_to_the_limit_pass():
 
 @pytest.mark.parametrize("pmd", PMDS, ids=lambda pmd: pmd.name)
 def test_presets_are_complete_and_consistent(pmd):
-    assert pmd.figures.keys() == PMDS[0].figures.keys()
+    assert pmd.figures.keys() >= PMDS[0].figures.keys()
     assert pmd["launch_min_dbm"] - pmd["receive_min_dbm"] == pytest.approx(pmd["channel_loss_db"])
     assert evaluate(Link(transceiver(pmd.name))).overload_margin_db == 0
 
@@ -69,7 +69,8 @@ def test_a_misspelt_pmd_gets_a_suggestion():
 @pytest.mark.parametrize(
     ("measured", "allowed_db"),
     [
-        ({"launch_dbm": -0.9}, 5),
+        ({"launch_dbm": -0.9}, 3),  # a module with a poor eye needs this much just to comply
+        ({"launch_dbm": -3.9}, 2),
         ({"sensitivity_dbm": -6.9}, 4),
         ({"oma_dbm": 1.2, "tdecq_db": 3.4}, 3),
         ({"oma_dbm": 1.2, "tdecq_db": 2.4, "launch_dbm": 2}, 4),
@@ -78,6 +79,31 @@ def test_a_misspelt_pmd_gets_a_suggestion():
 )
 def test_measured_figures_move_the_allowed_loss(measured, allowed_db):
     assert transceiver("DR8", **measured).allowed_loss_db == pytest.approx(allowed_db)
+
+
+@pytest.mark.parametrize("pmd", PMDS, ids=lambda pmd: pmd.name)
+def test_average_power_earns_what_the_worst_compliant_module_of_that_power_has(pmd):
+    for launch_dbm in np.linspace(pmd["launch_min_dbm"] + 0.1, pmd["launch_max_dbm"], 9):
+        ratios = 10 ** (np.linspace(pmd["extinction_db"], 30, 60) / 10)
+        omas_dbm = launch_dbm + 10 * np.log10(2 * (ratios - 1) / (ratios + 1))
+        allowed = [
+            transceiver(pmd.name, oma_dbm=oma, tdecq_db=tdecq).allowed_loss_db
+            for oma in omas_dbm
+            for tdecq in np.linspace(0, pmd["tdecq_max_db"], 8)
+        ]
+        worst = max(min(allowed), pmd["channel_loss_db"])  # less would not be compliant
+        assert transceiver(pmd.name, launch_dbm=launch_dbm).allowed_loss_db == pytest.approx(worst)
+
+
+def test_a_just_compliant_fr4_module_is_five_decibels_short_on_nine():
+    def margin_db(**figures):
+        return evaluate(Link(transceiver("FR4", **figures), (Element("a", 9),))).margin_db
+
+    assert margin_db(launch_dbm=2.96) == margin_db(oma_dbm=1.8, tdecq_db=3.4) == -5
+    assert margin_db(oma_dbm=1.8, tdecq_db=3.4, extinction_db=4.5) == -4.9
+    assert margin_db(launch_dbm=2.96, extinction_db=6) == pytest.approx(-2.96, abs=0.01)
+    # With 1 dB of extinction that power is an OMA of -3.44 dBm, where the least is -0.3.
+    assert margin_db(launch_dbm=2.96, extinction_db=1) == pytest.approx(-8.14, abs=0.01)
 
 
 def test_overload():
