@@ -47,6 +47,10 @@ MAX_SHAPE_TICKS = 1 << TIMER_BITS
 AGE_BITS = 12
 PATTERN_PROBES = 8
 PROBE_ENTRIES = 64
+PARK_FRACTION = 2
+SEARCH_GROUPS = 4
+TURN_STEPS = 8
+"""Steps for which a group may search while another waits."""
 
 
 class Power(enum.IntEnum):
@@ -59,6 +63,22 @@ class Power(enum.IntEnum):
     SETTLE = 4
     RUN = 5
     SHUTDOWN = 6
+
+
+class Stage(enum.IntEnum):
+    """Within ``Power.RUN``: where all the mirrors were sent last, on the way up or down."""
+
+    RESTED = 0
+    RISING = 1
+    """To their homes."""
+    READY = 2
+    """To park. Only now are there circuits."""
+    CLEARING = 3
+    """To park."""
+    HOMING = 4
+    SINKING = 5
+    """To rest."""
+    DOWN = 6
 
 
 class Mode(enum.IntEnum):
@@ -103,6 +123,8 @@ class Region(enum.IntEnum):
     """Word ``4 * (PATTERN_PROBES * mode + probe) + axis``: weight, offset."""
     SHAPES = 4
     """Word ``4 * tick + 2 * is_move + is_y``: push, progress."""
+    HOMES = 5
+    """Word ``2 * port + side``: y, x of the mirror's stop between rest and park, in urad."""
 
 
 def region_words(region: Region, ports: int) -> int:
@@ -112,6 +134,7 @@ def region_words(region: Region, ports: int) -> int:
         Region.LAUNCH: ports,
         Region.PROBES: AXES_PER_PORT * PROBE_ENTRIES,
         Region.SHAPES: 4 * MAX_SHAPE_TICKS,
+        Region.HOMES: 2 * ports,
     }[region]
 
 

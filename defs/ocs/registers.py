@@ -33,12 +33,14 @@ _TUNING = (
     ("lock_spread", LEVEL_BITS, "A fine round whose levels span no more is the last"),
     ("acquire_limit", 14, "Largest correction of an axis in a coarse or fine round, urad"),
     ("track_limit", 14, "Largest correction of an axis in a tracking round, urad"),
-    ("park_angle", ANGLE_BITS - 1, "Tilt of both axes of an idle mirror, urad"),
+    ("park_angle", ANGLE_BITS - 1, "1.5 times the tilt between ports, urad: scales the parking"),
     ("slope_0", COEFFICIENT_BITS, "Drive over angle, constant term (signed Q16)"),
     ("slope_2", COEFFICIENT_BITS, "Its term in the square of angle / 2**17"),
     ("slope_4", COEFFICIENT_BITS, "Its term in the fourth power"),
     ("effort_0", COEFFICIENT_BITS, "Drive over extra torque, constant term (signed Q16)"),
     ("effort_2", COEFFICIENT_BITS, "Its term in the square of angle / 2**17"),
+    ("overlap_ticks", TIMER_BITS, "Output mirrors set off this long before input mirrors arrive"),
+    ("homing", 1, "HOMES is loaded: mirrors stop there between rest and park"),
 )
 TUNING_NAMES = tuple(name for name, _, _ in _TUNING)
 SIGNED_NAMES = tuple(name for name in TUNING_NAMES if name.startswith(("slope", "effort")))
@@ -67,7 +69,7 @@ def ocs_registers(settings: OcsSettings) -> RegisterMap:
             width=2,
             reset=0b10,
             fields=(
-                Field("enable", 0, 1, "1 powers up; 0 ramps down and drops every circuit"),
+                Field("enable", 0, 1, "1 powers up; 0 drops every circuit, parks and ramps down"),
                 Field("tracking", 1, 1, "Tuned circuits dither and follow drift"),
             ),
         ),
@@ -119,7 +121,7 @@ def ocs_registers(settings: OcsSettings) -> RegisterMap:
             width=64,
             fields=(
                 Field("state", 0, 2, "BLOCKED, TUNING, TUNED, FAILED"),
-                Field("dark", 2, 1, "Its output has no light"),
+                Field("dark", 2, 1, "Its output has no light, or it is FAILED"),
                 Field("output", 8, PORT_BITS, "Its output, unless BLOCKED"),
                 Field("power", 32, LEVEL_BITS, "At that output: 50/32768 dB above -40 dBm"),
                 Field("loss", 48, LEVEL_BITS + 1, "Launch power less that, signed"),
@@ -133,7 +135,7 @@ def ocs_registers(settings: OcsSettings) -> RegisterMap:
             width=19,
             fields=(
                 Field("word", 0, 16, "Index in the region"),
-                Field("region", 16, 3, "TABLE, TRIM, LAUNCH, PROBES, SHAPES"),
+                Field("region", 16, 3, "TABLE, TRIM, LAUNCH, PROBES, SHAPES, HOMES"),
             ),
         ),
         Register("memory_data", 0x34, Access.STATUS, "The word fetched last"),
@@ -147,5 +149,5 @@ def ocs_registers(settings: OcsSettings) -> RegisterMap:
         counter(name, 0x100 + 8 * index, doc) for index, (name, doc) in enumerate(_COUNTERS)
     ]
     return RegisterMap(
-        type_code="OCSC", version=(1, 0), settings_hash=settings.digest, registers=registers
+        type_code="OCSC", version=(1, 1), settings_hash=settings.digest, registers=registers
     )

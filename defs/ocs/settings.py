@@ -53,6 +53,7 @@ class OcsSettings(Settings, table="ocs"):
             raise self.refusal("bias", "must be below ocs.voltage_limit")
         if not 1 <= self.slew_codes <= self.limit_code:
             raise self.refusal("slew_limit", "must be from one DAC step to ocs.voltage_limit")
+        self._check_dac()
         needs = {
             "the servo": self.servo_cycles,
             "the DACs (ocs.dac_sclk, dac_setup, dac_gap)": self.dac_sweep_cycles,
@@ -62,6 +63,24 @@ class OcsSettings(Settings, table="ocs"):
             if cycles + HOST_WINDOW_CYCLES > self.tick_cycles:
                 reason = f"a tick has {self.tick_cycles} cycles, but with {self.ports} ports"
                 raise self.refusal("clock", f"{reason} {user} need {cycles + HOST_WINDOW_CYCLES}")
+
+    def _check_dac(self) -> None:
+        """Judges what the pins will do, since every time is rounded up to whole cycles."""
+        chip, name, half = self.chip, self.dac.upper(), self.dac_half_cycles
+        if chip.sample_edge not in (None, self.dac_sample_edge):
+            raise self.refusal("dac_sample_edge", f"must be {chip.sample_edge} for the {name}")
+        if 2 * half < self.cycles(1 / chip.max_sclk_hz):
+            limit = f"must be at most {chip.max_sclk_hz / 1e6:g} MHz for the {name}"
+            raise self.refusal("dac_sclk", f"{limit}, and gives {self.clock / half / 2e6:.3g} MHz")
+        for key, cycles, least_seconds in (
+            ("dac_setup", half, chip.setup_seconds),
+            ("dac_gap", self.dac_frame_cycles - 2 * half * chip.frame_bits, chip.gap_seconds),
+            ("dac_reset_wait", self.reset_ticks * self.tick_cycles, chip.reset_seconds),
+        ):
+            if cycles < self.cycles(least_seconds):
+                raise self.refusal(
+                    key, f"must be at least {TIME.show(least_seconds)} for the {name}"
+                )
 
     def cycles(self, seconds: float) -> int:
         """The fewest whole cycles that last ``seconds``."""
@@ -133,7 +152,7 @@ class OcsSettings(Settings, table="ocs"):
     def dac_frame_cycles(self) -> int:
         """A frame with its gap, in which the next frame's codes are fetched for every lane."""
         shifting = 2 * self.dac_half_cycles * self.chip.frame_bits + self.cycles(self.dac_gap)
-        return max(shifting, self.cycles(self.chip.shortest_frame_seconds), self.dac_lanes + 6)
+        return max(shifting, self.cycles(self.chip.word_seconds), self.dac_lanes + 6)
 
     @property
     def dac_load_frames(self) -> int:
@@ -160,8 +179,13 @@ class OcsSettings(Settings, table="ocs"):
     @property
     def adc_frame_cycles(self) -> int:
         """A frame with its gap, in which the lanes' results are stored one by one."""
-        gap = max(self.cycles(chips.ADC_QUIET_SECONDS), self.adc_lanes + 1)
-        return self.adc_half_cycles * (2 * chips.ADC_FRAME_BITS + 1) + gap
+        period = 2 * self.adc_half_cycles  # falling edge k comes k periods after CS falls
+        return max(
+            period * chips.ADC_FRAME_BITS + self.adc_half_cycles + self.adc_lanes + 1,
+            period * chips.ADC_FRAME_BITS + self.cycles(chips.ADC_QUIET_SECONDS),
+            period * (chips.ADC_FRAME_BITS - 2) + self.cycles(chips.ADC_TRACK_SECONDS),
+            self.cycles(chips.ADC_FRAME_SECONDS),
+        )
 
     @property
     def adc_sweep_cycles(self) -> int:
@@ -187,6 +211,9 @@ class OpticsSettings(Settings, table="optics"):
     quality: float = setting(20.0, "Quality factor", low=1, high=1000)
     touch_down: float = setting(0.4, "Tilt that closes the gap", unit=ANGLE, low=0.05, high=1)
     kappa: float = setting(5.1e-6, "Tilt over touch-down, per square volt", low=1e-7, high=1e-3)
+    offset: float = setting(
+        0.0, "Tilt in y built into every mirror at 0 V", unit=ANGLE, low=-0.02, high=0.02
+    )
     launch: float = setting(-2.5, "Power into each input", unit=DBM, low=-25, high=9)
 
     @property
@@ -199,6 +226,11 @@ class OpticsSettings(Settings, table="optics"):
         """Loss over ``(a + b)**2``: the beam arrives askew."""
         divergence = self.wavelength / (math.pi * self.waist)
         return 10 / math.log(10) * (2 / divergence) ** 2
+
+    @property
+    def pitch_rad(self) -> float:
+        """The tilt from one port to the next."""
+        return self.pitch / self.spacing / 2
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from ..lib.logic import named, registered
 from ..lib.ram import Ram
 from ..lib.registers import RegisterFile
 from .adc import AdcLanes, adc_pins
+from .interlock import Interlock
 from .inverse import MirrorInverse
 from .memories import add_memories
 from .output import OutputStage, dac_pins
@@ -26,9 +27,10 @@ from .trajectory import Trajectory
 class OcsCtrl(wiring.Component):
     """Steers, locks and holds two mirrors for each circuit, through DAC and ADC pins.
 
-    Each 50 us tick one datapath serves all circuits: router, then sequencer, then trajectory and
-    mirror inverse. Meanwhile the DACs are sent the drives of the tick before, and the ADCs sample
-    the taps for the tick after. So a sample shows on the DAC pins ``LOOP_TICKS`` ticks later.
+    Each 50 us tick one datapath serves all circuits: router and interlock, then sequencer, then
+    trajectory and mirror inverse. Meanwhile the DACs are sent the drives of the tick before, and
+    the ADCs sample the taps for the tick after. So a sample shows on the DAC pins ``LOOP_TICKS``
+    ticks later.
     ``tick`` pulses at the start of each, while the core is powered.
     """
 
@@ -61,6 +63,7 @@ class OcsCtrl(wiring.Component):
         m.submodules.output = output = OutputStage(settings)
         m.submodules.adc = adc = AdcLanes(settings)
         m.submodules.router = router = Router(ports)
+        m.submodules.interlock = interlock = Interlock(registers)
         m.submodules.sequencer = sequencer = Sequencer(ports, registers)
         m.submodules.trajectory = trajectory = Trajectory(ports, registers)
         m.submodules.inverse = inverse = MirrorInverse(ports, registers)
@@ -72,7 +75,8 @@ class OcsCtrl(wiring.Component):
         connect(m, flipped(self.dac), output.dac)
         connect(m, flipped(self.adc), adc.pins)
         connect(m, sequencer.batch, router.batch)
-        connect(m, trajectory.mirror, router.mirror)
+        connect(m, router.request, interlock.request)
+        connect(m, interlock.clearance, sequencer.clearance)
         connect(m, trajectory.point, inverse.point)
         for post, box in zip(sequencer.posts, trajectory.posts, strict=True):
             connect(m, post, box)
@@ -80,6 +84,7 @@ class OcsCtrl(wiring.Component):
             (Region.TABLE, sequencer.table),
             (Region.PROBES, sequencer.probes),
             (Region.LAUNCH, sequencer.launch),
+            (Region.HOMES, sequencer.homes),
             (Region.SHAPES, trajectory.shapes),
             (Region.TRIM, inverse.trims),
         ):
@@ -92,23 +97,27 @@ class OcsCtrl(wiring.Component):
         m.d.comb += [
             output.drive.eq(_tick_delay(m, "drives", 4 * ports, bank, drives, output.axis)),
             tap.eq(_tick_delay(m, "taps", ports, bank, taps, sequencer.tap_output)),
-            output.enable.eq(registers["control", "enable"]),
+            interlock.enable.eq(registers["control", "enable"]),
+            interlock.due.eq(supply.phase == 0),
+            interlock.checked.eq(router.checked),
+            interlock.running.eq(running),
+            output.enable.eq(interlock.powered),
             self.hv_enable.eq(output.hv_enable),
             self.tick.eq(supply.start),
             adc.start.eq(supply.start),
             adc.waking.eq(supply.power == Power.RESET),
             router.start.eq(supply.start),
-            router.running.eq(running),
+            router.running.eq(running & ~interlock.leaving),
             router.sequenced.eq(sequencer.done),
             router.command_valid.eq(route.valid),
             router.command.eq(route.payload),
             route.ready.eq(1),
             sequencer.start.eq(router.checked),
             sequencer.running.eq(running),
-            sequencer.waking.eq(supply.waking),
             trajectory.start.eq(sequencer.done),
             trajectory.running.eq(running),
-            registers["status", "power"].eq(supply.power),
+            trajectory.lagging.eq(interlock.clearance.lag_ticks.any()),
+            registers["status", "power"].eq(Mux(interlock.leaving, Power.SHUTDOWN, supply.power)),
             registers["status", "pending"].eq(router.pending),
             registers["status", "rejected"].eq(router.rejected),
             registers["status", "staged"].eq(router.staged),

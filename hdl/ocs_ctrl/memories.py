@@ -20,6 +20,7 @@ _ORGANISATION = {
     Region.LAUNCH: (1, LEVEL_BITS),
     Region.PROBES: (AXES_PER_PORT, WORD_BITS),
     Region.SHAPES: (1, WORD_BITS),
+    Region.HOMES: (2, WORD_BITS),
 }
 
 

@@ -17,7 +17,10 @@ PROGRESS = data.StructLayout(
         "probe": 3,
         "spiral": 5,
         "spoiled": 1,
-        "timer": TIMER_BITS,
+        "roaming": 1,
+        "swept": 1,
+        "parked": 1,
+        "timer": TIMER_BITS + 1,
         "age": AGE_BITS,
         "power": LEVEL_BITS,
     }
@@ -35,6 +38,9 @@ class Circuit:
     probe: Signal
     spiral: Signal
     spoiled: Signal
+    roaming: Signal
+    swept: Signal
+    parked: Signal
     timer: Signal
     age: Signal
     power: Signal
@@ -62,17 +68,21 @@ class Verdict:
 def decide(m: Module, circuit: Circuit, loss: Any, tuning: Any, verdict: Verdict) -> None:
     """Call under the condition that a level is complete. ``loss`` is that level's."""
     lit = circuit.level >= tuning["dark_level"]
-    with m.If(~circuit.locked):
+    overdue = named(m, ~circuit.locked & (circuit.age >= tuning["timeout_steps"]), "overdue")
+    waited = (circuit.mode == Mode.SEARCH) & ~circuit.roaming & ~circuit.swept
+    with m.If(~circuit.locked & ~overdue & ~waited):
         m.d.sync += circuit.age.eq(circuit.age + 1)
 
-    with m.If(~circuit.locked & (circuit.age >= tuning["timeout_steps"])):
+    with m.If(overdue & ~circuit.roaming):  # else it first comes back from its spiral
         m.d.comb += verdict.fail.eq(1)
-        m.d.sync += circuit.mode.eq(Mode.FAILED)
+        m.d.sync += [circuit.mode.eq(Mode.FAILED), circuit.power.eq(0), circuit.dark.eq(1)]
     with m.Elif(circuit.mode == Mode.SEARCH):
-        more = circuit.spiral < tuning["search_last"]
-        m.d.sync += circuit.spiral.eq(Mux(more, circuit.spiral + 1, 0))
+        with m.If(circuit.roaming & (circuit.spiral < tuning["search_last"])):
+            m.d.sync += circuit.spiral.eq(circuit.spiral + 1)
+        with m.Elif(circuit.roaming):
+            m.d.sync += [circuit.spiral.eq(0), circuit.swept.eq(1)]
         with m.If(lit):
-            m.d.comb += verdict.adopt.eq(1)
+            m.d.comb += verdict.adopt.eq(circuit.roaming)
             m.d.sync += circuit.begin(Mode.COARSE)
     with m.Elif((circuit.mode == Mode.COARSE) | (circuit.mode == Mode.FINE)):
         _acquire(m, circuit, tuning, verdict)

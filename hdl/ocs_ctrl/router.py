@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ...defs.ocs.formats import PORT_BITS
 from ..lib.logic import named, registered
 from ..lib.ram import Ram
-from .records import BATCH, MIRROR_NEWS, ROUTE
+from .records import BATCH, HELD, REQUEST, ROUTE
 
 COMMAND = data.StructLayout(
     {"input": PORT_BITS, "output": PORT_BITS, "connect": 1, "stage": 1, "commit": 1, "discard": 1}
@@ -20,7 +20,7 @@ class Router(wiring.Component):
     """Each tick, from ``start`` to ``checked``, tests a committed batch at an input a cycle.
 
     The batch always holds the whole map that would result, and cannot change once committed. It
-    is rejected if it names an output twice. It waits while a mirror that it needs is in mid-move.
+    is rejected if it names an output twice. If it moves a mirror, it waits for the interlock.
     ``sequenced`` ends the tick's work on it.
     """
 
@@ -31,7 +31,7 @@ class Router(wiring.Component):
     command_valid: Signal
     command: Any
     batch: Any
-    mirror: Any
+    request: Any
     pending: Signal
     rejected: Signal
     staged: Signal
@@ -46,67 +46,64 @@ class Router(wiring.Component):
                 **{name: In(1) for name in ("running", "start", "sequenced", "command_valid")},
                 "command": In(COMMAND),
                 "batch": In(BATCH),
-                "mirror": In(MIRROR_NEWS),
+                "request": Out(REQUEST),
                 **{name: Out(1) for name in flags},
             }
         )
 
-    def _flags(self, m: Module, name: str, read_address: Any) -> tuple[Any, Any]:
-        """A bit a port in LUT RAM: its write port, and the bit at ``read_address``."""
-        m.submodules[name] = cells = memory.Memory(shape=1, depth=self.ports, init=[])
-        write, read = cells.write_port(), cells.read_port(domain="comb")
-        m.d.comb += read.addr.eq(read_address)
-        return write, read.data
-
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        batch, mirror = self.batch, self.mirror
+        batch, request = self.batch, self.request
         m.submodules.routes = routes = Ram(ROUTE, self.ports)
+        m.submodules.circuits = circuits = Ram(HELD, self.ports)
         discarding, judging, ending = Signal(), Signal(), Signal()
         self._take_command(m, routes, discarding)
 
-        scanning, port = Signal(), Signal(range(self.ports))
-        with m.If(scanning):
+        scanning, wiping, port = Signal(), Signal(), Signal(range(self.ports))
+        with m.If(self.sequenced):
+            m.d.sync += wiping.eq(1)
+        with m.If(scanning | wiping):
             m.d.sync += port.eq(port + 1)
             with m.If(port == self.ports - 1):
-                m.d.sync += [port.eq(0), scanning.eq(0)]
-        m.d.comb += routes.read_address.eq(Mux(scanning, port, batch.input))
-        m.d.comb += batch.staged.eq(routes.read_data)
-        scanned, route = registered(m, scanning, "scanned"), routes.read_data
+                m.d.sync += [port.eq(0), scanning.eq(0), wiping.eq(0)]
+        route, held = routes.read_data, circuits.read_data
+        differs = (route.connect != held.connect) | (route.output != held.output)
+        m.d.comb += [
+            *(ram.read_address.eq(Mux(scanning, port, batch.input)) for ram in (routes, circuits)),
+            batch.staged.eq(route),
+            batch.changed.eq(differs | route.touched & held.failed),
+            circuits.write_enable.eq(batch.report),
+            circuits.write_address.eq(batch.input),
+            circuits.write_data.eq(batch.outcome),
+        ]
+        scanned = registered(m, scanning, "scanned")
         claims = named(m, scanned & judging & route.connect, "claims")
 
-        claim, claimed = self._flags(m, "claimed", Mux(scanned, route.output, batch.old_output))
+        # A bit an output, in LUT RAM.
+        m.submodules.claimed = cells = memory.Memory(shape=1, depth=self.ports, init=[])
+        claim, claimed = cells.write_port(), cells.read_port(domain="comb")
         m.d.comb += [
-            batch.claimed.eq(claimed),
-            claim.en.eq(claims | mirror.valid),  # the mirrors' turn comes last, and wipes it
-            claim.addr.eq(Mux(claims, route.output, mirror.port)),
+            claimed.addr.eq(Mux(scanned, route.output, batch.old_output)),
+            batch.claimed.eq(claimed.data),
+            claim.en.eq(claims | wiping),
+            claim.addr.eq(Mux(claims, route.output, port)),
             claim.data.eq(claims),
         ]
-        moving = []
-        for side, address in enumerate([registered(m, port, "scanned_port"), route.output]):
-            note, is_moving = self._flags(m, f"moving_{side}", address)
-            m.d.comb += [
-                note.en.eq(mirror.valid & (mirror.side == side)),
-                note.addr.eq(mirror.port),
-                note.data.eq(mirror.moving),
-            ]
-            moving.append(is_moving)
-
-        shared, blocked = Signal(), Signal()
-        with m.If(claims & claimed):
+        shared = Signal()
+        with m.If(claims & claimed.data):
             m.d.sync += shared.eq(1)
-        with m.If(scanned & judging & route.touched & (moving[0] | route.connect & moving[1])):
-            m.d.sync += blocked.eq(1)
+        moves = self._count_mirrors(m, scanned & judging & batch.changed, route, held)
+        m.d.comb += request.wanted.eq(moves & ~shared & self.running)
 
         m.d.sync += [self.checked.eq(scanned & ~scanning), self.batch_refused.eq(0)]
         with m.If(self.start):
-            m.d.sync += [scanning.eq(1), shared.eq(0), blocked.eq(0), batch.applying.eq(0)]
+            m.d.sync += [scanning.eq(1), shared.eq(0), batch.applying.eq(0)]
             m.d.sync += judging.eq(self.pending & ~discarding)
             m.d.sync += ending.eq(self.pending | ~self.running)
         with m.If(self.checked & judging):
             with m.If(shared | ~self.running):
                 m.d.sync += [self.rejected.eq(1), self.batch_refused.eq(1)]
-            with m.Elif(blocked):
+            with m.Elif(moves & ~request.granted):
                 m.d.sync += ending.eq(0)
             with m.Else():
                 m.d.sync += [self.rejected.eq(0), batch.applying.eq(1)]
@@ -114,11 +111,26 @@ class Router(wiring.Component):
             m.d.comb += [
                 routes.write_enable.eq(1),
                 routes.write_address.eq(batch.input),
-                routes.write_data.eq(batch.outcome),
+                routes.write_data.output.eq(batch.outcome.output),
+                routes.write_data.connect.eq(batch.outcome.connect),
             ]
         with m.If(ending & self.sequenced):
             m.d.sync += [self.pending.eq(0), self.staged.eq(0), ending.eq(0)]
         return m
+
+    def _count_mirrors(self, m: Module, changed: Any, route: Any, held: Any) -> Signal:
+        """Whether the batch moves any mirror, given each input's entry and circuit in turn."""
+        moves, inputs, outputs = Signal(), Signal(name="many_inputs"), Signal(name="many_outputs")
+        output = named(m, Mux(route.connect, route.output, held.output), "moved_output")
+        last = Signal.like(output, name="last_output", reset_less=True)
+        with m.If(changed):
+            swaps = route.connect & held.connect & (route.output != held.output)
+            m.d.sync += [moves.eq(1), inputs.eq(moves), last.eq(output)]
+            m.d.sync += outputs.eq(outputs | swaps | moves & (output != last))
+        with m.If(self.start):
+            m.d.sync += [moves.eq(0), inputs.eq(0), outputs.eq(0)]
+        m.d.comb += self.request.pivots.eq(~inputs | ~outputs)
+        return moves
 
     def _take_command(self, m: Module, routes: Ram, discarding: Signal) -> None:
         command = self.command

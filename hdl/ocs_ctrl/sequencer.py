@@ -18,13 +18,15 @@ from ...defs.ocs.formats import (
     Mode,
     PortState,
     Region,
+    Stage,
 )
+from ...defs.ocs.geometry import search_groups
 from ..lib.logic import named, registered
 from ..lib.ram import Ram
 from .estimate import CONTROLS, AxisEstimate
 from .memories import row_port
 from .policy import LEVELS, PROGRESS, Circuit, Verdict, decide
-from .records import BATCH, PORT_STATUS, POST
+from .records import BATCH, CLEARANCE, PORT_STATUS, POST, by_port
 
 _STEPS = (
     *("address", "load", "reroute", "fetch", "sample", "compare"),
@@ -41,15 +43,16 @@ class Sequencer(wiring.Component):
 
     start: Signal
     running: Signal
-    waking: Signal
     done: Signal
     batch: Any
+    clearance: Any
     tap_output: Signal
     tap: Signal
     tap_rejected: Signal
     table: Any
     probes: Any
     launch: Any
+    homes: Any
     posts: Any
     status_valid: Signal
     status: Any
@@ -64,19 +67,21 @@ class Sequencer(wiring.Component):
         self._port = Signal(PORT_BITS, name="port")
         self._circuit, self._verdict = Circuit(), Verdict()
         self._starting, self._leaving = Signal(name="starting"), Signal(name="leaving")
-        self._due = Signal(name="due")
+        self._due, self._failing = Signal(name="due"), Signal(name="failing")
         self._launch = Signal(LEVEL_BITS, name="launch_level", reset_less=True)
         flags = ("done", "status_valid", "any_tuning", "locked", "failed", "darkened")
         super().__init__(
             {
-                **{name: In(1) for name in ("start", "running", "waking", "tap_rejected")},
+                **{name: In(1) for name in ("start", "running", "tap_rejected")},
                 **{name: Out(1) for name in flags},
                 "batch": Out(BATCH),
+                "clearance": In(CLEARANCE),
                 "tap_output": Out(PORT_BITS),
                 "tap": In(TAP_BITS),
                 "table": Out(row_port(Region.TABLE, ports)),
                 "probes": Out(row_port(Region.PROBES, ports)),
                 "launch": Out(row_port(Region.LAUNCH, ports)),
+                "homes": Out(row_port(Region.HOMES, ports)),
                 "posts": Out(POST).array(2),
                 "status": Out(PORT_STATUS),
             }
@@ -88,6 +93,7 @@ class Sequencer(wiring.Component):
         self._load_and_store(m)
         self._reroute(m)
         self._measure(m)
+        self._take_turns(m)
         targets = self._estimate(m)
         self._post(m, targets)
         self._report(m)
@@ -118,8 +124,9 @@ class Sequencer(wiring.Component):
         m.d.comb += [self.launch.row.eq(self._port), self.launch.read.eq(at["address"])]
         with m.If(at["load"]):
             m.d.sync += self._launch.eq(self.launch.read_data)
-            with m.If(~self.running):
+            with m.If(~self.running | self.clearance.all_move):
                 m.d.sync += [circuit.mode.eq(Mode.IDLE), circuit.output.eq(0)]
+                m.d.sync += circuit.roaming.eq(0)
 
     def _reroute(self, m: Module) -> None:
         batch, circuit, staged = self.batch, self._circuit, self.batch.staged
@@ -130,12 +137,11 @@ class Sequencer(wiring.Component):
             batch.report.eq(self._at["store"]),
             batch.outcome.output.eq(circuit.output),
             batch.outcome.connect.eq(connected),
+            batch.outcome.failed.eq(circuit.mode == Mode.FAILED),
         ]
-        differs = (staged.connect != connected) | (staged.output != circuit.output)
-        retried = staged.touched & (circuit.mode == Mode.FAILED)
         with m.If(self._at["reroute"]):
             m.d.sync += [self._starting.eq(0), self._leaving.eq(0)]
-            with m.If(batch.applying & (differs | retried)):
+            with m.If(batch.applying & batch.changed):
                 with m.If(connected & ~batch.claimed):
                     m.d.comb += self._park(1)
                 m.d.sync += [
@@ -144,12 +150,14 @@ class Sequencer(wiring.Component):
                     circuit.output.eq(staged.output),
                     circuit.begin(Mux(staged.connect, Mode.COARSE, Mode.IDLE)),
                     Cat(circuit.locked, circuit.age, circuit.spiral, circuit.power).eq(0),
+                    Cat(circuit.swept, circuit.parked).eq(0),
                     circuit.dark.eq(1),
                 ]
 
     def _measure(self, m: Module) -> None:
         at, circuit, tuning = self._at, self._circuit, self.tuning
-        listening = named(m, (circuit.mode != Mode.IDLE) & ~self._starting, "listening")
+        alive = (circuit.mode != Mode.IDLE) & (circuit.mode != Mode.FAILED)
+        listening = named(m, alive & ~self._starting, "listening")
         m.d.comb += self.tap_output.eq(circuit.output)
         with m.If(at["sample"]):
             m.d.sync += self._due.eq(0)
@@ -159,7 +167,7 @@ class Sequencer(wiring.Component):
                 with m.If(~self.tap_rejected):
                     m.d.sync += circuit.power.eq(filtered)
                 m.d.sync += circuit.timer.eq(circuit.timer - 1)
-                m.d.sync += self._due.eq((circuit.timer <= 1) & (circuit.mode != Mode.FAILED))
+                m.d.sync += self._due.eq(circuit.timer <= 1)
                 with m.If(circuit.timer <= WINDOW_TICKS):
                     m.d.sync += circuit.level.eq(circuit.level + self.tap)
                     m.d.sync += circuit.spoiled.eq(circuit.spoiled | (self.tap == 0))
@@ -182,8 +190,27 @@ class Sequencer(wiring.Component):
         with m.If(at["decide"] & self._due):
             decide(m, circuit, loss, tuning, self._verdict)
         with m.If(at["aim"] & (self._due | self._starting)):
-            length = Mux(self._starting, tuning["move_ticks"], tuning["step_ticks"])
+            move_ticks = self.clearance.lag_ticks + tuning["move_ticks"]
+            length = Mux(self._starting, move_ticks, tuning["step_ticks"])
             m.d.sync += [circuit.timer.eq(length), circuit.level.eq(0)]
+
+    def _take_turns(self, m: Module) -> None:
+        at, circuit, clearance = self._at, self._circuit, self.clearance
+        group = registered(m, 1 << by_port(search_groups(self.ports), self._port), "group")
+        searching = named(m, circuit.mode == Mode.SEARCH, "searching")
+        with m.If(at["fetch_next"] & self._due):
+            in_time = circuit.age < self.tuning["timeout_steps"]
+            m.d.sync += circuit.roaming.eq(searching & (clearance.turn & group).any() & in_time)
+        unparked = named(m, (circuit.mode == Mode.FAILED) & ~circuit.parked, "unparked")
+        with m.If(at["reroute"] & unparked & clearance.park_failed):
+            m.d.sync += [circuit.parked.eq(1), self._failing.eq(1)]
+        with m.If(at["store"]):
+            m.d.sync += self._failing.eq(0)
+            m.d.comb += [
+                clearance.searching.eq(Mux(searching, group, 0)),
+                clearance.roaming.eq(circuit.roaming),
+                clearance.unparked.eq(unparked),
+            ]
 
     def _estimate(self, m: Module) -> list[Signal]:
         at, circuit, tuning, verdict = self._at, self._circuit, self.tuning, self._verdict
@@ -198,7 +225,9 @@ class Sequencer(wiring.Component):
             do.weigh.eq(at["weigh"] & self._due),
             do.correct.eq(verdict.correct),
             do.adopt.eq(verdict.adopt),
-            do.holding.eq(circuit.mode == Mode.HOLD),
+            do.holding.eq(
+                (circuit.mode == Mode.HOLD) | (circuit.mode == Mode.SEARCH) & ~circuit.roaming
+            ),
             do.store.eq(at["store"]),
         ]
         tracks = circuit.mode == Mode.TRACK
@@ -234,19 +263,31 @@ class Sequencer(wiring.Component):
         return [axis.target for axis in axes]
 
     def _park(self, side: int) -> list[Any]:
-        order, angle = self.posts[side].order, self.tuning["park_angle"]
-        return [order.x.eq(angle), order.y.eq(angle), order.is_move.eq(1), order.valid.eq(1)]
+        order = self.posts[side].order
+        return [order.park.eq(1), order.is_move.eq(1), order.valid.eq(1)]
 
     def _post(self, m: Module, targets: list[Signal]) -> None:
-        circuit = self._circuit
+        circuit, all_move, stage = self._circuit, self.clearance.all_move, self.clearance.stage
         m.d.comb += self.posts[0].port.eq(self._port)
-        m.d.comb += self.posts[1].port.eq(Mux(self.waking, self._port, circuit.output))
+        m.d.comb += self.posts[1].port.eq(Mux(all_move, self._port, circuit.output))
+        m.d.comb += [self.homes.row.eq(self._port), self.homes.read.eq(self._at["aim"] & all_move)]
+        all_park = all_move & ((stage == Stage.READY) | (stage == Stage.CLEARING))
         with m.If(self._at["store"]):
-            with m.If(self.waking | self._due & (circuit.mode == Mode.FAILED)):
+            with m.If(all_park | self._failing):
                 m.d.comb += [*self._park(0), *self._park(1)]
+            with m.Elif(all_move):
+                homing = self.tuning["homing"] & (stage != Stage.SINKING)
+                home = named(m, Mux(homing, self.homes.read_data, 0), "home")
+                for side, post in enumerate(self.posts):
+                    m.d.comb += [
+                        post.order.x.eq(home.word_select(2 * side, 16).as_signed()),
+                        post.order.y.eq(home.word_select(2 * side + 1, 16).as_signed()),
+                        post.order.is_move.eq(1),
+                        post.order.valid.eq(1),
+                    ]
             with m.Elif(self._leaving):
                 m.d.comb += self._park(0)
-            with m.Elif(self._due | self._starting):
+            with m.Elif(self._due & (circuit.mode != Mode.FAILED) | self._starting):
                 for side, post in enumerate(self.posts):
                     m.d.comb += [
                         post.order.x.eq(targets[2 * side]),

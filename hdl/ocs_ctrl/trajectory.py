@@ -6,12 +6,20 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...defs.ocs.formats import ANGLE_MAX, AXES_PER_PORT, SHAPE_FRACTION, TIMER_BITS, Region
+from ...defs.ocs.formats import (
+    ANGLE_MAX,
+    AXES_PER_PORT,
+    PARK_FRACTION,
+    SHAPE_FRACTION,
+    TIMER_BITS,
+    Region,
+)
+from ...defs.ocs.geometry import park_steps
 from ..lib.logic import delayed, named, registered
 from ..lib.ram import Ram
 from .inverse import point_signature
 from .memories import row_port
-from .records import ANGLE, MIRROR_NEWS, ORDER, POST, bounded
+from .records import ANGLE, ORDER, POST, bounded, by_port
 
 _PATH = data.StructLayout(
     {"start": ANGLE, "target": ANGLE, "elapsed": TIMER_BITS, "is_move": 1, "active": 1}
@@ -22,14 +30,15 @@ class Trajectory(wiring.Component):
     """After ``start``, gives the next ``point`` of every axis, one a cycle.
 
     Orders may be posted at any other time; the last for a mirror wins, and its path sets out from
-    where the mirror is. Unless ``running``, every axis is put at rest.
+    where the mirror is. While ``lagging``, output mirrors leave orders to move in their boxes.
+    Unless ``running``, every axis is put at rest.
     """
 
     start: Signal
     running: Signal
+    lagging: Signal
     posts: Any
     shapes: Any
-    mirror: Any
     point: Any
 
     def __init__(self, ports: int, tuning: Any) -> None:
@@ -38,9 +47,9 @@ class Trajectory(wiring.Component):
             {
                 "start": In(1),
                 "running": In(1),
+                "lagging": In(1),
                 "posts": In(POST).array(2),
                 "shapes": Out(row_port(Region.SHAPES, ports)),
-                "mirror": Out(MIRROR_NEWS),
                 "point": Out(point_signature(ports)),
             }
         )
@@ -66,11 +75,15 @@ class Trajectory(wiring.Component):
         # Take up a new order.
         read_valid, read_axis = registered(m, sweeping, "read_valid"), later(axis, "read_axis")
         order = self._orders(m, axis, read_valid, read_axis)
+        steps = later(by_port(park_steps(self.ports), axis[2:]), "park_steps")
+        scaled = named(m, (steps * self.tuning["park_angle"]).shift_right(PARK_FRACTION), "park_x")
         path = Signal(_PATH, reset_less=True)
         with m.If(~self.running):
             m.d.sync += path.eq(0)
         with m.Elif(order.valid):
-            target = Mux(read_axis[0], order.y, order.x)
+            target = Mux(
+                read_axis[0], order.y, Mux(order.park, bounded(scaled, ANGLE_MAX), order.x)
+            )
             m.d.sync += [path.start.eq(positions.read_data), path.target.eq(target)]
             m.d.sync += [path.elapsed.eq(0), path.is_move.eq(order.is_move), path.active.eq(1)]
         with m.Else():
@@ -88,9 +101,6 @@ class Trajectory(wiring.Component):
             paths.write_data.active.eq(going),
             self.shapes.read.eq(valid),
             self.shapes.row.eq(Cat(path_axis[0], path.is_move, path.elapsed)),
-            self.mirror.valid.eq(valid),
-            Cat(self.mirror.side, self.mirror.port).eq(path_axis[1:]),
-            self.mirror.moving.eq(going & path.is_move),
         ]
         span = later(Mux(going, path.target - path.start, 0), "span", 2)
         origin = later(Mux(going, path.start, path.target), "origin", 3)
@@ -115,9 +125,10 @@ class Trajectory(wiring.Component):
     def _orders(self, m: Module, axis: Signal, read_valid: Any, read_axis: Any) -> Any:
         """The order for ``axis``'s mirror, a cycle later. It is erased once both axes have it."""
         boxes = [Ram(ORDER, self.ports) for _ in self.posts]
+        held = named(m, read_axis[1] & self.lagging & boxes[1].read_data.is_move, "held")
         for side, (box, post) in enumerate(zip(boxes, self.posts, strict=True)):
             m.submodules[f"orders_{side}"] = box
-            taken = read_valid & (read_axis[:2] == 2 * side + 1)
+            taken = read_valid & (read_axis[:2] == 2 * side + 1) & ~held
             m.d.comb += [
                 box.read_address.eq(axis[2:]),
                 box.write_enable.eq(post.order.valid | taken),
@@ -126,4 +137,6 @@ class Trajectory(wiring.Component):
             ]
         order = Signal(ORDER)
         m.d.comb += order.eq(Mux(read_axis[1], boxes[1].read_data, boxes[0].read_data))
+        with m.If(held):
+            m.d.comb += order.valid.eq(0)
         return order

@@ -67,7 +67,7 @@ def fit_mirrors(
     def fit_of(numbers: Any) -> MirrorFit:
         return MirrorFit(law, nominal, *numbers.T.reshape(3, -1, 4))
 
-    numbers = np.zeros((4 * ocs.ports, 3))
+    numbers = designed = np.tile([[0, 0, 0], [0, optics.offset, 0]], (2 * ocs.ports, 1))
     for _ in range(4):
         fit = fit_of(numbers)
         angles, trim = fit.angles(inputs, outputs), of_circuits(fit.trim, inputs, outputs)
@@ -75,7 +75,7 @@ def fit_mirrors(
         miss_rad = (peak_volts - law.volts(angles, trim)) / slope
         columns = [law.volts_per_trim(angles) / slope, -np.ones_like(other), -other]
         normal = np.array([[summed(a * b) for a in columns] for b in columns]).T + np.diag(prior)
-        pull = np.array([summed(a * miss_rad) for a in columns]).T - prior * numbers
+        pull = np.array([summed(a * miss_rad) for a in columns]).T - prior * (numbers - designed)
         numbers = numbers + np.linalg.solve(normal, pull[..., None])[..., 0]
         numbers[:, 0] = np.clip(numbers[:, 0], *_TRIM_RANGE)
     return fit_of(numbers)

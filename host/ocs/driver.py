@@ -1,5 +1,6 @@
 """The driver of the optical switch controller. Ports count from 1."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -14,6 +15,8 @@ from ...defs.ocs.formats import (
     COEFFICIENT_BITS,
     DB_PER_LEVEL,
     LEVEL_BITS,
+    PARK_FRACTION,
+    RADIANS_PER_ANGLE,
     TICK_SECONDS,
     Event,
     PortState,
@@ -23,11 +26,13 @@ from ...defs.ocs.formats import (
     level_of,
     signed_value,
 )
+from ...defs.ocs.geometry import park_steps
 from ...defs.ocs.registers import SIGNED_NAMES, ocs_registers
 from ...defs.ocs.settings import OcsSettings, OpticsSettings, ServoSettings
 from ..bus import Bus
 from ..driver import Driver
 from .calibration import fit_mirrors
+from .homes import plan_homes
 from .memory import Memory, checked_table
 from .mirror import DriveLaw
 from .tuning import design
@@ -35,8 +40,10 @@ from .tuning import design
 __all__ = ["OcsDriver", "PortStatus", "RouteConflictError"]
 
 _POLL_SECONDS = 4 * TICK_SECONDS
-_PATIENCE_SECONDS = 5.0
-"""Longer than the longest ``servo.timeout``, so only a core that has stopped exhausts it."""
+_RING_DOWN_DECAYS = 10
+_PATIENCE_SECONDS = 6.0
+"""Longer than the longest ``servo.timeout`` and its wait for turns to search, so only a core that
+has stopped exhausts it."""
 
 
 class RouteConflictError(InputError):
@@ -45,7 +52,7 @@ class RouteConflictError(InputError):
 
 @dataclass(frozen=True)
 class PortStatus:
-    """An input as the controller sees it. Power and loss are None when blocked or dark."""
+    """An input as the controller sees it. Power and loss are None when blocked, dark or failed."""
 
     input: int
     state: PortState
@@ -70,15 +77,29 @@ class OcsDriver(Driver):
                 f"the core has {self.read('ports')} ports and was generated with other [ocs] "
                 "settings than these: use the settings in its manifest"
             )
+        if self.read("version") < self.registers["version"].reset:
+            raise DeviceError(
+                "the core is of an earlier release, whose moves light third parties: "
+                "generate ocs-ctrl again"
+            )
         self.settings = settings
         self.memory = Memory(self, settings.ports)
         self._wait = wait
+        self._configuration: tuple[OpticsSettings, ServoSettings, Any] | None = None
 
     # Power and calibration
 
     @property
     def power(self) -> Power:
-        return Power(self.read_fields("status")["power"])
+        power = self.read_fields("status")["power"]
+        if power > max(Power):  # a card that has left the bus reads as all ones
+            raise DeviceError("the switch does not answer: check the card")
+        return Power(power)
+
+    @property
+    def is_configured(self) -> bool:
+        """False from a reset until ``configure``."""
+        return self.read("slope_0") != 0
 
     def configure(self, optics: OpticsSettings, servo: ServoSettings, table_volts: Any) -> None:
         """Tune the servo and load ``table_volts[input - 1, output - 1, axis]``, with power off."""
@@ -96,6 +117,35 @@ class OcsDriver(Driver):
         fit = fit_mirrors(self.settings, optics, inputs, outputs, volts.reshape(-1, 4))
         self.memory.write_trims(fit.trim)
         self.memory.write_table(tuning.law, volts)
+        step_rad = tuning.registers["park_angle"] * RADIANS_PER_ANGLE / (1 << PARK_FRACTION)
+        self.memory.write_homes(plan_homes(optics, fit, step_rad * np.array(park_steps(ports))))
+        self.write("homing", 1)
+        self._configuration = optics, servo, volts
+
+    def adopt(self, optics: OpticsSettings, servo: ServoSettings, table_volts: Any = None) -> bool:
+        """Note for ``recover`` how an earlier host configured the core, if it was with these.
+
+        Writes nothing. Without a table, the core's own is read.
+        """
+        for name, value in design(self.settings, optics, servo).registers.items():
+            if self.read(name) != value % (1 << self.registers[name].width):
+                return False
+        volts = self.read_table() if table_volts is None else table_volts
+        self._configuration = optics, servo, volts
+        return True
+
+    def recover(self) -> None:
+        """After a reset, configure the core as it was and power up. It has no circuits then."""
+        if not self._configuration:
+            raise DeviceError(
+                "the core was reset, and this host did not configure it: start again with its "
+                "calibration (--table) and its [optics] and [servo]"
+            )
+        optics = self._configuration[0]
+        decay_seconds = optics.quality / (math.pi * min(optics.resonance_x, optics.resonance_y))
+        self._wait(_RING_DOWN_DECAYS * decay_seconds)  # the mirrors were let go in one step
+        self.configure(*self._configuration)
+        self.power_up()
 
     def power_up(self) -> None:
         """Returns when the bias is up and every mirror is parked; at once if already running."""
@@ -105,16 +155,19 @@ class OcsDriver(Driver):
         self.update("control", enable=1)
         starting = self.settings.dac_reset_wait + self.settings.supply_settle
         self._until(lambda status: status["power"] == Power.RUN, "power up", starting)
-        self._wait(self.read("move_ticks") * TICK_SECONDS)
+        self._wait(2 * self.read("move_ticks") * TICK_SECONDS)  # to their homes, then to park
 
     def shut_down(self) -> None:
-        """Ramp every electrode to 0 V and turn the high voltage off. All circuits are lost."""
+        """Bring the mirrors to rest, ramp to 0 V and turn the supply off. All circuits are lost."""
         self.update("control", enable=0)
         self._until(lambda status: status["power"] == Power.OFF, "shut down")
 
     def load_table(self, table_volts: Any) -> None:
         """Replace the table. Circuits that exist are not disturbed."""
-        self.memory.write_table(self._law(), checked_table(self.settings, table_volts))
+        volts = checked_table(self.settings, table_volts)
+        self.memory.write_table(self._law(), volts)
+        if self._configuration:
+            self._configuration = *self._configuration[:2], volts
 
     def read_table(self) -> Any:
         """The table in volts, as every lock so far has refined it."""
@@ -152,7 +205,8 @@ class OcsDriver(Driver):
     def apply(self, changes: Mapping[int, int | None]) -> None:
         """Give inputs new outputs (None disconnects), all or none; returns as the mirrors set off.
 
-        A circuit that is asked for again stays as it is, unless it had FAILED: then it retries.
+        That is once the batch before has arrived. A circuit that is asked for again stays as it is,
+        unless it had FAILED: then it retries.
         """
         self.stage(changes)
         self.write("route", commit=1)
@@ -225,7 +279,7 @@ class OcsDriver(Driver):
 
     def _require_running(self) -> None:
         if (power := self.power) is not Power.RUN:
-            raise DeviceError(f"the switch is not running ({power.name}): call power_up()")
+            raise DeviceError(f"the switch is not running: its supply is {power.name}")
 
     def _until(
         self, done: Callable[[dict[str, int]], Any], task: str, extra_seconds: float = 0.0

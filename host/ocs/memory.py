@@ -44,6 +44,10 @@ class Memory:
     def write_trims(self, trim: Any) -> None:
         self.write(Region.TRIM, np.round(trim * (1 << TRIM_FRACTION))[..., None])
 
+    def write_homes(self, homes_rad: Any) -> None:
+        halves = np.clip(np.round(homes_rad / RADIANS_PER_ANGLE), -32768, 32767)
+        self.write(Region.HOMES, halves.reshape(-1, 2))
+
     def _entry_trims(self) -> Any:
         trim = self.read(Region.TRIM, 4 * self._ports)[:, 0].reshape(-1, 4) / (1 << TRIM_FRACTION)
         return of_circuits(trim, *np.indices((self._ports, self._ports)))

@@ -57,7 +57,7 @@ class DriveLaw:
 
     @classmethod
     def fit(cls, ocs: OcsSettings, optics: OpticsSettings) -> "DriveLaw":
-        reach = widest_angle(optics)
+        reach = widest_angle(optics) + abs(optics.offset)
         if reach > min(0.85 * ANGLE_MAX * RADIANS_PER_ANGLE, 0.35 * optics.touch_down):
             raise InputError(
                 f"the array needs tilts of {reach * 1e3:.0f} mrad, too close to pull-in or to the "

@@ -19,6 +19,7 @@ from ...defs.ocs.formats import (
     Mode,
     level_of,
 )
+from ...defs.ocs.geometry import GRID_SIDE
 from ...defs.ocs.settings import OcsSettings, OpticsSettings, ServoSettings
 from .mirror import DriveLaw, widest_angle
 
@@ -26,6 +27,8 @@ _KAISER_BETA = 7.0
 _SPIRAL_POINTS = 31
 _SPIRAL_PITCH_ROOT_DB = 6.5
 """Leaves no spot more than 14 dB from a point of the spiral."""
+_DARK_DB = 55.0
+"""Scatter is as strong as this, so a better aim would gain nothing."""
 _ACQUIRE_LIMIT_URAD = 2500
 _MEASURE_TICKS = 4
 """A step lasts this much longer than its last impulse: the loop's delay."""
@@ -77,7 +80,6 @@ def design(ocs: OcsSettings, optics: OpticsSettings, servo: ServoSettings) -> Tu
 
     # Seen from a simplex of radius p, an error e spreads the levels by about 2.6 e p.
     lock_spread_db = 2.6 * math.sqrt(servo.lock_below * servo.fine_probe)
-    pitch_rad = optics.pitch / optics.spacing / 2
     registers = {
         "move_ticks": move_ticks,
         "step_ticks": step_ticks,
@@ -88,11 +90,20 @@ def design(ocs: OcsSettings, optics: OpticsSettings, servo: ServoSettings) -> Tu
         "lock_spread": round(lock_spread_db / DB_PER_LEVEL),
         "acquire_limit": _ACQUIRE_LIMIT_URAD,
         "track_limit": round(servo.tracking_step / RADIANS_PER_ANGLE),
-        # Between ports; and two parked mirrors tilt the same way, which no circuit does.
-        "park_angle": round(1.5 * pitch_rad / RADIANS_PER_ANGLE),
+        "park_angle": round(1.5 * optics.pitch_rad / RADIANS_PER_ANGLE),
+        "overlap_ticks": _overlap_ticks(optics, shapes[:move_ticks, 1, 0, 0]),
         **law.registers,
     }
     return Tuning(law, registers, probes, np.round(shapes * (1 << SHAPE_FRACTION)).astype(np.int64))
+
+
+def _overlap_ticks(optics: OpticsSettings, progress: Any) -> int:
+    """The two tails of a move, in which even the longest keeps a mirror out of sight of any port
+    but the one that it leaves or reaches."""
+    curvatures = 1 / optics.offset_db_per_rad2 + 1 / optics.tilt_db_per_rad2
+    sight_rad = math.sqrt(_DARK_DB * curvatures) / 2
+    longest_rad = (GRID_SIDE + 1.25) * optics.pitch_rad  # of one axis: from park to the far edge
+    return 2 * int(np.sum(progress * longest_rad < optics.pitch_rad - sight_rad))
 
 
 def move_shape(ticks: int, resonance_hz: float, quality: float) -> Any:

@@ -11,12 +11,15 @@ from .timing import LONG_AGO_NS, MOST_LANES, Violation, require
 ACCESS_NS = 60.0
 """From a falling SCLK or CS until DOUT is valid. Meanwhile the model drives the wrong level."""
 _CHANNELS = 16
-_PERIOD_NS, _HALF_NS, _QUIET_NS = 62.5, 25.0, 50.0
+_PERIOD_NS, _HALF_NS, _FRAME_NS = 62.5, 25.0, 1e9 / 870e3
+_RELEASE_NS, _QUIET_NS = 50.0, 50.0
+"""DOUT is released up to so long after the 16th falling edge; the quiet time counts from then."""
+_TRACKING_EDGE, _TRACKING_NS = 14, 300.0
 _SELECT_SETUP_NS, _SELECT_HOLD_NS, _SETUP_NS, _HOLD_NS = 12.0, 20.0, 20.0, 5.0
 _WAKE_FRAMES = 2
 _FIXED_CONTROL_MASK, _FIXED_CONTROL = 0b0100_0011_1011, 0b0000_0011_0011
 """No sequencer, normal power, no shadow register, range 0 to REFIN, straight binary."""
-_TIMES = ("sclk_at", "fall_at", "cs_at", "din_at", "dout_at")
+_TIMES = ("sclk_at", "fall_at", "cs_at", "din_at", "dout_at", "frame_at", "track_at")
 _LEVELS = ("sclk", "cs_n", "din", "dout", "count", "shifted", "address", "wakes", "configured")
 
 
@@ -61,6 +64,8 @@ def drive_adcs(bank: Any, now_ns: float, sclk: int, cs_n: int, din: int) -> None
             chip["fall_at"] = now_ns
             chip["shifted"] = chip["shifted"] << 1 | din
             chip["count"] += 1
+            if chip["count"] == _TRACKING_EDGE:
+                chip["track_at"] = now_ns
             _present_bit(chip, now_ns)
     chip["sclk"], chip["cs_n"], chip["din"] = sclk, cs_n, din
 
@@ -76,7 +81,10 @@ def adc_outputs(bank: Any, now_ns: float) -> int:
 
 @numba.njit(cache=True)
 def _start_frame(chip: Any, now_ns: float) -> None:
-    require(chip, now_ns, chip["cs_at"], _QUIET_NS, Violation.FRAME_GAP.value)
+    require(chip, now_ns, chip["fall_at"], _RELEASE_NS + _QUIET_NS, Violation.QUIET_TIME.value)
+    require(chip, now_ns, chip["track_at"], _TRACKING_NS, Violation.TRACKING_TIME.value)
+    require(chip, now_ns, chip["frame_at"], _FRAME_NS, Violation.WORD_RATE.value)
+    chip["frame_at"] = now_ns
     chip["count"] = chip["shifted"] = 0
     for lane in range(chip["lanes"]):
         converted = chip["address"] << 12 | chip["input"][lane, chip["address"]]

@@ -17,12 +17,13 @@ _LIMITS_NS = {
     "ad5535b": {
         "bits": 19,
         "half": 13,
-        "period": 33.3,
+        "period": 1e9 / 30e6,
         "sync_setup": 15,
         "setup": 10,
         "hold": 5,
         "sync_high": 10,
         "gap": 200,
+        "update": 1e9 / 1.2e6,
     },
     "ad5372": {
         "bits": 24,
@@ -41,7 +42,7 @@ _LIMITS_NS = {
 }
 _LIMIT_NAMES = sorted({name for limits in _LIMITS_NS.values() for name in limits})
 _TIMES = ("sclk_at", "sample_at", "sync_at", "din_at", "ldac_at", "reset_at", "word_at")
-_LEVELS = ("sclk", "sync_n", "din", "ldac_n", "reset_n", "count", "open", "active_sclk", "words")
+_LEVELS = ("sclk", "sync_n", "din", "ldac_n", "reset_n", "count", "open", "words")
 
 
 def dac_bank(settings: OcsSettings) -> Any:
@@ -64,7 +65,6 @@ def dac_bank(settings: OcsSettings) -> Any:
     for name in _TIMES:
         bank[name] = LONG_AGO_NS
     bank["lanes"] = settings.dac_lanes
-    bank["active_sclk"] = settings.dac_sample_edge == "rising"
     bank["reset_n"] = 1  # so that the first sight of a low pin resets the chips
     return bank
 
@@ -123,7 +123,7 @@ def _on_sync(chip: Any, now_ns: float, sync_n: int) -> None:
 def _on_sclk(chip: Any, now_ns: float, sclk: int, din: int) -> None:
     require(chip, now_ns, chip["sclk_at"], chip["half"], Violation.CLOCK_WIDTH.value)
     chip["sclk_at"] = now_ns
-    if sclk != chip["active_sclk"] or not chip["open"]:
+    if sclk or not chip["open"]:  # both chips take a bit on the falling edge
         return
     require(chip, now_ns, chip["sample_at"], chip["period"], Violation.CLOCK_PERIOD.value)
     require(chip, now_ns, chip["sync_at"], chip["sync_setup"], Violation.SELECT_SETUP.value)
@@ -134,6 +134,7 @@ def _on_sclk(chip: Any, now_ns: float, sclk: int, din: int) -> None:
     for lane in range(chip["lanes"]):
         shifted[lane] = shifted[lane] << 1 | din >> lane & 1
     if chip["count"] == chip["bits"] == 19:  # the AD5535B acts on its last bit, not on SYNC
+        require(chip, now_ns, chip["word_at"], chip["update"], Violation.WORD_RATE.value)
         output = chip["output"]
         for lane in range(chip["lanes"]):
             output[lane, shifted[lane] >> 14] = shifted[lane] & 0x3FFF
@@ -143,7 +144,7 @@ def _on_sclk(chip: Any, now_ns: float, sclk: int, din: int) -> None:
 
 @numba.njit(cache=True)
 def _take_ad5372_words(chip: Any, now_ns: float) -> None:
-    require(chip, now_ns, chip["word_at"], chip["update"], Violation.FRAME_GAP.value)
+    require(chip, now_ns, chip["word_at"], chip["update"], Violation.WORD_RATE.value)
     chip["word_at"] = now_ns
     chip["words"] += 1
     for lane, word in enumerate(chip["shifted"][: chip["lanes"]]):

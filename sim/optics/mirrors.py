@@ -107,7 +107,8 @@ def draw_mirrors(
     rejected = np.ones(shape, bool)
     for _ in range(_REDRAWS):
         mirrors.kappa[rejected] = optics.kappa * spread(plant.gain_spread)[rejected]
-        mirrors.rest_angle[rejected] = random.normal(0, plant.rest_angle, shape)[rejected]
+        rest_angle = random.normal([0, optics.offset] * 2, plant.rest_angle, shape)
+        mirrors.rest_angle[rejected] = rest_angle[rejected]
         tilts = mirrors.hinge_tilts(needed, mirrors.rest_angle[:, None])
         volts = mirrors.holding_volts(np.abs(tilts).max(axis=1), mirrors.kappa)
         rejected = ocs.bias + np.abs(volts) > plant.yield_limit
@@ -116,6 +117,7 @@ def draw_mirrors(
     raise InputError(
         f"no mirror of this design reaches every port within plant.yield_limit = "
         f"{plant.yield_limit:g} V: raise optics.kappa or optics.spacing"
+        + (", or lessen optics.offset" if optics.offset else "")
     )
 
 

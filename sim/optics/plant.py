@@ -135,6 +135,14 @@ class Plant:
         seen = np.concatenate([angles[..., inputs, :2], angles[..., outputs, 2:]], -1)
         return beams.misalignment_db(self.optics, seen - self.aligned_angles(inputs, outputs))
 
+    def coupling_db(self, since: Any = None) -> Any:
+        """By [input, output]: every pair's loss now, or its least ``since`` these ``angles``."""
+        before = self.angles if since is None else since
+        least_db = beams.least_misalignment_db(
+            before, self.angles, self.pointing, *self._curvatures
+        )
+        return least_db + self.path_loss_db
+
     def table_volts(self, error_rad: float) -> Any:
         """Drives by [input, output, axis], each wrong by ``error_rad`` rms: an aged calibration."""
         inputs, outputs = np.indices(self.path_loss_db.shape)

@@ -24,6 +24,9 @@ class Violation(enum.IntEnum):
     RESET_WAIT = 9
     LOAD_PULSE = 10
     BAD_WORD = 11
+    QUIET_TIME = 12
+    TRACKING_TIME = 13
+    WORD_RATE = 14
 
 
 class PinError(DeviceError):

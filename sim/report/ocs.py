@@ -9,6 +9,8 @@ from ...defs.ocs.formats import TICK_SECONDS
 from ...defs.ocs.settings import OcsSettings
 from ..runs.ocs.hold import Hold
 from ..runs.ocs.reshuffle import FIRST_LIGHT_DB, FIRST_LIGHT_SHARE, LOCK_DB, Reshuffle
+from ..runs.ocs.stray import STRAY_LIMIT_DB
+from ..runs.ocs.verdict import Fault
 from .page import BLUE, COLOURS, GREEN, GREY, ORANGE, RED, Page
 
 _AXES = ("input x", "input y", "output x", "output y")
@@ -22,13 +24,16 @@ def switch_page(
     settings: OcsSettings,
     columns: Sequence[str],
     rows: _Rows,
+    faults: Sequence[Fault],
 ) -> str:
-    page = _page(f"Switching {summary['moved']} of {summary['circuits']} circuits", summary)
+    title = f"Switching {summary['moved']} of {summary['circuits']} circuits"
+    page = _page(title, summary, "Every circuit locked with margin, and no other pair was lit.")
     page.figures(
         {
             "Locked": f"{summary['locked']} of {summary['circuits']}",
             "First light": _shown(summary["first_light_ms"], "ms", "never"),
             "All within 0.1 dB": _shown(summary["lock_ms"], "ms", "never"),
+            "Stray light, least loss": _shown(summary["stray_db"], "dB", "no other pair"),
             "Worst loss": _shown(summary["worst_loss_db"], "dB", "dark"),
             f"Worst margin, {summary['pmd']}": _shown(summary["margin_db"], "dB", "none"),
             "Highest electrode": f"{summary['max_electrode_volts']:.1f} V",
@@ -66,19 +71,32 @@ def switch_page(
         _level(axes, LOCK_DB, "locked")
         _log_scale(axes, 0.002, 50)
 
+    caption = "The least loss of any pair that neither map joins. Scatter alone is 55 dB down."
+    with page.plot("Stray light", _SINCE_COMMAND, "Loss (dB)", caption) as axes:
+        axes.plot(ms, result.stray.trace_db, color=BLUE)
+        _level(axes, STRAY_LIMIT_DB, "fails below")
+        axes.set(xlim=(0, ms[-1]), ylim=(0, 65))
+
     caption = f"{name}: coarse probes, a correction, fine probes, another, then dither."
     with page.plot("Pointing error", _SINCE_COMMAND, "Error (µrad)", caption) as axes:
         errors = 1e6 * (result.angles[:, furthest] - result.aligned_angles[furthest])
         axes.plot(ms, errors, label=_AXES)
-        reach = max(1.2 * np.abs(errors[len(errors) // 4 :]).max(), 100)
+        reach = max(1.2 * np.abs(errors[len(errors) // 3 :]).max(), 100)
         axes.set_ylim(-reach, reach)
 
-    _circuits(page, columns, rows)
+    _circuits(page, columns, rows, faults)
     return page.html()
 
 
-def hold_page(summary: Mapping[str, Any], result: Hold, columns: Sequence[str], rows: _Rows) -> str:
-    page = _page(f"Holding {summary['circuits']} circuits for {summary['duration_s']:g} s", summary)
+def hold_page(
+    summary: Mapping[str, Any],
+    result: Hold,
+    columns: Sequence[str],
+    rows: _Rows,
+    faults: Sequence[Fault],
+) -> str:
+    title = f"Holding {summary['circuits']} circuits for {summary['duration_s']:g} s"
+    page = _page(title, summary, "Every circuit stayed locked.")
     page.figures(
         {
             "Locked": f"{summary['locked']} of {summary['circuits']}",
@@ -102,27 +120,36 @@ def hold_page(summary: Mapping[str, Any], result: Hold, columns: Sequence[str], 
     with page.plot("Electrode volts", "Time (s)", "Change (V)", caption) as axes:
         change = result.first_drives_volts - result.first_drives_volts[0]
         axes.plot(result.seconds, change, label=_AXES)
-    _circuits(page, columns, rows)
+    _circuits(page, columns, rows, faults)
     return page.html()
 
 
-def _page(title: str, summary: Mapping[str, Any]) -> Page:
+def _page(title: str, summary: Mapping[str, Any], success: str) -> Page:
     engine = f"engine {summary['engine']}, seed {summary['seed']}"
     page = Page(title, f"Against a model of the mirrors, not a mirror; {engine}")
-    if "first_mismatch" in summary:
-        page.note(f"The Verilog and the model differ, first at {summary['first_mismatch']}.")
-    elif not summary["passed"]:
-        page.note("This run failed: a circuit is not locked, loses too much, or has no margin.")
+    if summary["passed"]:
+        page.verdict(True, [success, f"The worst circuit is {summary['worst_circuit']}."])
+    else:
+        page.verdict(False, [f"{text[0].upper()}{text[1:]}." for text in summary["failures"]])
     return page
 
 
-def _circuits(page: Page, columns: Sequence[str], rows: _Rows) -> None:
+def _circuits(page: Page, columns: Sequence[str], rows: _Rows, faults: Sequence[Fault]) -> None:
     margins = [row[-1] for row in rows if isinstance(row[-1], float)]
     caption = "From the loss that the controller reports. Dark circuits are left out."
     with page.plot("Link margin", "Margin (dB)", "Circuits", caption) as axes:
         axes.stairs(*np.histogram(margins, bins=20), fill=True, color=BLUE)
         axes.axvline(0, color=GREY, linestyle=":")
-    page.table("Circuits", columns, rows)
+    if faults:
+        causes = [(f.source, f.target, f.cause, f.figure) for f in faults]
+        page.table("Trouble", (*columns[:2], "cause", "figure"), causes, len(causes))
+    troubled = {(fault.source, fault.target) for fault in faults}
+
+    def rank(row: Sequence[Any]) -> tuple[bool, float]:
+        return tuple(row[:2]) not in troubled, row[-1] if isinstance(row[-1], float) else -np.inf
+
+    marked = sum(tuple(row[:2]) in troubled for row in rows)
+    page.table("Circuits, the worst first", columns, sorted(rows, key=rank), marked)
 
 
 def _level(axes: Any, value: float, label: str) -> None:

@@ -56,9 +56,16 @@ class Page:
         """Something that the reader must not miss."""
         self._parts.append({"kind": "note", "text": text})
 
-    def table(self, title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def verdict(self, passed: bool, reasons: Sequence[str]) -> None:
+        self._parts.append({"kind": "verdict", "passed": passed, "reasons": reasons})
+
+    def table(
+        self, title: str, columns: Sequence[str], rows: Iterable[Sequence[object]], marked: int = 0
+    ) -> None:
+        """The first ``marked`` rows stand out as trouble."""
         cells = [[_cell(value) for value in row] for row in rows]
-        self._parts.append({"kind": "table", "title": title, "columns": columns, "rows": cells})
+        part = {"kind": "table", "title": title, "columns": columns, "rows": cells}
+        self._parts.append(part | {"marked": marked})
 
     @contextmanager
     def plot(self, title: str, x_label: str, y_label: str, caption: str = "") -> Iterator[Axes]:

@@ -13,7 +13,7 @@ ROOM = {
     "transport": {"connections": 16, "width": 64},
 }
 # The same for each further corner. A slow bus fits in a tick only if all else is fast.
-_FAST_BUSES = {"dac_sclk": 50e6, "adc_sclk": 16e6, "dac_setup": 1e-9, "dac_gap": 20e-9}
+_FAST_BUSES = {"dac_sclk": 30e6, "adc_sclk": 16e6, "dac_setup": 1e-9}
 LATER_ROOM = ROOM | {"ocs": {"ports": 2, "clock": 250e6, **_FAST_BUSES}}
 # Voltages that move no mirror, timing that the modelled DACs object to, and waits that no
 # simulation can sit out. They are left to `mixed`, so that the other two corners get to work.

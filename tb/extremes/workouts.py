@@ -150,8 +150,6 @@ def ocs_ctrl(settings):
 
     with mock.patch(f"{SimulatedSwitch.__module__}.Plant", usual_plant):
         switch = SimulatedSwitch(Config({"ocs": settings.as_dict()}), Engine.BOTH)
-    dacs = switch.board.dacs  # a gap too short for the AD5535B is for a DAC that allows it
-    dacs["gap"] = np.minimum(dacs["gap"], settings.dac_gap * 1e9)
     if settings.supply_settle + settings.dac_reset_wait < 0.01:
         switch.start(np.full((settings.ports, settings.ports, 4), settings.max_drive_volts / 2))
         switch.driver.connect(settings.ports, 1)

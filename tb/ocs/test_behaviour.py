@@ -77,14 +77,14 @@ def test_a_batch_swaps_outputs_and_asking_again_disturbs_nothing(switch):
     assert switch.driver.read("locks") == 4
 
 
-def test_only_a_batch_that_needs_a_moving_mirror_waits(switch):
+def test_a_batch_that_moves_a_mirror_waits_for_the_one_before(switch):
     driver = switch.driver
     driver.disconnect(1)
     began = switch.seconds
-    driver.connect(3, 1)
+    driver.disconnect(1)
     assert switch.seconds - began < 0.5e-3
     driver.connect(1, 2)
-    assert switch.seconds - began > 6e-3
+    assert 6e-3 < switch.seconds - began < 7.5e-3
     driver.wait_settled()
     assert switch.seconds - began < 35e-3
 

@@ -2,10 +2,14 @@
 
 import pytest
 
+from lightpace.defs.errors import InputError
 from lightpace.defs.ocs.settings import OcsSettings
+from lightpace.hdl.export.cores.ocs_ctrl import CORE
 from lightpace.sim.optics.adc import adc_bank, adc_outputs, drive_adcs
 from lightpace.sim.optics.dac import dac_bank, drive_dacs
 from lightpace.sim.optics.timing import PinError, raise_violation
+from lightpace.sim.runs.engine import Engine
+from tb.ocs.rig import new_switch
 
 
 def frame(word, bits, *, lead=40, high=40, low=40, data_early=None, gap=2000):
@@ -58,7 +62,8 @@ def test_the_ad5372_waits_for_ldac_and_subtracts_its_offset():
         ("ad5535b", 18, {}, "frame length"),
         ("ad5372", 25, {}, "frame length"),
         ("ad5372", 24, {"low": 9}, "select hold"),
-        ("ad5372", 24, {"low": 10, "high": 10, "gap": 20}, "frame gap"),
+        ("ad5372", 24, {"low": 10, "high": 10, "gap": 20}, "word rate"),
+        ("ad5535b", 19, {"lead": 15, "low": 17, "high": 17, "gap": 185}, "word rate"),
     ],
 )
 def test_a_dac_objects(chip, bits, flaw, rule):
@@ -105,10 +110,56 @@ def test_the_ad7490_answers_a_frame_later_and_echoes_the_address():
         ([CONVERT_5], {}, "reset wait"),
         ([*WAKE, CONVERT_5 ^ 0x0100], {}, "bad word"),
         (WAKE, {"high": 25, "low": 25}, "clock period"),
-        (WAKE, {"gap": 40}, "frame gap"),
+        (WAKE, {"gap": 55}, "quiet time"),
+        (WAKE, {"gap": 90}, "tracking time"),
         ([*WAKE, CONVERT_5], {"data_early": 15}, "data setup"),
     ],
 )
 def test_the_ad7490_objects(words, flaw, rule):
     with pytest.raises(PinError, match=rule):
         adc_answers(words, **flaw)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"clock": 200e6, "dac_sclk": 50e6}, "at most 30 MHz for the AD5535B, and gives 33.3"),
+        ({"dac_gap": 100e-9}, "dac_gap.* 200 ns for the AD5535B"),
+        ({"dac": "ad5372", "dac_sample_edge": "rising"}, "falling for the AD5372"),
+        ({"dac": "ad5372", "dac_reset_wait": 50e-6}, "dac_reset_wait.* 400 .s for the AD5372"),
+        ({"dac": "ad5372", "clock": 100e6, "dac_sclk": 50e6, "dac_setup": 1e-9}, "11 ns"),
+    ],
+)
+def test_timing_beyond_the_chosen_dac_is_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        OcsSettings(**given)
+
+
+def test_a_dac_model_keeps_its_own_edge_whatever_the_setting():
+    dac = Dac("ad5535b")
+    dac.bank = dac_bank(OcsSettings(ports=2, dac_sample_edge="rising"))
+    assert dac.send([(0, 1, 1, 0), *frame(0b00001_00_0000_0000_0101, 19)])[1] == 5
+
+
+@pytest.mark.parametrize(
+    "ocs",
+    [
+        {"ports": 16},
+        pytest.param({"ports": 2, "clock": 250e6, "adc_sclk": 16e6}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_the_adcs_get_their_quiet_and_tracking_times_on_the_verilog(ocs):
+    switch = new_switch(Engine.BOTH, ocs=ocs)
+    switch.driver.write("control", enable=1)
+    switch.advance(1e-3)
+    assert switch.board.adcs["configured"] and not switch.mismatches
+
+
+def test_every_spi_pin_has_a_constraint():
+    lines = CORE.constraints(OcsSettings()).splitlines()
+    for pin in ("dac_sync_n", "dac_din", "adc_cs_n", "adc_din", "dac_ldac_n", "dac_reset_n"):
+        assert any(pin in line and "get_ports" in line for line in lines)
+    assert any("-divide_by 4 [get_ports adc_sclk]" in line for line in lines)
+    assert any(line.startswith("set_input_delay") and "-max [expr {60.0" in line for line in lines)
+    assert any(line.startswith("set_multicycle_path 4 -setup -end") for line in lines)

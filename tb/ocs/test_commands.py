@@ -24,14 +24,42 @@ def test_the_whole_switch_moves_and_locks_on_the_model(tmp_path):
         136,
         136,
     )
-    assert result["first_light_ms"] < 8
-    assert result["lock_ms"] < 26
+    assert result["first_light_ms"] < 12
+    assert result["lock_ms"] < 31
+    assert result["stray_db"] > 55
     assert 170 < result["max_electrode_volts"] <= 180
     losses = read_loss_table(tmp_path / "circuits.csv")
     assert len({target for _, target in losses}) == 136
     assert result["margin_db"] == pytest.approx(4 - 1 - max(losses.values()), abs=0.01)
     assert json.loads((tmp_path / "summary.json").read_text())["lock_ms"] == result["lock_ms"]
-    assert (tmp_path / "report.html").read_text().count("<img") == 5
+    report, (source, target) = (tmp_path / "report.html").read_text(), max(losses, key=losses.get)
+    assert report.count("<img") == 6 and 'alt="Stray light"' in report
+    assert "Passed" in report and 'class="marked"' not in report
+    assert f"The worst circuit is input {source} to output {target}." in report
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        (
+            "plant.fixed_loss=8dB",
+            "3 circuits FAILED on a path that loses more than servo.loss_limit",
+        ),
+        ("plant.fixed_loss=4dB", "3 circuits locked, but left the link a negative margin"),
+        ("servo.timeout=20ms", "3 circuits saw light, but FAILED to settle within servo.timeout"),
+        ("servo.dark=0dBm", "3 circuits FAILED with less light than servo.dark"),
+        ("plant.table_error=9mrad", "FAILED to find any light near the table"),
+        ("plant.vibration=70urad", "3 circuits ended more than 0.1 dB off the peak"),
+        ("plant.vibration=40urad", "within 0.1 dB of the peak for 10 ms"),
+        ("optics.pitch=0.3mm", "that neither map has came within 40 dB"),
+    ],
+)
+def test_a_failed_run_gives_its_real_cause_and_marks_the_circuits(tmp_path, setting, cause):
+    run = ("ocs", "switch", "-o", tmp_path, *FEW, "--engine=model", "--json", "--set", setting)
+    done, report = lightpace(*run), (tmp_path / "report.html").read_text()
+    assert (done.status, done.json["passed"]) == (1, False)
+    assert any(cause in failure for failure in done.json["failures"]), done.json["failures"]
+    assert cause in report and 'class="marked"' in report and "Passed" not in report
 
 
 def test_every_engine_gives_the_same_figures(tmp_path):

@@ -79,7 +79,7 @@ def test_whatever_the_host_writes_the_model_agrees_and_the_limits_hold(ocs, seed
             if step % 25 == 0:  # so that circuits lock now and then
                 switch.plant.launch_dbm[:] = 40
                 switch.garble_adc(0, faulty=False)
-                driver.write("timeout_steps", 99 if step % 100 else 4)
+                driver.write("timeout_steps", 99 if step % 75 else 2)
                 for name, value in lenient.items():
                     driver.write(name, value)
             meddle(switch, random)

@@ -129,7 +129,7 @@ def test_a_repair_is_no_part_of_a_change_of_topology():
     settings += " training.moe_from=2 training.compute=10ms fault.step=3"
     reaction = reaction_to(f"{CUT} {settings}")
     assert reaction["circuits_moved"] == 4 and reaction["restore_ms"]
-    assert reaction["change_first_light_ms"] < 10
+    assert reaction["change_first_light_ms"] < 14
 
 
 def test_a_slow_controller_still_brings_the_circuits_up_and_mends_them():

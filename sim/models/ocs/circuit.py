@@ -9,6 +9,7 @@ from typing import Any
 from ....defs.ocs.formats import (
     ANGLE_MAX,
     AXES_PER_PORT,
+    PARK_FRACTION,
     PATTERN_PROBES,
     POWER_FILTER_SHIFT,
     TABLE_SHIFT,
@@ -29,18 +30,23 @@ def connect(state: State, port: int) -> None:
         entry = state.table[port, circuit["output"], axis]
         circuit["centre"][axis] = entry * (1 << TABLE_SHIFT)
     circuit["locked"] = circuit["age"] = circuit["spiral"] = circuit["power"] = 0
+    circuit["swept"] = circuit["parked"] = 0
     circuit["dark"] = True
     _begin(circuit, Mode.COARSE)
     _steer(state, port, True)
 
 
 def park(state: State, port: int, side: int) -> None:
-    for axis in range(2 * side, 2 * side + 2):
-        aim(state.axes[port, axis], state.switch[0]["park_angle"], True)
+    """Face past the edge of the array, where no other mirror can be seen."""
+    tilt = state.park_steps[port] * state.switch[0]["park_angle"] >> PARK_FRACTION
+    aim(state.axes[port, 2 * side], tilt, True)
+    aim(state.axes[port, 2 * side + 1], 0, True)
 
 
 def sample(switch: Any, circuit: Any, tap: int) -> bool:
     """Take one tick's sample; true when it completes the level of the present probe."""
+    if circuit["mode"] == Mode.FAILED:
+        return False
     if tap == REJECTED:  # says nothing of the light, so the reported power stays
         tap = 0
     else:
@@ -50,8 +56,6 @@ def sample(switch: Any, circuit: Any, tap: int) -> bool:
         switch["light_losses"] += 1
         switch["events"] |= Event.LOSS_OF_LIGHT.value
     circuit["dark"] = dark
-    if circuit["mode"] == Mode.FAILED:
-        return False
     if circuit["timer"] <= WINDOW_TICKS:
         circuit["level"] += tap
         circuit["spoiled"] |= tap == 0
@@ -65,10 +69,13 @@ def finish_probe(state: State, port: int) -> None:
     mode = circuit["mode"]
     lit = circuit["level"] >= switch["dark_level"]
     _weigh(circuit, state.probes)
-    if not circuit["locked"] and circuit["age"] >= switch["timeout_steps"]:
-        _fail(state, port)
+    overdue = not circuit["locked"] and circuit["age"] >= switch["timeout_steps"]
+    if overdue and not circuit["roaming"]:
+        _fail(switch, circuit)
         return
-    if not circuit["locked"]:
+    # A circuit is owed one whole spiral, however long it waits for its turns.
+    waited = mode == Mode.SEARCH and not circuit["roaming"] and not circuit["swept"]
+    if not (circuit["locked"] or overdue or waited):
         circuit["age"] += 1
 
     if mode == Mode.SEARCH:
@@ -131,12 +138,15 @@ def _acquire(switch: Any, circuit: Any) -> None:
 
 
 def _search(switch: Any, circuit: Any, probes: Any, lit: bool) -> None:
-    if lit:
-        for axis in range(AXES_PER_PORT):
+    if circuit["roaming"]:
+        for axis in range(AXES_PER_PORT if lit else 0):
             found = circuit["centre"][axis] + probes[_entry(circuit), axis]["offset"]
             circuit["centre"][axis] = bounded(found, ANGLE_MAX)
+        is_last = circuit["spiral"] >= switch["search_last"]
+        circuit["spiral"] = 0 if is_last else circuit["spiral"] + 1
+        circuit["swept"] |= is_last
+    if lit:
         _begin(circuit, Mode.COARSE)
-    circuit["spiral"] = circuit["spiral"] + 1 if circuit["spiral"] < switch["search_last"] else 0
 
 
 def _track(switch: Any, circuit: Any, lit: bool) -> None:
@@ -161,22 +171,24 @@ def _lock(state: State, port: int) -> None:
         state.table[port, circuit["output"], axis] = floored(circuit["centre"][axis], TABLE_SHIFT)
 
 
-def _fail(state: State, port: int) -> None:
-    switch, circuit = state.switch[0], state.circuits[port]
+def _fail(switch: Any, circuit: Any) -> None:
+    """It is about to park, so whatever light it has says nothing more."""
     circuit["mode"] = Mode.FAILED.value
+    circuit["power"], circuit["dark"] = 0, True
     switch["failures"] += 1
     switch["events"] |= Event.FAILED.value
-    park(state, port, 0)
-    park(state, circuit["output"], 1)
 
 
 def _steer(state: State, port: int, is_move: bool) -> None:
     switch, circuit = state.switch[0], state.circuits[port]
-    circuit["timer"] = switch["move_ticks"] if is_move else switch["step_ticks"]
+    moving_ticks = switch["lag_ticks"] + switch["move_ticks"]
+    circuit["timer"] = moving_ticks if is_move else switch["step_ticks"]
     circuit["level"] = 0
+    searching = circuit["mode"] == Mode.SEARCH
+    has_turn = switch["may_search"] != 0 and switch["turn"] == circuit["group"]
+    circuit["roaming"] = searching and has_turn and circuit["age"] < switch["timeout_steps"]
+    centred = circuit["mode"] == Mode.HOLD or (searching and not circuit["roaming"])
     for axis in range(AXES_PER_PORT):
-        offset = (
-            0 if circuit["mode"] == Mode.HOLD else state.probes[_entry(circuit), axis]["offset"]
-        )
+        offset = 0 if centred else state.probes[_entry(circuit), axis]["offset"]
         mirror_port = port if axis < 2 else circuit["output"]
         aim(state.axes[mirror_port, axis], circuit["centre"][axis] + offset, is_move)

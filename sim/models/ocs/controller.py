@@ -88,6 +88,8 @@ class ServoModel:
         switch = self._switch
         if register.name == "status":
             fields = {name: int(switch[name]) for name in ("power", "rejected", "tuning")}
+            if switch["leaving"]:
+                fields["power"] = Power.SHUTDOWN
             fields["staged"] = int(self.state.circuits["touched"].any())
             return register.pack(pending=int(switch["batch"] != NO_BATCH), **fields)
         if register.access in (Access.COUNTER, Access.EVENTS):
@@ -119,7 +121,8 @@ class ServoModel:
         switch, ports = self._switch, self.settings.ports
         output = command["output"] if command["connect"] else NO_PORT
         no_such_port = command["stage"] and max(command["input"], output) >= ports
-        if no_such_port or switch["power"] != Power.RUN or switch["batch"] != NO_BATCH:
+        is_open = switch["power"] == Power.RUN and not switch["leaving"]
+        if no_such_port or not is_open or switch["batch"] != NO_BATCH:
             servo.refuse(switch)
             return
         if command["stage"]:
@@ -154,6 +157,8 @@ class ServoModel:
             return [(state.table.flat, 2 * word, -16), (state.table.flat, 2 * word + 1, -16)]
         if self._region == Region.TRIM:
             return [(state.axes["trim"].flat, word, -16)]
+        if self._region == Region.HOMES:
+            return [(state.axes["home"].flat, 2 * word + is_y, -16) for is_y in range(2)]
         if self._region == Region.LAUNCH:
             return [(state.circuits["launch"], word, LEVEL_BITS)]
         if self._region == Region.PROBES:

@@ -15,15 +15,20 @@ from .arithmetic import bounded, floored, quantised
 
 
 def aim(axis: Any, target: Any, is_move: bool) -> None:
-    """Start a path from wherever the axis is."""
-    axis["start"] = axis["position"]
-    axis["target"] = bounded(target, ANGLE_MAX)
-    axis["is_move"] = is_move
-    axis["elapsed"] = 0
-    axis["active"] = True
+    """Order a path. The last order wins."""
+    axis["order"] = bounded(target, ANGLE_MAX)
+    axis["order_is_move"] = is_move
+    axis["ordered"] = True
 
 
-def follow_path(switch: Any, axis: Any, shapes: Any, is_y: int) -> None:
+def follow_path(switch: Any, axis: Any, shapes: Any, is_y: int, is_output: bool) -> None:
+    """A path starts from wherever the axis is. An output mirror's move waits out the lag."""
+    held = is_output and axis["order_is_move"] != 0 and switch["lag_ticks"] > 0
+    if axis["ordered"] and not held:
+        axis["start"], axis["target"] = axis["position"], axis["order"]
+        axis["is_move"] = axis["order_is_move"]
+        axis["elapsed"] = axis["ordered"] = 0
+        axis["active"] = True
     push = 0 * axis["position"]
     length = switch["move_ticks"] if axis["is_move"] else switch["step_ticks"]
     if axis["active"] and axis["elapsed"] + 1 < length:

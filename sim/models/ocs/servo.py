@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ....defs.ocs.formats import AXES_PER_PORT, TAP_MAX, Event, Mode, Power
+from ....defs.ocs.formats import AXES_PER_PORT, TAP_MAX, Event, Mode, Power, Stage
+from . import interlock
 from .circuit import connect, finish_probe, park, sample
 from .drive import follow_path, update_electrodes
-from .state import COMMIT, NO_BATCH, NO_PORT, REJECTED, State
+from .state import COMMIT, DISCARD, NO_BATCH, NO_PORT, REJECTED, State
 
 BAD_ECHO = -1
 """Stands for a sample that came with the wrong channel address."""
@@ -41,8 +42,11 @@ def refuse(switch: Any) -> None:
 def _sequence_supply(switch: Any) -> None:
     power = switch["power"]
     switch["power_ticks"] += 1
+    switch["leaving"] = power == Power.RUN and (switch["leaving"] != 0 or not switch["enable"])
     if power == Power.SHUTDOWN:
         following = Power.OFF.value if switch["at_rest"] else power
+    elif power == Power.RUN:  # the mirrors go to rest before the bias does
+        following = power + (switch["stage"] == Stage.DOWN)
     elif not switch["enable"]:
         following = Power.SHUTDOWN.value if power >= Power.SETTLE else Power.OFF.value
     elif power == Power.RESET:
@@ -52,7 +56,7 @@ def _sequence_supply(switch: Any) -> None:
     elif power == Power.SETTLE:
         following = power + (switch["power_ticks"] >= switch["settle_ticks"])
     else:
-        following = min(power + 1, Power.RUN.value)
+        following = power + 1
     if following != power:
         switch["power"], switch["power_ticks"] = following, 0
 
@@ -66,10 +70,12 @@ def _drop_circuits(state: State) -> None:
         refuse(switch)
     switch["batch"] = NO_BATCH
     switch["tuning"] = False
+    switch["stage"] = switch["flight_ticks"] = switch["lag_ticks"] = 0
+    switch["turn"] = switch["turn_ticks"] = 0
     for port in range(len(state.circuits)):
         circuit = state.circuits[port]
         circuit["output"] = circuit["staged"] = NO_PORT
-        circuit["mode"] = circuit["touched"] = 0
+        circuit["mode"] = circuit["touched"] = circuit["roaming"] = 0
         for index in range(AXES_PER_PORT):
             axis = state.axes[port, index]
             axis["position"] = axis["target"] = axis["drive"] = axis["active"] = 0
@@ -77,11 +83,7 @@ def _drop_circuits(state: State) -> None:
 
 def _run(state: State) -> None:
     switch, ports = state.switch[0], len(state.circuits)
-    if switch["power_ticks"] == 0:
-        for port in range(ports):
-            park(state, port, 0)
-            park(state, port, 1)
-    started = _end_batch(state)
+    started = _start_moves(state)
     switch["tuning"] = False
     for port in range(ports):
         circuit = state.circuits[port]
@@ -93,52 +95,79 @@ def _run(state: State) -> None:
         switch["tuning"] |= not circuit["locked"] and circuit["mode"] != Mode.FAILED
     for port in range(ports):
         for axis in range(AXES_PER_PORT):
-            follow_path(switch, state.axes[port, axis], state.shapes, axis % 2)
+            follow_path(switch, state.axes[port, axis], state.shapes, axis % 2, axis >= 2)
 
 
-def _end_batch(state: State) -> Any:
-    """Apply, reject or discard the staged routes. Returns which inputs it set moving."""
+def _start_moves(state: State) -> Any:
+    """Power-up and shutdown come first, then a batch, then the parking of what has failed.
+
+    Returns which inputs the batch set moving.
+    """
     switch, circuits = state.switch[0], state.circuits
-    started = np.zeros(len(circuits), np.bool_)
-    if switch["batch"] == NO_BATCH:
-        return started
-    if switch["batch"] == COMMIT:
-        claims = np.zeros(len(circuits), np.int64)
-        must_wait = False
+    interlock.count_down(switch)
+    clear, has_turn = interlock.is_clear(state), interlock.share_searches(state)
+    ready = switch["stage"] == Stage.READY and not switch["leaving"]
+    failed = interlock.count_unparked(circuits) > 0
+    claims, changed = _judge_batch(state)
+    wanted = changed.any()
+    switch["may_search"] = (
+        has_turn and ready and switch["flight_ticks"] == 0 and not (wanted or failed)
+    )
+    if wanted and not (clear and ready):
+        changed[:] = False
+    elif switch["batch"] == COMMIT:
+        switch["batch"], switch["rejected"] = DISCARD, False
+
+    if clear and not ready:
+        interlock.next_stage(state)
+    elif clear and wanted:
+        interlock.launch(switch, not _pivots_on_one_mirror(circuits, changed))
         for port in range(len(circuits)):
-            wanted = circuits[port]["staged"]
-            if wanted != NO_PORT:
-                claims[wanted] += 1
-            if circuits[port]["touched"]:
-                # Turning a mirror round in mid-move would leave it ringing for 70 ms.
-                must_wait |= _is_moving(state.axes[port, 0])
-                must_wait |= wanted != NO_PORT and _is_moving(state.axes[wanted, 2])
-        rejected = claims.max() > 1
-        if must_wait and not rejected:
-            return started
-        switch["rejected"] = rejected
-        if rejected:
-            refuse(switch)
-        else:
-            for port in range(len(circuits)):
-                started[port] = _reroute(state, port, claims)
-    switch["batch"] = NO_BATCH
+            if changed[port]:
+                _reroute(state, port, claims)
+    elif clear and failed:
+        interlock.park_failed(state)
+
+    if switch["batch"] == DISCARD or switch["leaving"]:
+        switch["batch"] = NO_BATCH
+        for port in range(len(circuits)):
+            circuits[port]["staged"] = circuits[port]["output"]
+            circuits[port]["touched"] = False
+    return changed
+
+
+def _judge_batch(state: State) -> tuple[Any, Any]:
+    """How often a committed batch names each output, and which inputs it moves unless rejected."""
+    switch, circuits = state.switch[0], state.circuits
+    claims, changed = np.zeros(len(circuits), np.int64), np.zeros(len(circuits), np.bool_)
+    if switch["batch"] != COMMIT:
+        return claims, changed
     for port in range(len(circuits)):
-        circuits[port]["staged"] = circuits[port]["output"]
-        circuits[port]["touched"] = False
-    return started
+        circuit = circuits[port]
+        if circuit["staged"] != NO_PORT:
+            claims[circuit["staged"]] += 1
+        retried = circuit["touched"] != 0 and circuit["mode"] == Mode.FAILED
+        changed[port] = circuit["staged"] != circuit["output"] or retried
+    if claims.max() > 1 or switch["leaving"]:
+        switch["batch"], switch["rejected"] = DISCARD, True
+        refuse(switch)
+        changed[:] = False
+    return claims, changed
 
 
-def _is_moving(axis: Any) -> bool:
-    return axis["active"] != 0 and axis["is_move"] != 0
+def _pivots_on_one_mirror(circuits: Any, changed: Any) -> bool:
+    """If one input moves, or one output, then the only pairs under way are its old and its new."""
+    moved = np.zeros(len(circuits), np.bool_)
+    for port in np.flatnonzero(changed):
+        for output in (circuits[port]["output"], circuits[port]["staged"]):
+            if output != NO_PORT:
+                moved[output] = True
+    return changed.sum() == 1 or moved.sum() == 1
 
 
-def _reroute(state: State, port: int, claims: Any) -> bool:
+def _reroute(state: State, port: int, claims: Any) -> None:
     circuit = state.circuits[port]
     old, new = circuit["output"], circuit["staged"]
-    retried = circuit["touched"] and circuit["mode"] == Mode.FAILED
-    if new == old and not retried:
-        return False
     if old != NO_PORT and claims[old] == 0:
         park(state, old, 1)
     circuit["output"] = new
@@ -147,4 +176,3 @@ def _reroute(state: State, port: int, claims: Any) -> bool:
         park(state, port, 0)
     else:
         connect(state, port)
-    return True

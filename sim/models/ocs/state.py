@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....defs.ocs.formats import AXES_PER_PORT, DRIVE_BITS, MAX_SHAPE_TICKS, PROBE_ENTRIES
+from ....defs.ocs.geometry import park_steps, search_groups
 from ....defs.ocs.registers import COUNTER_NAMES, TUNING_NAMES
 from ....defs.ocs.settings import OcsSettings
 
@@ -30,6 +31,8 @@ class State(NamedTuple):
     """Offset and weight, by [entry, axis]."""
     shapes: Any
     """Progress and push, by [tick, is_move, is_y]."""
+    park_steps: Any
+    """By port."""
 
 
 def _records(shape: int | tuple[int, ...], integers: str, *others: Any) -> Any:
@@ -47,27 +50,33 @@ def reset_state(settings: OcsSettings, number: type) -> State:
         )
     }
     fixed["spare_bits"] = DRIVE_BITS - settings.chip.code_bits
-    changing = "enable tracking power power_ticks at_rest batch rejected tuning events"
+    changing = (
+        "enable tracking power power_ticks at_rest batch rejected tuning events "
+        "stage leaving flight_ticks lag_ticks turn turn_ticks may_search"
+    )
     switch = _records(1, " ".join([changing, *fixed, *TUNING_NAMES, *COUNTER_NAMES]))
     for name, value in fixed.items():
         switch[name] = value
     circuits = _records(
         ports,
         "output staged touched mode locked dark probe spiral timer age launch "
-        "level first highest lowest spoiled loss",
+        "level first highest lowest spoiled loss group roaming swept parked",
         ("power", number),
         ("centre", number, AXES_PER_PORT),
         ("correction", number, AXES_PER_PORT),
     )
     circuits["output"] = circuits["staged"] = NO_PORT
-    numbers = [(name, number) for name in ("start", "target", "position", "drive")]
+    circuits["group"] = search_groups(ports)
+    numbers = [(name, number) for name in ("order", "start", "target", "position", "drive")]
+    axis_flags = "ordered order_is_move elapsed is_move active trim home"
     return State(
         switch=switch,
         circuits=circuits,
-        axes=_records((ports, AXES_PER_PORT), "elapsed is_move active trim", *numbers),
+        axes=_records((ports, AXES_PER_PORT), axis_flags, *numbers),
         codes=np.zeros(settings.electrodes, number),
         taps=np.zeros(ports, np.int64),
         table=np.zeros((ports, ports, AXES_PER_PORT), number),
         probes=_records((PROBE_ENTRIES, AXES_PER_PORT), "offset weight"),
         shapes=_records((MAX_SHAPE_TICKS, 2, 2), "progress push"),
+        park_steps=np.array(park_steps(ports)),
     )

@@ -24,6 +24,7 @@ from .hold import hold
 from .link import FR4_LINK, margin_rule
 from .reshuffle import LOCK_DB, connect_all, count_locked, reshuffle
 from .switch import SimulatedSwitch
+from .verdict import change_faults, circuit_faults, sentences
 
 FORMAT_VERSION = 1
 DEFAULT_LINK = FR4_LINK
@@ -64,17 +65,21 @@ def run_switch(
             "locked": result.locked,
             "first_light_ms": result.first_light_ms,
             "lock_ms": result.lock_ms,
+            "stray_db": _tidy(result.stray.stray_db, 2),
             "unmoved_change_db": _tidy(result.unmoved_change_db),
             "worst_loss_db": _tidy(worst_loss_db),
+            "worst_circuit": _worst_circuit(result.statuses),
             "pmd": link.transceiver.name,
             "margin_db": _tidy(worst_margin_db),
         }
-        passed = result.locked == ports and result.lock_ms is not None and worst_margin_db >= 0
-        summary |= _common_figures(switch, seed, passed)
+        least_db = result.excess_db.min(axis=0)
+        faults = circuit_faults(switch, result.statuses, result.final_db, least_db, margin_db)
+        faults += change_faults(result)
+        summary |= _common_figures(switch, seed, sentences(faults))
 
         from ...report.ocs import switch_page  # Matplotlib is slow to import
 
-        page = switch_page(summary, result, switch.settings, CIRCUIT_COLUMNS, rows)
+        page = switch_page(summary, result, switch.settings, CIRCUIT_COLUMNS, rows, faults)
         _write_results(scratch, summary, config, rows, page)
     return summary
 
@@ -97,7 +102,15 @@ def run_hold(
     _, margin_db = margin_rule(config, link_file, DEFAULT_LINK)
     with atomic_folder(folder) as scratch:
         switch = _started(config, engine, seed, table_file)
-        result = hold(switch, connect_all(switch, np.random.default_rng(seed)), seconds, progress)
+        least_db = np.full(switch.plant.path_loss_db.shape, np.inf)
+
+        def note_least() -> None:
+            np.minimum(least_db, switch.plant.coupling_db(), out=least_db)
+
+        with switch.watching(note_least):
+            outputs = connect_all(switch, np.random.default_rng(seed))
+        least_db = (least_db - switch.plant.path_loss_db)[np.arange(len(outputs)), outputs]
+        result = hold(switch, outputs, seconds, progress)
         statuses = switch.driver.statuses()
         locked = count_locked(statuses, result.final_db)
         summary = {
@@ -108,14 +121,18 @@ def run_hold(
             "excess_mean_db": _tidy(result.mean_db),
             "excess_p99_db": _tidy(result.p99_db),
             "excess_max_db": _tidy(result.max_db),
+            "worst_circuit": _worst_circuit(statuses),
         }
-        passed = locked == len(statuses) and result.p99_db <= LOCK_DB
-        summary |= _common_figures(switch, seed, passed)
+        faults = circuit_faults(switch, statuses, result.final_db, least_db)
+        failures = sentences(faults)
+        if result.p99_db > LOCK_DB:
+            failures.append(f"the 99th percentile of the excess loss is over {LOCK_DB} dB")
+        summary |= _common_figures(switch, seed, failures)
 
         from ...report.ocs import hold_page
 
         rows = [_circuit_row(status, margin_db) for status in statuses]
-        page = hold_page(summary, result, CIRCUIT_COLUMNS, rows)
+        page = hold_page(summary, result, CIRCUIT_COLUMNS, rows, faults)
         _write_results(scratch, summary, config, rows, page)
     return summary
 
@@ -172,7 +189,12 @@ def _circuit_row(status: PortStatus, margin_db: Callable[[float | None], float])
     return [status.input, status.output, status.state.name, *shown]
 
 
-def _common_figures(switch: SimulatedSwitch, seed: int, passed: bool) -> dict[str, Any]:
+def _worst_circuit(statuses: list[PortStatus]) -> str:
+    worst = max(statuses, key=lambda status: math.inf if status.loss_db is None else status.loss_db)
+    return f"input {worst.input} to output {worst.output}"
+
+
+def _common_figures(switch: SimulatedSwitch, seed: int, failures: list[str]) -> dict[str, Any]:
     figures: dict[str, Any] = {
         "max_electrode_volts": _tidy(switch.plant.max_electrode_volts, 2),
         "engine": switch.engine.value,
@@ -182,7 +204,8 @@ def _common_figures(switch: SimulatedSwitch, seed: int, passed: bool) -> dict[st
         figures["mismatches"] = switch.mismatches
     if switch.mismatches:
         figures["first_mismatch"] = switch.first_mismatch
-    return figures | {"passed": passed and not switch.mismatches}
+        failures = [f"the Verilog and the model differ at {switch.first_mismatch}", *failures]
+    return figures | {"failures": failures, "passed": not failures}
 
 
 def _write_results(

@@ -7,6 +7,7 @@ import numpy as np
 
 from ....defs.ocs.formats import TICK_HZ, TICK_SECONDS, PortState
 from ....host.ocs.driver import PortStatus
+from .stray import StrayLight
 from .switch import SimulatedSwitch
 
 FIRST_LIGHT_DB, FIRST_LIGHT_SHARE = 3.0, 0.95
@@ -32,10 +33,16 @@ class Reshuffle:
     excess_db: Any
     """By [tick, circuit]."""
     statuses: list[PortStatus]
+    stray: StrayLight
 
     @property
     def locked(self) -> int:
-        return count_locked(self.statuses, self.excess_db[-LOCK_STAY_TICKS:].mean(axis=0))
+        return count_locked(self.statuses, self.final_db)
+
+    @property
+    def final_db(self) -> Any:
+        """By circuit: the excess loss over the last 10 ms."""
+        return self.excess_db[-LOCK_STAY_TICKS:].mean(axis=0)
 
     @property
     def first_light_ms(self) -> float | None:
@@ -110,7 +117,8 @@ def reshuffle(switch: SimulatedSwitch, old: Any, count: int, random: Any) -> Res
 
     commit(switch, outputs)
     record()
-    with switch.watching(record):
+    stray = StrayLight(plant, [*enumerate(old), *enumerate(outputs)])
+    with switch.watching(record), switch.watching(stray):
         switch.driver.wait_settled()
         for _ in range(_EXTRA_STAYS):
             switch.advance((LOCK_STAY_TICKS + 1) * TICK_SECONDS)
@@ -129,4 +137,5 @@ def reshuffle(switch: SimulatedSwitch, old: Any, count: int, random: Any) -> Res
         electrode_volts=by_circuit(volts),
         excess_db=excess_db(),
         statuses=switch.driver.statuses(),
+        stray=stray,
     )

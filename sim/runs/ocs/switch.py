@@ -57,8 +57,7 @@ class SimulatedSwitch:
 
             self.board = board.Board(self.settings, seed=seed)
         if engine is not Engine.RTL:
-            floating = engine is Engine.FLOAT
-            self.model = ServoModel(self.settings, floating=floating, step=_compiled_tick())
+            self.model = self._new_model()
         self.mismatches = 0
         """Ticks and register reads in which the Verilog and the model differed."""
         self.first_mismatch = ""
@@ -66,6 +65,10 @@ class SimulatedSwitch:
         self._faulty_adcs: set[int] = set()
         self._volts_per_code = self.settings.volts_per_code
         self.driver = self.new_driver()
+
+    def _new_model(self) -> ServoModel:
+        floating = self.engine is Engine.FLOAT
+        return ServoModel(self.settings, floating=floating, step=_compiled_tick())
 
     def new_driver(self) -> OcsDriver:
         """What a host that has just restarted would make."""
@@ -133,6 +136,13 @@ class SimulatedSwitch:
 
     def mend_fibre(self, source: int) -> None:
         self.plant.launch_dbm[source - 1] = self.plant.optics.launch
+
+    def reset(self) -> None:
+        """Pulse the core's reset, which drops the supply, every circuit and the tuning."""
+        if self.board:
+            self.board.reset()
+        if self.model:
+            self.model = self._new_model()
 
     def garble_adc(self, lane: int, faulty: bool = True) -> None:
         """Corrupt the address echo of the ADC (from 0) that serves 16 outputs."""
