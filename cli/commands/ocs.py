@@ -185,7 +185,7 @@ def apply(
     token_file: TokenOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Replace a running service's whole map with a plan's."""
+    """Replace a running service's whole map with a plan's. Fails unless all of it is locked."""
     result = run_apply(plan, switch, url, token_file)
     print_result(result, as_json)
     exit_if(not result["passed"])

@@ -1,6 +1,8 @@
 """The routes of the service."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -31,22 +33,49 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
     503: {"model": Problem, "description": "The switch or the state file does not answer"},
 }
 _MAX_ERRORS_NAMED = 3
+_WATCH_SECONDS = 0.5
 
 
 def create_app(
     switch: ManagedSwitch, token: str | None = None, backend: Callable[[], dict[str, Any]] = dict
 ) -> FastAPI:
     """``backend`` says what is behind the driver, for ``GET /api/v1/status``."""
+
+    @asynccontextmanager
+    async def watching(_: FastAPI) -> AsyncIterator[None]:
+        stop = asyncio.Event()
+        watcher = asyncio.create_task(_watch(switch, stop))
+        yield
+        stop.set()
+        await watcher
+
+    def docs(request: Request) -> Response:
+        return pages.docs(app.openapi(), str(request.base_url).rstrip("/"), bool(token))
+
     # FastAPI's own documentation pages load their scripts from the internet.
-    app = FastAPI(title="Lightpace optical switch", version="1", docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Lightpace optical switch",
+        version="1",
+        docs_url=None,
+        redoc_url=None,
+        lifespan=watching,
+    )
     app.add_middleware(Guard, token=token)
     for kind in (ServiceError, DeviceError, InputError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer)
     declared = [Depends(HTTPBearer(auto_error=False))] if token else []
     app.include_router(_api(switch, backend), responses=_PROBLEMS, dependencies=declared)
     app.get("/", include_in_schema=False)(pages.live)
-    app.get("/docs", include_in_schema=False)(lambda: pages.docs(app.openapi()))
+    app.get("/docs", include_in_schema=False)(docs)
     return app
+
+
+async def _watch(switch: ManagedSwitch, stop: asyncio.Event) -> None:
+    while True:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), _WATCH_SECONDS)
+            return
+        await asyncio.to_thread(switch.watch)
 
 
 def _api(switch: ManagedSwitch, backend: Callable[[], dict[str, Any]]) -> APIRouter:
@@ -59,7 +88,7 @@ def _api(switch: ManagedSwitch, backend: Callable[[], dict[str, Any]]) -> APIRou
 
     @api.put("/topology")
     def replace_topology(request: MapRequest) -> Replacement:
-        """Replace the whole map, or change nothing. Circuits that stay are not disturbed."""
+        """Replace the whole map, or change nothing. Circuits that stay are retried if down."""
         return switch.replace((pair.source_port, pair.target_port) for pair in request.circuits)
 
     @api.post("/topology/route")
@@ -93,12 +122,14 @@ def _api(switch: ManagedSwitch, backend: Callable[[], dict[str, Any]]) -> APIRou
 
     @api.get("/status")
     def read_status() -> SwitchStatus:
-        """The switch's size, supply, loss limit and counters."""
+        """The switch's size, supply, loss limit, resets and counters."""
         power, counters = switch.health()
         return SwitchStatus(
             ports=switch.size,
             power=power,
             max_loss_db=round(switch.max_loss_db, 2),
+            resets=switch.resets,
+            error=switch.error,
             counters=counters,
             backend=backend(),
         )
@@ -118,7 +149,7 @@ async def _answer(request: Request, error: Exception) -> Response:
             return problem(invalid(message, error.status_code))
         case InputError():  # the driver's: the mirrors differ from the stored map
             return problem(conflict(f"{error}; restart the service to restore its map"))
-    return problem(ServiceError(503, "UNAVAILABLE", f"{error}; restart the service"))
+    return problem(ServiceError(503, "UNAVAILABLE", str(error)))
 
 
 def _reason(error: dict[str, Any]) -> str:

@@ -64,6 +64,8 @@ class Guard:
             matches = hmac.compare_digest(given.strip().encode(), self._token.encode())
             if scheme.lower() != "bearer" or not matches:
                 message = "send the service's token as `Authorization: Bearer TOKEN`"
+                if scheme.lower() == "bearer" and given.strip():
+                    message = f"that token is wrong: {message}"
                 raise ServiceError(401, "UNAUTHORIZED", message)
 
 

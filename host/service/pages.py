@@ -2,11 +2,17 @@
 
 import json
 import secrets
+import shlex
 from typing import Any
 
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from .errors import REFUSALS
+from .schema import STATUS_MEANINGS
+from .server import MIN_TOKEN_CHARS
+
+_EXAMPLE_PATH = {"source_port": 12, "name": "in12"}
 _TEMPLATES = Environment(
     loader=PackageLoader(str(__package__), "."),
     autoescape=True,
@@ -16,10 +22,10 @@ _TEMPLATES = Environment(
 
 
 def live() -> HTMLResponse:
-    return _page("live.html.j2")
+    return _page("live.html.j2", meanings=STATUS_MEANINGS, min_token_chars=MIN_TOKEN_CHARS)
 
 
-def docs(openapi: dict[str, Any]) -> HTMLResponse:
+def docs(openapi: dict[str, Any], url: str, needs_token: bool) -> HTMLResponse:
     schemas = openapi["components"]["schemas"]
 
     def example(schema: dict[str, Any]) -> Any:
@@ -31,12 +37,24 @@ def docs(openapi: dict[str, Any]) -> HTMLResponse:
             return [example(schema["items"])]
         return schema.get("examples", schema.get("enum", [schema.get("const")]))[0]
 
+    def call(method: str, path: str, operation: dict[str, Any]) -> str:
+        lines = [f"curl -sS -X {method.upper()} {shlex.quote(url + path.format(**_EXAMPLE_PATH))}"]
+        if needs_token:
+            lines.append('-H "Authorization: Bearer $LIGHTPACE_TOKEN"')
+        if "requestBody" in operation:
+            body = example(operation["requestBody"]["content"]["application/json"]["schema"])
+            lines += ["-H 'Content-Type: application/json'", f"-d {shlex.quote(json.dumps(body))}"]
+        return " \\\n  ".join(lines)
+
     return _page(
         "docs.html.j2",
         paths=openapi["paths"],
         schemas=schemas,
         type_name=_type_name,
-        example=lambda schema: json.dumps(example(schema)),
+        call=call,
+        needs_token=needs_token,
+        meanings=STATUS_MEANINGS,
+        refusals=REFUSALS,
     )
 
 

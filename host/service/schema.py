@@ -6,6 +6,14 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt
 
 CircuitStatus = Literal["LOCKED", "TUNING", "DARK", "OVER_BUDGET", "FAILED", "DISCONNECTED"]
+STATUS_MEANINGS: dict[CircuitStatus, str] = {
+    "LOCKED": "Lit, and within the link budget",
+    "TUNING": "Its mirrors are moving",
+    "OVER_BUDGET": "Lit, with more loss than the link bears",
+    "DARK": "It was locked, and its light has gone. It comes back with the light",
+    "FAILED": "It did not lock, or the controller has lost it. Ask for it again to retry",
+    "DISCONNECTED": "The answer to a disconnect",
+}
 
 Source = Annotated[StrictInt, Field(description="An input, from 1", examples=[12])]
 Target = Annotated[StrictInt, Field(description="An output, from 1", examples=[88])]
@@ -47,9 +55,10 @@ class Circuit(BaseModel):
     target_port: int | None
     status: CircuitStatus
     insertion_loss_db: float | None = Field(
-        default=None, description="The input's launch power less what the tap reads; null when dark"
+        default=None,
+        description="The input's launch power less what the tap reads; null without light",
     )
-    output_power_dbm: float | None = None
+    output_power_dbm: float | None = Field(default=None, description="At the tap")
     last_updated: str | None = Field(default=None, description="When it was acknowledged, in UTC")
 
 
@@ -58,10 +67,16 @@ class Topology(BaseModel):
 
 
 class Replacement(Topology):
-    status: Literal["APPLIED"] = "APPLIED"
+    status: Literal["APPLIED", "DEGRADED"] = Field(
+        description="The map is stored either way. DEGRADED: some of its circuits are not LOCKED"
+    )
+    error: str | None = Field(default=None, description="Which those are, and why")
     connected: int = Field(description="Circuits that were made")
     disconnected: int = Field(description="Circuits that were removed or moved")
     unchanged: int
+    retried: list[int] = Field(
+        default=[], description="The inputs of unchanged circuits that were FAILED or DARK"
+    )
 
 
 class Connection(BaseModel):
@@ -109,6 +124,8 @@ class SwitchStatus(BaseModel):
     ports: int
     power: str = Field(description="RUN, or a step of the supply sequence")
     max_loss_db: float = Field(description="The most that the link budget leaves to the switch")
+    resets: int = Field(default=0, description="Resets of the core that the service has made good")
+    error: str | None = Field(default=None, description="Why the switch cannot hold its map")
     counters: dict[str, int]
     backend: dict[str, Any]
 

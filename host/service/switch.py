@@ -1,22 +1,26 @@
 """Keeps a switch's mirrors and its stored map in step.
 
 A change is checked, made, verified and stored, in that order, and only then acknowledged. At the
-start the stored map is made again, which also undoes a change that a crash cut short.
+start the stored map is made again, which also undoes a change that a crash cut short, and so it is
+after a reset of the core.
 """
 
 import dataclasses
+import logging
 import re
 import threading
+import time
 from collections.abc import Iterable, Mapping
 
-from ...defs.errors import InputError
-from ...defs.ocs.formats import PortState
+from ...defs.errors import DeviceError, InputError
+from ...defs.ocs.formats import PortState, Power
 from ..ocs.driver import OcsDriver, PortStatus
 from .errors import ServiceError, conflict, invalid
 from .schema import Circuit, CircuitStatus, Connection, Port, PortRequest, Replacement
 from .store import PortNotes, Store
 
 _MAX_FAULTS_NAMED = 5
+RELIGHT_SECONDS = 5.0
 
 
 class ManagedSwitch:
@@ -28,7 +32,39 @@ class ManagedSwitch:
         self.size, self.max_loss_db = driver.settings.ports, max_loss_db
         self._driver, self._store, self._default_launch_dbm = driver, store, launch_dbm
         self._lock = threading.RLock()
+        self._unlit: set[int] = set()
+        """Inputs whose DARK circuits were retried in vain. The core no longer waits for light."""
+        self._relit_at = time.monotonic()
+        self._map_lost = False
+        self.resets = 0
+        self.error: str | None = None
         self._restore()
+
+    def watch(self) -> None:
+        """Call between requests. Whatever is wrong and cannot be made good is left in ``error``."""
+        with self._lock:
+            try:
+                self._require_running()
+                if self._unlit and time.monotonic() - self._relit_at >= RELIGHT_SECONDS:
+                    self._retry(sorted(self._unlit))
+            except (DeviceError, InputError) as error:
+                if self.error != str(error):
+                    logging.getLogger(__name__).warning("%s", error)
+                self.error = str(error)
+
+    def _require_running(self) -> None:
+        """Makes good a reset. A supply that someone has shut down stays off."""
+        driver = self._driver
+        if (power := driver.power) is not Power.RUN:
+            self._map_lost = True
+            if driver.is_configured:
+                raise DeviceError(f"the switch's supply is {power.name}: restart the service")
+            driver.recover()
+            self.resets += 1
+            logging.getLogger(__name__).warning("the core was reset; restoring its map")
+        if self._map_lost:
+            self._restore()
+        self._map_lost, self.error = False, None
 
     def _restore(self) -> None:
         driver, store = self._driver, self._store
@@ -53,13 +89,19 @@ class ManagedSwitch:
             return [self._circuit(*pair) for pair in self._store.routes.items()]
 
     def connect(self, source: int, target: int) -> Circuit:
-        """An input that has another output is moved. Asking again retries a failed circuit."""
+        """An input that has another output is moved. Asking again retries a failed or dark one."""
         self._check(source, target)
         with self._lock:
             for holder, held in self._store.routes.items():
                 if held == target and holder != source:
                     raise conflict(f"output {target} is in use by input {holder}")
-            return self._change({source: target})[0]
+            self._require_running()
+            if self._store.routes.get(source) != target:
+                return self._change({source: target})[0]
+            self._retry([source])
+            circuit = self._circuit(source, target)
+            self._verify([circuit])
+            return circuit
 
     def disconnect(self, source: int, target: int | None = None) -> Circuit:
         """``target``, if given, must be the input's output. An idle input is no error."""
@@ -69,11 +111,12 @@ class ManagedSwitch:
             if held and target not in (None, held):
                 raise conflict(f"input {source} is connected to output {held}, not {target}")
             if held:
+                self._require_running()
                 self._change({source: None})
         return Circuit(source_port=source, target_port=held, status="DISCONNECTED")
 
     def replace(self, pairs: Iterable[tuple[int, int]]) -> Replacement:
-        """Circuits that stay are not touched, and their health does not decide the outcome."""
+        """Circuits that stay are retried if they are down. They cannot undo the change."""
         routes: dict[int, int] = {}
         holders: dict[int, int] = {}
         for source, target in pairs:
@@ -86,16 +129,39 @@ class ManagedSwitch:
                 )
             routes[source], holders[target] = target, source
         with self._lock:
+            self._require_running()
             old = self._store.routes
             made, removed = routes.items() - old.items(), old.items() - routes.items()
             if made or removed:
                 self._change({source: None for source, _ in removed} | dict(sorted(made)))
+            retried = self._retry(source for source, _ in sorted(routes.items() - made))
+            circuits = self.circuits()
+            faults = self._faults(circuits)
             return Replacement(
-                circuits=self.circuits(),
+                status="DEGRADED" if faults else "APPLIED",
+                error="; ".join(faults) or None,
+                retried=retried,
+                circuits=circuits,
                 connected=len(made),
                 disconnected=len(removed),
                 unchanged=len(routes) - len(made),
             )
+
+    def _retry(self, sources: Iterable[int]) -> list[int]:
+        """Those that are down start afresh. One with light is at its peak already, and stays."""
+        driver, routes = self._driver, self._store.routes
+        statuses = {source: self._circuit(source, routes[source]).status for source in sources}
+        down = [source for source, status in statuses.items() if status in ("FAILED", "DARK")]
+        dark = [source for source in down if statuses[source] == "DARK"]
+        self._unlit.update(dark)
+        if held := [source for source in dark if driver.status(source).state is PortState.TUNED]:
+            driver.apply(dict.fromkeys(held))  # the core searches only for a new circuit
+        if down:
+            driver.apply({source: routes[source] for source in down})
+            self._relit_at = time.monotonic()
+        driver.wait_settled(statuses)
+        self._unlit -= {s for s in statuses if driver.status(s).state is PortState.TUNED}
+        return down
 
     def _check(self, source: int, target: int | None) -> None:
         for key, port in (("source_port", source), ("target_port", target)):
@@ -106,27 +172,32 @@ class ManagedSwitch:
         """All or nothing. Gives the new circuits as they were verified."""
         driver, old = self._driver, self._store.routes
         wanted = {source: target for source, target in changes.items() if target}
-        driver.apply(changes)
+        unlit, self._unlit = self._unlit, self._unlit - changes.keys()
         try:
+            driver.apply(changes)
             driver.wait_settled(wanted)
             made = [self._circuit(*pair) for pair in wanted.items()]
             self._verify(made)
             self._store.save_routes({s: t for s, t in {**old, **changes}.items() if t})
         except Exception:
-            undo = {source: old.get(source) for source in changes}
-            driver.apply({s: target for s, target in undo.items() if target != changes[s]})
+            self._unlit = unlit
+            driver.apply({source: old.get(source) for source in changes})
             driver.wait_settled()
             raise
         when = self._store.updated
         return [c.model_copy(update={"last_updated": when[c.source_port]}) for c in made]
 
     def _verify(self, circuits: list[Circuit]) -> None:
-        if not (faulty := [circuit for circuit in circuits if circuit.status != "LOCKED"]):
-            return
+        if reasons := self._faults(circuits):
+            status = next(circuit.status for circuit in circuits if circuit.status != "LOCKED")
+            raise ServiceError(422, status, "; ".join([*reasons, "the map is as it was"]))
+
+    def _faults(self, circuits: list[Circuit]) -> list[str]:
+        faulty = [circuit for circuit in circuits if circuit.status != "LOCKED"]
         reasons = [self._fault(circuit) for circuit in faulty[:_MAX_FAULTS_NAMED]]
         if len(faulty) > len(reasons):
-            reasons.append(f"{len(faulty) - len(reasons)} more failed")
-        raise ServiceError(422, faulty[0].status, "; ".join([*reasons, "the map is as it was"]))
+            reasons.append(f"{len(faulty) - len(reasons)} more are not locked")
+        return reasons
 
     def _fault(self, circuit: Circuit) -> str:
         name = f"input {circuit.source_port} to output {circuit.target_port}"
@@ -137,21 +208,25 @@ class ManagedSwitch:
             )
         if circuit.status == "DARK":
             return f"{name} has lost its light"
-        return f"{name} did not lock: it has no light, or more loss than servo.loss_limit"
+        return f"{name} did not lock: it had no light, too much loss or too little time"
 
     def _circuit(self, source: int, target: int) -> Circuit:
         seen = self._driver.status(source)
+        if seen.output != target:  # the light of another circuit says nothing of this one
+            seen = PortStatus(source, PortState.BLOCKED)
         return Circuit(
             source_port=source,
             target_port=target,
-            status=self._status(seen, target),
+            status=self._status(seen),
             insertion_loss_db=_rounded(self._loss_db(seen)),
             output_power_dbm=_rounded(seen.power_dbm),
             last_updated=self._store.updated.get(source),
         )
 
-    def _status(self, seen: PortStatus, target: int) -> CircuitStatus:
-        if seen.output != target or seen.state is PortState.FAILED:
+    def _status(self, seen: PortStatus) -> CircuitStatus:
+        if seen.state is PortState.FAILED and seen.input in self._unlit:
+            return "DARK"
+        if seen.state in (PortState.BLOCKED, PortState.FAILED):
             return "FAILED"
         if seen.state is PortState.TUNING:
             return "TUNING"

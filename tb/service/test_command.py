@@ -18,7 +18,7 @@ from lightpace.sim.runs.ocs import serve as serve_module
 from tb.lib.command import lightpace
 from tb.lib.data import EXAMPLES
 from tb.ocs.rig import new_switch
-from tb.service.rig import PORTS, SMALL, TOKEN, running, serving
+from tb.service.rig import PORTS, SMALL, TOKEN, running, serving, simulated
 
 RING = EXAMPLES / "topology/ring.toml"
 
@@ -99,6 +99,21 @@ def test_apply_reports_refusals(state, tmp_path):
         service.switch.cut_fibre(2)
         failed = lightpace(*apply, "--switch", 48, "--token-file", tmp_path / "token", "--json")
         assert (failed.status, failed.json["status"]) == (1, "FAILED")
+
+
+def test_apply_fails_while_any_of_its_map_is_not_locked(state, tmp_path):
+    plan = tmp_path / "plan.json"
+    lightpace("topology", "torus", "--shape", "4x4x8", "-o", plan)
+    apply, switch = ("ocs", "apply", plan, "--switch", 48, "--json", "--url"), simulated()
+    with running(state) as service:
+        assert lightpace(*apply, service.url).status == 0
+    switch.cut_fibre(2)
+    with running(state, switch=switch) as service:
+        done = lightpace(*apply, service.url)
+        assert (done.status, done.json["status"], done.json["locked"]) == (1, "DEGRADED", 1)
+        assert [(c["source_port"], c["status"]) for c in done.json["not_locked"]] == [(2, "FAILED")]
+        switch.mend_fibre(2)
+        assert lightpace(*apply, service.url).status == 0
 
 
 def test_the_first_schema_opens_and_the_verilog_serves_it(state, served):
@@ -202,6 +217,14 @@ def test_a_device_is_calibrated_once_and_then_left_running(state, served, tmp_pa
     assert switch.driver.read("locks") == 1
     with open_store(state) as store:
         assert store.routes == {3: 4}
+
+    def reset(client):  # without --table, the service has read the core's
+        switch.reset()
+        assert client.replace({3: 4}).status == "APPLIED"
+
+    served.visit = reset
+    assert serve(state, *card).status == 0
+    assert switch.excess_db(3, 4) < 0.1
 
 
 def test_a_device_that_is_another_or_busy(state, served, tmp_path):

@@ -1,15 +1,19 @@
 """What the service does to the mirrors, judged by the plant."""
 
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
+from lightpace.defs.errors import DeviceError
 from lightpace.host.service import store
+from lightpace.host.service import switch as managing
 from lightpace.host.service.client import ServiceError
-from tb.ocs.rig import worst_excess_db
-from tb.service.rig import PORTS, ROUTE, cross_connect, running
+from lightpace.sim.runs.engine import Engine
+from tb.ocs.rig import new_switch, worst_excess_db
+from tb.service.rig import PORTS, ROUTE, cross_connect, managed, running, simulated
 
 MAP = {1: 2, 2: 3, 3: 1}
 
@@ -184,3 +188,89 @@ def test_a_switch_that_lost_power_says_so(service):
     assert {circuit.status for circuit in service.client.circuits()} == {"FAILED"}
     assert service.client.status().power == "OFF"
     assert refusal(lambda: service.client.connect(4, 4))[0] == 503
+    for routes in (MAP, {}):
+        code, _, message = refusal(lambda routes=routes: service.client.replace(routes))
+        assert code == 503 and "supply is OFF" in message
+
+
+def test_a_put_retries_what_is_not_locked_and_reports_each(state):
+    with running(state) as service:
+        service.client.replace(MAP)
+    switch = simulated()
+    switch.cut_fibre(1)
+    switch.plant.path_loss_db[1, 2] = 8
+    with running(state, switch=switch) as service:
+        service.client.describe("in3", launch_dbm=1.0)
+        done = service.client.replace(MAP)
+        assert (done.status, done.retried) == ("DEGRADED", [1, 2])
+        assert [c.status for c in done.circuits] == ["FAILED", "FAILED", "OVER_BUDGET"]
+        assert all(f"input {s} to output {t}" in done.error for s, t in MAP.items())
+
+        switch.mend_fibre(1)
+        switch.plant.path_loss_db[1, 2] = 1.5
+        service.client.describe("in3", launch_dbm=-2.5)
+        done = service.client.replace(MAP)
+        assert (done.status, done.retried, done.error) == ("APPLIED", [1, 2], None)
+        assert_lit(service, MAP)
+
+
+def test_a_put_searches_for_a_mirror_that_was_knocked_into_the_dark(service):
+    service.client.replace(MAP)
+    service.switch.plant.knock_rad[0, 0] = service.switch.plant.knock_rad[1, 2] = 1.7e-3
+    service.switch.advance(1e-3)
+    assert service.client.circuits()[0].status == "DARK"
+    assert service.client.replace(MAP).status == "APPLIED"
+    assert_lit(service, MAP)
+
+
+def until(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    raise AssertionError("it never happened")
+
+
+def test_a_dark_circuit_that_was_retried_still_comes_back_with_its_light(service, monkeypatch):
+    service.client.replace(MAP)
+    service.switch.cut_fibre(1)
+    service.switch.advance(1e-3)
+    assert service.client.replace(MAP).retried == [1]
+    service.switch.mend_fibre(1)
+    monkeypatch.setattr(managing, "RELIGHT_SECONDS", 0)
+    until(lambda: service.client.circuits()[0].status == "LOCKED")
+
+
+def test_a_failed_circuit_shows_no_loss(state):
+    with running(state) as service:
+        service.client.connect(1, 2)
+    switch = new_switch(ocs={"ports": PORTS}, servo={"timeout": 0.02}).start()
+    with running(state, switch=switch) as service:  # lit, but out of time
+        (circuit,), port = service.client.circuits(), service.client.port("out2")
+        assert (circuit.status, circuit.insertion_loss_db) == ("FAILED", None)
+        assert circuit.output_power_dbm is port.insertion_loss_db is None
+
+
+def test_the_map_comes_back_after_a_reset_with_no_request(service):
+    service.client.describe("in1", launch_dbm=-3.0)
+    service.client.replace(MAP)
+    service.switch.reset()
+    until(lambda: service.switch.model.state.switch["locks"] == len(MAP))
+    assert {circuit.status for circuit in service.client.circuits()} == {"LOCKED"}
+    assert (service.client.status().resets, service.client.status().error) == (1, None)
+    assert service.switch.driver.status(1).loss_db < service.switch.loss_db(1, 2) - 0.3
+
+
+def test_a_put_straight_after_a_reset_lights_the_map_or_says_why_not(state):
+    switch = new_switch(Engine.BOTH).start()
+    with store.open_store(state) as stored:
+        service = managed(switch, stored)
+        service.replace(MAP.items())
+        switch.reset()
+        assert service.replace(MAP.items()).status == "APPLIED"
+        assert max(switch.excess_db(*pair) for pair in MAP.items()) < 0.1
+        service = managed(switch, stored, switch.new_driver())  # which knows no table
+        switch.reset()
+        with pytest.raises(DeviceError, match=r"was reset.*--table"):
+            service.replace(MAP.items())
+    assert not switch.mismatches, switch.first_mismatch

@@ -1,5 +1,6 @@
 """What ``ocs serve`` and ``ocs apply`` do: put a switch behind the service, or a plan into it."""
 
+import logging
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -86,7 +87,11 @@ def run_apply(
             if error.status not in ("FAILED", "DARK", "OVER_BUDGET"):
                 raise
             return {"status": error.status, "error": str(error), "passed": False}
-    return done.model_dump() | {"circuits": len(done.circuits), "passed": True}
+    fields = {"source_port", "target_port", "status", "insertion_loss_db"}
+    down = [c.model_dump(include=fields) for c in done.circuits if c.status != "LOCKED"]
+    counts = {"circuits": len(done.circuits), "locked": len(done.circuits) - len(down)}
+    counts["retried"] = len(done.retried)
+    return done.model_dump(exclude_none=True) | counts | {"not_locked": down, "passed": not down}
 
 
 def _require(command: str, *modules: str) -> None:
@@ -104,11 +109,16 @@ def _token(file: Path | None) -> str | None:
 def _attach(bus: Bus, config: Config, table: Any) -> OcsDriver:
     """A switch that is running is left as it is."""
     driver = OcsDriver(bus, config[OcsSettings])
-    if driver.power is Power.OFF:
-        if table is not None:
-            driver.configure(config[OpticsSettings], config[ServoSettings], table)
-        elif not driver.read("slope_0"):
-            raise InputError("the switch has no calibration since its reset: give --table CSV")
+    optics, servo = config[OpticsSettings], config[ServoSettings]
+    if driver.power is Power.OFF and table is not None:
+        driver.configure(optics, servo, table)
+    elif not driver.is_configured:
+        raise InputError("the switch has no calibration since its reset: give --table CSV")
+    elif not driver.adopt(optics, servo, table):
+        logging.getLogger(__name__).warning(
+            "the core was tuned with other [optics] or [servo] settings than these, "
+            "so the service cannot restore it after a reset"
+        )
     driver.power_up()
     return driver
 
