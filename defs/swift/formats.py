@@ -16,6 +16,8 @@ TABLE_INDEX_BITS = 10
 TABLE_FRACTION = 16
 
 MAX_TIMEOUTS = 15
+STALE_AVERAGE_BITS = 3
+"""An average that a stall has left this many doublings above a sample starts afresh."""
 
 
 class Params(NamedTuple):
@@ -38,10 +40,11 @@ class Params(NamedTuple):
     rtt_gain: Annotated[int, Bits(9, "Weight of a new round-trip time, Q1.8, at most 1")]
     min_rto: Annotated[int, Bits(30, "Shortest retransmission timeout, in ticks")]
     rto_factor: Annotated[int, Bits(8, "Smoothed round trips in a timeout, Q4.4")]
-    reset_timeouts: Annotated[int, Bits(4, "Timeouts in a row that reset a flow to min_cwnd")]
+    reset_timeouts: Annotated[int, Bits(4, "Timeouts in a row that reset a flow to one packet")]
     cycles_per_tick: Annotated[int, Bits(17, "The pacer's clock cycles in a tick, Q7.10")]
     cut_on_sack_loss: Annotated[int, Bits(1, "Fast recovery cuts the windows")]
     one_way: Annotated[int, Bits(1, "Fabric delay is t2 - t1; needs synchronised clocks")]
+    stall_rtt: Annotated[int, Bits(DELAY_BITS, "Least round trip that may be a stall, in ticks")]
 
 
 class State(NamedTuple):
@@ -54,3 +57,5 @@ class State(NamedTuple):
     endpoint_delay: Annotated[int, Bits(DELAY_BITS)]  # smoothed
     srtt: Annotated[int, Bits(DELAY_BITS)]  # 0 until the first ACK
     timeouts: Annotated[int, Bits(MAX_TIMEOUTS.bit_length())]  # in a row
+    stalled: Annotated[int, Bits(1)] = 0  # no ACK since the stall has shown a usual round trip
+    stall_end: Annotated[int, Bits(TIME_BITS)] = 0  # when the first late ACK came

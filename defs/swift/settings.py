@@ -72,12 +72,13 @@ class SwiftSettings(Settings, table="swift"):
 
     cut_on_sack_loss: bool = setting(True, "Fast recovery cuts the windows (Falcon: false)")
     reset_timeouts: int = setting(
-        3, "Timeouts in a row that reset a flow to min_cwnd", low=1, high=MAX_TIMEOUTS
+        3, "Timeouts in a row that reset a flow to one packet", low=1, high=MAX_TIMEOUTS
     )
     initial_rtt: float = _time(25e-6, "Round trip assumed before a flow's first ACK")
     rtt_gain: float = _gain("Weight of a new sample in the smoothed round-trip time")
     rto_factor: float = setting(2.0, "Smoothed round trips in a timeout", low=1.0, high=15.0)
     min_rto: float = _time(250e-6, "Shortest retransmission timeout", high_s=10.0)
+    stall_rtt: float = _time(100e-6, "A round trip over this, and twice the usual, is a stall")
 
     def check(self) -> None:
         if self.min_cwnd > self.max_cwnd:
@@ -122,6 +123,7 @@ class SwiftSettings(Settings, table="swift"):
             cycles_per_tick=round(self.tick * self.clock * 2**CYCLES_FRACTION),
             cut_on_sack_loss=int(self.cut_on_sack_loss),
             one_way=int(self.one_way),
+            stall_rtt=self._time_register("stall_rtt"),
         )
         if params.fs_alpha >> _WIDTHS["fs_alpha"] or params.fs_offset >> _WIDTHS["fs_offset"]:
             raise self.refusal(

@@ -8,6 +8,7 @@ from ...defs.swift.formats import GAIN_FRACTION, MAX_TIMEOUTS, SCALE_FRACTION, S
 from ...defs.swift.rule import SWIFT
 from .arithmetic import divide_by_root, minimum, multiply, saturated, smooth, squeezed
 from .pipeline import Pipeline, Timed, select
+from .stall import watch_for_stall
 from .timing import delays, respond
 from .window import Stimulus, next_window
 
@@ -41,17 +42,22 @@ def pipeline(p: Pipeline, params: Any, state: Any, event: Any) -> tuple[Any, Any
 
     def averaged(stored: Timed, sample: Timed, gain: Timed, name: str) -> Timed:
         """The first ACK replaces the average, and other events leave it."""
-        weight = select(is_ack, select(has_average, gain, 1 << GAIN_FRACTION), 0)
+        is_kept = has_average & ~stall.is_average_stale
+        weight = select(is_kept, select(stall.is_excused, 0, gain), 1 << GAIN_FRACTION)
+        weight = select(is_ack, weight, 0)
         kept = select(opens, 0, stored).registered(f"{name}_kept")
         return smooth(kept, sample, weight.registered(f"{name}_weight"), name)
 
     rtt_sample, fabric_delay, endpoint_sample = delays(event, params.one_way)
     has_average = (state.srtt.any() & ~opens).registered("has_average")
+    usual_rtt = select(has_average, state.srtt, params.initial_rtt).registered("usual_rtt")
+    stall = watch_for_stall(params, state, event, rtt_sample, usual_rtt)
     srtt = averaged(state.srtt, rtt_sample, params.rtt_gain, "srtt")
     endpoint_delay = averaged(
         state.endpoint_delay, endpoint_sample, params.endpoint_gain, "endpoint_delay"
     )
-    rtt = select(is_ack, rtt_sample, select(has_average, state.srtt, params.initial_rtt))
+    rtt = select(is_ack, rtt_sample, usual_rtt)
+    resets = (is_timeout & (timeouts >= params.reset_timeouts)).registered("resets")
 
     stimulus = Stimulus(
         now=event.t4,
@@ -59,7 +65,8 @@ def pipeline(p: Pipeline, params: Any, state: Any, event: Any) -> tuple[Any, Any
         opens=opens,
         is_ack=is_ack,
         is_loss=is_loss,
-        resets=is_timeout & (timeouts >= params.reset_timeouts),
+        resets=resets,
+        keeps_a_packet=resets | timeouts[1:].any(),
         credit=multiply(params.ai, event.acked, "credit"),
     )
     fabric_cwnd = current(state.fabric_cwnd, "fabric_cwnd")
@@ -81,9 +88,9 @@ def pipeline(p: Pipeline, params: Any, state: Any, event: Any) -> tuple[Any, Any
         endpoint_delay,
         params.endpoint_target,
     )
-    fields: Any = (*fabric[:2], *endpoint[:2], endpoint_delay, srtt, timeouts)
+    fields: Any = (*fabric[:2], *endpoint[:2], endpoint_delay, srtt, timeouts, *stall[:2])
     cwnd = minimum(fabric.cwnd, endpoint.cwnd, "cwnd")
-    return State(*fields), respond(params, cwnd, stimulus.rtt, srtt, fabric.congested)
+    return State(*fields), respond(params, cwnd, stall.paced_rtt, srtt, fabric.congested)
 
 
 SWIFT_GATEWARE = replace(SWIFT, pipeline=pipeline)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from ...defs.swift.events import ONE_PACKET, WINDOW_BITS, WINDOW_FRACTION
 from ...defs.swift.formats import FACTOR_FRACTION
-from .arithmetic import divide, minimum, multiply, squeezed
+from .arithmetic import divide, maximum, minimum, multiply, squeezed
 from .pipeline import Timed, join, select
 from .timing import elapsed
 
@@ -20,6 +20,7 @@ class Stimulus(NamedTuple):
     is_ack: Timed
     is_loss: Timed  # one that asks for the largest cut
     resets: Timed
+    keeps_a_packet: Timed  # a repeated timeout, which the transport's back-off already spaces
     credit: Timed  # ai times the packets acknowledged
 
 
@@ -52,12 +53,20 @@ def next_window(
     step = select(stimulus.is_ack & below, step, 0).registered(f"{name}_step")
     unbounded = (shrunk + step).registered(f"{name}_unbounded")
 
-    too_small = ((unbounded < params.min_cwnd) & ~stimulus.opens).registered(f"{name}_too_small")
+    least = _least(name, params, cwnd, stimulus.keeps_a_packet)
+    too_small = ((unbounded < least) & ~stimulus.opens).registered(f"{name}_too_small")
     too_large = ((unbounded > params.max_cwnd) & ~stimulus.opens).registered(f"{name}_too_large")
-    new = select(too_small, params.min_cwnd, select(too_large, params.max_cwnd, unbounded))
+    new = select(too_small, least, select(too_large, params.max_cwnd, unbounded))
     new = new[:WINDOW_BITS].registered(f"{name}_cwnd_next")
     stamps = ((new < cwnd) | stimulus.opens).registered(f"{name}_stamps")
     return Window(new, select(stamps, stimulus.now, cut_at), congested)
+
+
+def _least(name: str, params: Any, cwnd: Timed, keeps_a_packet: Timed) -> Timed:
+    allowed = minimum(cwnd, params.max_cwnd, f"{name}_allowed")
+    packet = select(allowed[WINDOW_FRACTION:].any(), ONE_PACKET, allowed[:WINDOW_FRACTION])
+    kept = select(keeps_a_packet, packet, 0).registered(f"{name}_packet_kept")
+    return maximum(kept, params.min_cwnd, f"{name}_least")
 
 
 def _increase(name: str, cwnd: Timed, credit: Timed) -> Timed:

@@ -104,7 +104,7 @@ def test_time_at_the_receiver_cuts_only_the_endpoint_window(model):
 
 
 def test_one_slow_ack_is_smoothed_away_at_the_endpoint(model):
-    flow = Flow(model, 100, endpoint_target="50us")
+    flow = Flow(model, 100, endpoint_target="50us", stall_rtt="1ms")
     flow.ack(10)
     assert flow.ack(10, endpoint_us=160) > 100  # a quarter of it counts
     assert flow.ack(10, endpoint_us=160) < 100
@@ -145,8 +145,41 @@ def test_timeouts_cut_and_three_in_a_row_reset(model):
     assert [flow.happen(EventKind.TIMEOUT) for _ in range(2)] == [32, 16]
     flow.happen(EventKind.SACK_LOSS)
     windows = [flow.happen(EventKind.TIMEOUT, after) for after in (1000, 1, 1)]
-    assert windows == [8, 8, near(0.001)]
-    assert flow.gap_us == near(25_000)  # from initial_rtt: there has been no ACK
+    assert windows == [8, 8, 1]
+    assert flow.gap_us == 0
+
+
+@pytest.mark.parametrize(("cwnd", "left"), [(3, 1), (1, 0.5), (0.1, 0.05)])
+def test_only_the_first_timeout_of_a_run_cuts_below_one_packet(model, cwnd, left):
+    flow = Flow(model, cwnd)
+    assert [flow.happen(EventKind.TIMEOUT) for _ in range(20)][-1] == near(left)
+
+
+@pytest.mark.parametrize("stall_us", [150, 2000, 50_000])
+@pytest.mark.parametrize("is_measured", [True, False])
+@pytest.mark.parametrize("at_endpoint", [True, False])
+def test_a_stall_costs_one_cut_and_leaves_no_trace(model, stall_us, is_measured, at_endpoint):
+    flow = Flow(model, 1, max_cwnd=1.5)
+    if is_measured:
+        flow.ack(10, acked=0)
+    flow.now_us += stall_us
+    for _ in range(100):
+        delays = (10, stall_us) if at_endpoint else (stall_us, 0)
+        assert flow.ack(delays[0], endpoint_us=delays[1], after_us=0.3, acked=0) >= 0.5
+        assert flow.gap_us < stall_us + 100  # it counts from the departure
+    assert flow.ack(10, after_us=11) == near(1.5)
+    assert (flow.srtt_us, flow.rto_us) == (near(10), near(250))
+
+
+def test_a_long_round_trip_that_comes_again_is_believed(model):
+    flow = Flow(model, 1)
+    flow.ack(10, acked=0)
+    flow.ack(2010, after_us=3000)
+    assert flow.srtt_us == near(10)
+    flow.ack(2010, after_us=3000)
+    assert flow.srtt_us == near(510)
+    windows = [flow.ack(2010, after_us=3000) for _ in range(3)]
+    assert flow.gap_us == near(2010 / windows[-1])
 
 
 def test_the_timeout_follows_the_smoothed_round_trip(model):

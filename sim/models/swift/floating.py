@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from ....defs.swift.events import EventKind
+from ....defs.swift.formats import STALE_AVERAGE_BITS
 from ....defs.swift.settings import SwiftSettings
 
 
@@ -32,6 +33,7 @@ class Params(NamedTuple):
     reset_timeouts: float
     cut_on_sack_loss: float
     one_way: float
+    stall_rtt_ns: float
 
 
 class State(NamedTuple):
@@ -44,6 +46,8 @@ class State(NamedTuple):
     endpoint_delay_ns: float
     srtt_ns: float
     timeouts: float
+    stalled: float = 0.0
+    stall_end_ns: float = 0.0
 
 
 class Event(NamedTuple):
@@ -94,17 +98,20 @@ def next_window(
 ) -> tuple[float, float]:
     """The paper's algorithm 1: a window after an event, and the time of its last cut."""
     may_cut = event.t4_ns - cut_at_ns >= rtt_ns
-    new = cwnd
+    resets = event.kind == EventKind.TIMEOUT and timeouts >= params.reset_timeouts
+    new, least = cwnd, params.min_cwnd
+    if resets or timeouts > 1:  # the transport's back-off already spaces these packets
+        least = max(least, min(cwnd, params.max_cwnd, 1.0))
     if event.kind == EventKind.ACK:
         if delay_ns < target_ns:
             new += params.ai * event.acked / max(cwnd, 1.0)
         elif may_cut and delay_ns > 0:
             new *= max(1 - params.beta * (delay_ns - target_ns) / delay_ns, 1 - params.max_mdf)
-    elif event.kind == EventKind.TIMEOUT and timeouts >= params.reset_timeouts:
-        new = params.min_cwnd
+    elif resets:
+        new = 0.0
     elif may_cut and (event.kind == EventKind.TIMEOUT or params.cut_on_sack_loss == 1):
         new *= 1 - params.max_mdf
-    new = min(max(new, params.min_cwnd), params.max_cwnd)
+    new = min(max(new, least), params.max_cwnd)
     # The paper prints "<=", which restamps on every blocked ACK and so never allows a second cut.
     return new, event.t4_ns if new < cwnd else cut_at_ns
 
@@ -118,11 +125,27 @@ def respond(params: Params, state: State, rtt_ns: float, congested: bool) -> Res
     return Response(cwnd, gap_ns, rto_ns, srtt_ns, congested)
 
 
+def watch_for_stall(
+    params: Params, state: State, event: Event, rtt_ns: float, usual_ns: float
+) -> tuple[float, float, bool, float]:
+    """After an ACK: ``stalled``, ``stall_end_ns``, whether it is excused, and the RTT to pace by.
+
+    One flight of very late ACKs is a stall, and says nothing of the path. A second is congestion.
+    """
+    limit_ns = max(params.stall_rtt_ns, 2 * state.srtt_ns)
+    is_late = rtt_ns > limit_ns
+    begins = is_late and not state.stalled
+    is_excused = begins or (state.stalled == 1 and event.t4_ns - state.stall_end_ns < rtt_ns)
+    paced_ns = min(usual_ns, params.stall_rtt_ns) if is_excused else min(rtt_ns, limit_ns)
+    stall_end_ns = event.t4_ns if begins else state.stall_end_ns
+    return 1.0 if is_late or is_excused else 0.0, stall_end_ns, is_excused, paced_ns
+
+
 def update(params: Params, state: State, event: Event) -> tuple[State, Response]:
     """A flow's state after an event, and how it may then send."""
     if event.kind == EventKind.OPEN:
         cwnd = event.cwnd if event.cwnd else params.initial_cwnd
-        opened = State(cwnd, event.t4_ns, cwnd, event.t4_ns, 0.0, 0.0, 0.0)
+        opened = State(cwnd, event.t4_ns, cwnd, event.t4_ns, 0.0, 0.0, 0.0, 0.0, 0.0)
         return opened, respond(params, opened, params.initial_rtt_ns, False)
 
     fabric_cwnd = state.fabric_cwnd if state.fabric_cwnd else params.initial_cwnd
@@ -131,13 +154,19 @@ def update(params: Params, state: State, event: Event) -> tuple[State, Response]
     rtt_ns = max(event.t4_ns - event.t1_ns, 0.0)
     sample_ns = max(event.t3_ns - event.t2_ns, 0.0)
     fabric_ns = max(event.t2_ns - event.t1_ns if params.one_way else rtt_ns - sample_ns, 0.0)
+    stalled, stall_end_ns = state.stalled, state.stall_end_ns
+    paced_ns = srtt_ns if srtt_ns else params.initial_rtt_ns
     if event.kind != EventKind.ACK:
-        rtt_ns = srtt_ns if srtt_ns else params.initial_rtt_ns
-    elif srtt_ns == 0:
-        srtt_ns, endpoint_ns = rtt_ns, sample_ns
+        rtt_ns = paced_ns
     else:
-        srtt_ns += params.rtt_gain * (rtt_ns - srtt_ns)
-        endpoint_ns += params.endpoint_gain * (sample_ns - endpoint_ns)
+        stalled, stall_end_ns, is_excused, paced_ns = watch_for_stall(
+            params, state, event, rtt_ns, paced_ns
+        )
+        if srtt_ns == 0 or srtt_ns > max(params.stall_rtt_ns, rtt_ns * 2**STALE_AVERAGE_BITS):
+            srtt_ns, endpoint_ns = rtt_ns, sample_ns
+        elif not is_excused:
+            srtt_ns += params.rtt_gain * (rtt_ns - srtt_ns)
+            endpoint_ns += params.endpoint_gain * (sample_ns - endpoint_ns)
     timeouts = state.timeouts + 1 if event.kind == EventKind.TIMEOUT else 0.0
 
     target_ns = target_delay_ns(params, fabric_cwnd, event.hops)
@@ -154,6 +183,6 @@ def update(params: Params, state: State, event: Event) -> tuple[State, Response]
         rtt_ns,
         timeouts,
     )
-    new = State(fabric[0], fabric[1], endpoint[0], endpoint[1], endpoint_ns, srtt_ns, timeouts)
+    new = State(*fabric, *endpoint, endpoint_ns, srtt_ns, timeouts, stalled, stall_end_ns)
     congested = event.kind == EventKind.ACK and fabric_ns >= target_ns
-    return new, respond(params, new, rtt_ns, congested)
+    return new, respond(params, new, paced_ns, congested)

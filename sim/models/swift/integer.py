@@ -18,6 +18,7 @@ from ....defs.swift.formats import (
     FACTOR_FRACTION,
     MAX_TIMEOUTS,
     SCALE_FRACTION,
+    STALE_AVERAGE_BITS,
     Params,
     State,
 )
@@ -64,18 +65,21 @@ def next_window(
 ) -> tuple[int, int]:
     """One of the two windows after an event, and the time of its last cut."""
     may_cut = (event.t4 - cut_at) & TIME_MASK >= rtt
-    new = cwnd
+    resets = event.kind == EventKind.TIMEOUT and timeouts >= params.reset_timeouts
+    new, least = cwnd, params.min_cwnd
+    if resets or timeouts > 1:  # the transport's back-off already spaces these packets
+        least = max(least, min(cwnd, params.max_cwnd, ONE_PACKET))
     if event.kind == EventKind.ACK:
         if delay < target:
             new = grow(params, cwnd, event.acked)
         elif may_cut:
             excess = divide(delay - target, delay, FACTOR_FRACTION)
             new = shrink(params, cwnd, (params.beta * excess) >> FACTOR_FRACTION)
-    elif event.kind == EventKind.TIMEOUT and timeouts >= params.reset_timeouts:
+    elif resets:
         new = 0
     elif may_cut and (event.kind == EventKind.TIMEOUT or params.cut_on_sack_loss == 1):
         new = shrink(params, cwnd, params.max_mdf)
-    new = params.min_cwnd if new < params.min_cwnd else min(new, params.max_cwnd)
+    new = least if new < least else min(new, params.max_cwnd)
     return new, event.t4 if new < cwnd else cut_at
 
 
@@ -88,24 +92,44 @@ def respond(params: Params, cwnd: int, rtt: int, srtt: int, congested: bool) -> 
     return Response(cwnd, gap, rto, srtt, 1 if congested else 0)
 
 
+def watch_for_stall(
+    params: Params, state: State, event: Event, rtt: int, usual: int
+) -> tuple[int, int, bool, int]:
+    """After an ACK: ``stalled``, ``stall_end``, whether it is excused, and the RTT to pace by.
+
+    One flight of very late ACKs is a stall, and says nothing of the path. A second is congestion.
+    """
+    limit = max(params.stall_rtt, 2 * state.srtt)
+    is_late = rtt > limit
+    begins = is_late and not state.stalled
+    is_excused = begins or (state.stalled == 1 and (event.t4 - state.stall_end) & TIME_MASK < rtt)
+    paced = min(usual, params.stall_rtt) if is_excused else min(rtt, limit)
+    stall_end = event.t4 if begins else state.stall_end
+    return 1 if is_late or is_excused else 0, stall_end, is_excused, paced
+
+
 def update(params: Params, state: State, event: Event) -> tuple[State, Response]:
     """A flow's state after an event, and how it may then send."""
     if event.kind == EventKind.OPEN:
         cwnd = event.cwnd if event.cwnd else params.initial_cwnd
-        opened = State(cwnd, event.t4, cwnd, event.t4, 0, 0, 0)
+        opened = State(cwnd, event.t4, cwnd, event.t4, 0, 0, 0, 0, 0)
         return opened, respond(params, cwnd, params.initial_rtt, 0, False)
 
     fabric_cwnd = state.fabric_cwnd if state.fabric_cwnd else params.initial_cwnd
     endpoint_cwnd = state.endpoint_cwnd if state.endpoint_cwnd else params.initial_cwnd
     srtt, endpoint_delay = state.srtt, state.endpoint_delay
     rtt, fabric_delay, endpoint_sample = delays(event, params.one_way)
+    stalled, stall_end = state.stalled, state.stall_end
+    paced = srtt if srtt else params.initial_rtt
     if event.kind != EventKind.ACK:
-        rtt = srtt if srtt else params.initial_rtt
-    elif srtt == 0:
-        srtt, endpoint_delay = rtt, endpoint_sample
+        rtt = paced
     else:
-        srtt = smooth(srtt, rtt, params.rtt_gain)
-        endpoint_delay = smooth(endpoint_delay, endpoint_sample, params.endpoint_gain)
+        stalled, stall_end, is_excused, paced = watch_for_stall(params, state, event, rtt, paced)
+        if srtt == 0 or srtt > max(params.stall_rtt, rtt << STALE_AVERAGE_BITS):
+            srtt, endpoint_delay = rtt, endpoint_sample
+        elif not is_excused:
+            srtt = smooth(srtt, rtt, params.rtt_gain)
+            endpoint_delay = smooth(endpoint_delay, endpoint_sample, params.endpoint_gain)
     timeouts = min(state.timeouts + 1, MAX_TIMEOUTS) if event.kind == EventKind.TIMEOUT else 0
 
     target = target_delay(params, fabric_cwnd, event.hops)
@@ -122,6 +146,6 @@ def update(params: Params, state: State, event: Event) -> tuple[State, Response]
         rtt,
         timeouts,
     )
-    new = State(fabric[0], fabric[1], endpoint[0], endpoint[1], endpoint_delay, srtt, timeouts)
+    new = State(*fabric, *endpoint, endpoint_delay, srtt, timeouts, stalled, stall_end)
     congested = event.kind == EventKind.ACK and fabric_delay >= target
-    return new, respond(params, min(fabric[0], endpoint[0]), rtt, srtt, congested)
+    return new, respond(params, min(fabric[0], endpoint[0]), paced, srtt, congested)
