@@ -15,7 +15,7 @@ from ..defs.nic.registers import BASES, OTHER_RULE, own_registers, register_map
 from ..defs.nic.settings import RULES, NicSettings
 from ..defs.registers import Access
 from ..defs.swift.rule import Rule
-from ..defs.transport.wire import ETHERNET, payload_offset, size_of
+from ..defs.transport.wire import ETHERNET, frame_overhead, size_of
 from .bus import Bus, Window
 from .driver import Driver
 from .int import IntDriver
@@ -135,7 +135,7 @@ def _check_hpcc(settings: NicSettings, roles: IntSettings) -> None:
     needed = (DEPTH_INSTRUCTION, UTILISATION_INSTRUCTION)
     if not all(wire.asks_for(roles.instructions, bit) for bit in needed):
         raise roles.refusal("instructions", "HPCC needs queue depth and utilisation, 0x1100")
-    least_mtu = payload_offset(True) - size_of(ETHERNET) + settings.mtu
+    least_mtu = frame_overhead(True) - size_of(ETHERNET) + settings.mtu
     least_mtu += int_bytes(roles.instructions, 1)
     for table, key, is_met, wanted in (
         (settings, "telemetry", settings.telemetry, "true"),

@@ -13,7 +13,7 @@ from ..pacer.settings import PacerSettings
 from ..settings import Settings
 from ..swift.rule import SWIFT, Rule
 from ..swift.settings import SwiftSettings
-from ..transport.wire import ETHERNET, payload_offset, size_of
+from ..transport.wire import ETHERNET, frame_overhead, size_of
 from .settings import NicSettings
 
 _S = TypeVar("_S", bound=Settings)
@@ -44,7 +44,7 @@ def parts_of(nic: NicSettings, config: Config | None = None) -> Parts:
     buses = {"width": nic.width, "user_bits": 1, "id_bits": 0, "dest_bits": 0}
     marking = {"instructions": INSTRUCTIONS, "mtu": nic.port.mtu - size_of(ETHERNET)}
     roles = table(IntSettings, marking, **buses, watch_entries=1, ioam=False)
-    packet = wire_bytes(payload_offset(False) + int_bytes(roles.instructions, 1) + nic.mtu)
+    packet = wire_bytes(frame_overhead(False) + int_bytes(roles.instructions, 1) + nic.mtu)
     return Parts(
         swift=table(SwiftSettings, {}, **flows, tick=nic.cc_tick),
         hpcc=table(HpccSettings, {"rate": nic.rate, "packet": packet}),

@@ -14,7 +14,7 @@ from ..multipath.settings import MultipathSettings
 from ..settings import Settings, setting
 from ..swift.settings import SwiftSettings
 from ..transport.settings import TransportSettings
-from ..transport.wire import UDP, payload_offset, size_of
+from ..transport.wire import UDP, frame_overhead, size_of
 from ..units import FREQUENCY, RATE, SIZE, TIME
 
 RULES = ("swift", "hpcc")
@@ -107,7 +107,7 @@ class NicSettings(TransportSettings, table="nic"):
                 clock=self.clock,
                 rate=self.rate,
                 dscp_map=self.dscp_map,
-                mtu=payload_offset(True) + _MOST_INT_BYTES + self.mtu,
+                mtu=frame_overhead(True) + _MOST_INT_BYTES + self.mtu,
                 lossless=str(self.priority) if self.pfc else "none",
                 lossless_buffer=1 << 20,
             )

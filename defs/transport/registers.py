@@ -25,6 +25,7 @@ _TUNING = (
     ("backoff", 4, "Times that repeated timeouts double the wait"),
     ("retry_limit", 8, "Timeouts in a row that a connection survives"),
     ("not_ready_wait", 5, "A sender that finds no buffer is asked to wait 2**n ticks"),
+    ("receive_timeout", WAIT_BITS, "Ticks of silence after which posted buffers fail; 0 is never"),
 )
 _TRAFFIC = {
     "packets_sent": "Data packets sent, first or again",
@@ -55,6 +56,13 @@ _TROUBLE = {
     "write_errors": "Write bursts that memory answered with an error",
     "bad_commands": "Commands ignored: unknown operation, connection or MTU, or given while busy",
     "withdrawn": "Packets and answers not sent, as their connection was opened again first",
+    "bad_ip_headers": "Frames dropped for their IPv4 header checksum",
+    "bad_crcs": "Packets dropped for their end-to-end CRC",
+    "wrong_peer_data": "Data dropped: it is from another address or connection than the peer's",
+    "wrong_peer_answers": "Answers dropped: they are from another address than the peer's",
+    "aborts_sent": "Packets that told a peer of a failure, first or again",
+    "aborts_taken": "Packets that told of a peer's failure",
+    "receive_timeouts": "Connections whose peer was silent for receive_timeout",
 }
 
 
@@ -134,5 +142,5 @@ def transport_registers(settings: TransportSettings) -> RegisterMap:
         *(counter(name, 0x280 + 4 * n, doc, 32) for n, (name, doc) in enumerate(_TROUBLE.items())),
     ]
     return RegisterMap(
-        type_code="XPRT", version=(1, 1), settings_hash=settings.digest, registers=registers
+        type_code="XPRT", version=(1, 2), settings_hash=settings.digest, registers=registers
     )

@@ -16,6 +16,10 @@ WAIT_BITS = 21
 """No timer runs longer than this many bits of ticks, 275 ms."""
 MAX_CC_SHIFT = 6
 
+LEAST_PAUSE_TICKS, LONGEST_PAUSE_TICKS = 32, 4096
+GRACE_SHIFT = 3
+"""A pause of at least 4 us holds probes and timeouts off, until an eighth of it later, or 67 us."""
+
 
 def _wait(default_s: float, doc: str) -> float:
     return setting(default_s, doc, unit=TIME, low=0.0, high=0.25)
@@ -66,6 +70,9 @@ class TransportSettings(Settings, table="transport"):
     not_ready_wait: float = _wait(
         33e-6, "Pause asked of a sender that finds no buffer; rounded up to 2**n ticks"
     )
+    receive_timeout: float = _wait(
+        0.0, "Silence of the peer after which posted buffers fail; 0 waits for ever"
+    )
 
     def check(self) -> None:
         if self.connections * self.window > MAX_TRACKED_PACKETS:
@@ -91,6 +98,7 @@ class TransportSettings(Settings, table="transport"):
             "probe": ticks(self.probe),
             "ack_delay": ticks(self.ack_delay) if self.ack_every > 1 else 0,
             "initial_rto": ticks(self.initial_rto),
+            "receive_timeout": max(ticks(self.receive_timeout), int(self.receive_timeout > 0)),
             "not_ready_wait": (max(ticks(self.not_ready_wait), 2) - 1).bit_length(),
         }
 

@@ -1,4 +1,4 @@
-"""Packet formats: Ethernet, IP, UDP, our shim, then a header of OCP Falcon, Rev 0.9, section 7.
+"""Packet formats: Ethernet, IP, UDP, our shim, a header of OCP Falcon (Rev 0.9, section 7), a CRC.
 
 A layout lists its fields' widths in bits, from the first bit on the wire. Those whose names start
 with ``reserved`` are sent as zero and ignored.
@@ -21,6 +21,12 @@ VERSION = 1
 PROTOCOL_RDMA = 2
 DATA_OUT_OF_WINDOW = 0b10
 FALCON_BITMAP_BITS = 128
+SLOT_BITS = 6
+"""Numbers a message among those that its sender holds."""
+
+CRC_BYTES = 4
+CRC_POLYNOMIAL = 0xEDB88320
+"""Ethernet's, lowest bit first. The CRC starts from all ones and is not inverted at the end."""
 
 
 class PacketType(IntEnum):
@@ -35,6 +41,8 @@ class NackCode(IntEnum):
     """No buffer is posted: wait ``2**rnr_timeout`` ticks."""
     BAD_REQUEST = 7
     """The packet does not fit its buffer. Falcon calls this an upper-layer error."""
+    ABORTED = 8
+    """The receiving half has ended, on an abort or its own timeout. Falcon's invalid connection."""
 
 
 ETHERNET: Layout = {"destination": 48, "source": 48, "ethertype": 16}
@@ -50,7 +58,10 @@ IPV6: Layout = {
 UDP: Layout = {"source": 16, "destination": 16, "length": 16, "checksum": 16}
 
 # The shim's timestamp is t1 on data and t3 on an answer, which echoes the data's path.
-_SHIM: Layout = {"incarnation": 16, "reserved_flags": 7, "last": 1, "path": 8, "timestamp": 32}
+_SHIM: Layout = {
+    **{"incarnation": 16, "reserved_flags": 6, "abort": 1, "last": 1},
+    **{"path": 8, "timestamp": 32},
+}
 _FIRST_WORD: Layout = {"version": 4, "reserved_0": 4, "connection": 24}
 _BASES: Layout = {"data_base": 32, "request_base": 32}
 _ANSWER: Layout = {
@@ -64,7 +75,7 @@ _ANSWER: Layout = {
 
 PUSH_DATA: Layout = {
     **_SHIM,
-    **{"offset": 32, "reserved_shim": 32},
+    **{"offset": 32, "source": 24, "reserved_shim": 2, "slot": SLOT_BITS},
     **_FIRST_WORD,
     **{"function": 24, "protocol": 3, "type": 4, "ack_request": 1},
     **_BASES,
@@ -79,9 +90,13 @@ NACK: Layout = {
 
 
 def eack(window: int) -> Layout:
-    """Bit k of a bitmap is the PSN ``data_base + k``. A window over Falcon's widens both."""
+    """Bit k of a bitmap is the PSN ``data_base + k``. A window over Falcon's widens both.
+
+    ``failed`` stands in for Falcon's request bitmap. Bit n says that a write failed for the latest
+    message with the ``slot`` n.
+    """
     bits = max(window, FALCON_BITMAP_BITS)
-    return {**BACK, "acked": bits, "received": bits, "requests": 64}
+    return {**BACK, "acked": bits, "received": bits, "failed": 1 << SLOT_BITS}
 
 
 def size_of(*layouts: Layout) -> int:
@@ -96,3 +111,18 @@ def envelope_bytes(ipv6: bool) -> int:
 
 def payload_offset(ipv6: bool) -> int:
     return envelope_bytes(ipv6) + size_of(PUSH_DATA)
+
+
+def frame_overhead(ipv6: bool) -> int:
+    """All of a frame of data but its payload."""
+    return payload_offset(ipv6) + CRC_BYTES
+
+
+def crc_mask(ipv6: bool) -> bytes:
+    """The envelope's bits that the CRC covers. Those that a path may change count as zero."""
+    ip = (IPV6, "dscp ecn label ttl") if ipv6 else (IPV4, "dscp ecn ttl checksum")
+    mask = 0
+    for layout, mutable in ((ETHERNET, "destination source"), ip, (UDP, "checksum")):
+        for name, bits in layout.items():
+            mask = mask << bits | (0 if name in mutable.split() else (1 << bits) - 1)
+    return mask.to_bytes(envelope_bytes(ipv6))

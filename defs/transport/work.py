@@ -15,6 +15,8 @@ class Status(IntEnum):
     """The driver closed or reopened the connection first."""
     RETRY_LIMIT = 4
     REMOTE_ERROR = 5
-    """A message did not fit the buffer posted for it."""
+    """A message did not fit the buffer posted for it, or the peer had stopped waiting."""
     MEMORY_ERROR = 6
-    """A write to memory has failed since the driver last cleared ``faults``."""
+    """The receiver's memory failed a write of this message. The connection goes on."""
+    PEER_LOST = 7
+    """The buffer's sender has failed, or was silent for ``transport.receive_timeout``."""

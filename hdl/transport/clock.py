@@ -1,9 +1,10 @@
-"""Falcon's ticks, from clock cycles."""
+"""Falcon's ticks, from clock cycles, and when the timers stand still."""
 
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Module, Signal, Value
 
+from ...defs.transport.settings import GRACE_SHIFT, LEAST_PAUSE_TICKS, LONGEST_PAUSE_TICKS
 from ...defs.transport.wire import TICK_SECONDS
 from ..lib.logic import registered
 from ..lib.registers import RegisterFile
@@ -29,3 +30,21 @@ def tick_counter(m: Module, now: Any, clock_hz: float, registers: RegisterFile) 
     with m.If(setting.valid):
         m.d.sync += ticks.eq(setting.payload)
     return ticks
+
+
+def is_frozen(m: Module, is_paused: Any, ticks: Any) -> Value:
+    """High during a pause that is not brief, and for a share of its length while queues drain."""
+    paused = registered(m, is_paused, "was_paused")
+    has_ticked = registered(m, ticks[0] != registered(m, ticks[0], "tick_phase"), "has_ticked")
+    length = Signal(range(LONGEST_PAUSE_TICKS + 1))
+    grace = Signal(len(length) - GRACE_SHIFT)
+    with m.If(~paused):
+        m.d.sync += length.eq(0)
+    with m.Elif(has_ticked & ~length[-1]):
+        m.d.sync += length.eq(length + 1)
+    # A short pause does not cut the grace of a long one before it.
+    with m.If((length >= LEAST_PAUSE_TICKS) & (length[GRACE_SHIFT:] >= grace)):
+        m.d.sync += grace.eq(length[GRACE_SHIFT:])
+    with m.Elif(has_ticked & grace.any()):
+        m.d.sync += grace.eq(grace - 1)
+    return registered(m, grace.any(), "is_frozen")

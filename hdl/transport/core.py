@@ -13,30 +13,31 @@ from ...defs.transport.settings import TransportSettings
 from ..lib.axil import AxiLite, axil_signature
 from ..lib.logic import delayed, named, registered
 from ..lib.registers import RegisterFile
-from . import rest
+from . import idle
 from .bits import assign
-from .clock import tick_counter
+from .clock import is_frozen, tick_counter
+from .commit import CommitQueue
 from .fetcher import Fetcher
 from .framer import Framer
 from .headers import stored_ip
 from .inbox import QUEUE_DEPTH
 from .layouts import MIN_MTU_BITS, Layouts
-from .memory import axi_signature
-from .parser import FRAMES_UNDER_WAY, Parser
-from .placer import Placer
+from .memory import READ_CHANNELS, WRITE_CHANNELS, axi_signature, connect_channels
+from .parser import Parser
+from .placer import BEATS_UNDER_WAY, Placer
+from .ports import attach, forward
 from .receiver import Receiver
 from .sender import Sender
 
 
 def user_members(layouts: Layouts) -> dict[str, wiring.Member]:
     """The ports that remain once congestion control and a pacer are attached."""
-    settings = layouts.settings
     return {
         "s_send": In(stream.Signature(layouts.work)),
         "m_sent": Out(stream.Signature(layouts.sent)),
         "s_receive": In(stream.Signature(layouts.work)),
         "m_received": Out(stream.Signature(layouts.received)),
-        "m_axi": Out(axi_signature(settings.address_bits, settings.width)),
+        "m_axi": Out(axi_signature(layouts, *WRITE_CHANNELS, *READ_CHANNELS)),
         "m_axis": Out(stream.Signature(layouts.frames_out)),
         "s_axis": In(stream.Signature(layouts.frames_in)),
     }
@@ -99,82 +100,103 @@ class Transport(wiring.Component):
         registers = RegisterFile(transport_registers(self.settings))
         ticks = tick_counter(m, self.now, self.settings.clock, registers)
         stages = m.submodules
-        stages.sender = sender = Sender(layouts, registers, ticks)
-        stages.fetcher = fetcher = Fetcher(layouts, self.m_axi, stores=self.pausable)
-        stages.framer = framer = Framer(
-            layouts, registers, ticks, fetcher.payloads, mirrors_paths=self.mirrors_paths
-        )
-        stages.receiver = receiver = Receiver(layouts, registers, ticks)
-        stages.placer = placer = Placer(layouts, registers, self.m_axi)
-        stages.parser = parser = Parser(layouts, registers, ticks, placer)
-        # Last, as the stages name their counters while they are elaborated.
+        stages.sender = sender = Sender(layouts)
+        stages.fetcher = fetcher = Fetcher(layouts, stores=self.pausable)
+        stages.framer = framer = Framer(layouts, mirrors_paths=self.mirrors_paths)
+        stages.parser = parser = Parser(layouts)
+        stages.receiver = receiver = Receiver(layouts)
+        stages.placer = placer = Placer(layouts)
+        stages.commit_queue = queue = CommitQueue(layouts)
         stages.registers = registers
         wiring.connect(m, wiring.flipped(self.s_axil), registers.bus)
+        for stage in (sender, framer, parser, receiver, placer):
+            attach(m, stage, registers)
+        m.d.comb += [stage.ticks.eq(ticks) for stage in (sender, framer, parser, receiver)]
+        connect_channels(m, fetcher.m_axi, self.m_axi)
+        connect_channels(m, placer.m_axi, self.m_axi)
 
         for source, sink in (
-            (self.s_send, sender.table.inputs["post"]),
-            (self.s_response, sender.grants.responses),
-            (sender.descriptors.o, self.m_descriptor),
-            (sender.completions.o, self.m_sent),
-            (sender.packets, framer.packets.i),
-            (receiver.answers.o, framer.answers),
+            (self.s_send, sender.posts),
+            (self.s_response, sender.responses),
+            (sender.descriptors, self.m_descriptor),
+            (sender.completions, self.m_sent),
+            (sender.packets, framer.packets),
+            (fetcher.payloads, framer.payloads),
             (framer.frames, self.m_axis),
             (self.s_axis, parser.frames),
-            (parser.answers, sender.table.inputs["answer"]),
-            (parser.data, receiver.table.inputs["data"]),
-            (self.s_receive, receiver.table.inputs["post"]),
-            (placer.completions, self.m_received),
+            (parser.answers, sender.answers),
+            (parser.packets, receiver.packets),
+            (parser.beats, placer.beats),
+            (parser.verdicts, placer.frames),
+            (self.s_receive, receiver.posts),
+            (receiver.commits, queue.commits),
+            (receiver.answers, queue.answers),
+            (placer.write_results, queue.write_results),
+            (queue.cleared, framer.answers),
+            (queue.completions, self.m_received),
         ):
-            _join(m, source, sink)
-        _join_through_register(m, sender.events.o, self.m_event)
-        self._take_turns(m, sender.table.inputs["turn"])
+            forward(m, source, sink)
+        _join_through_register(m, sender.events, self.m_event)
+        self._take_departures(m, sender.departures)
 
         # No packet is shorter than two beats.
-        inboxes = (sender.table.inboxes["answer"], receiver.table.inboxes["data"])
-        most = QUEUE_DEPTH - FRAMES_UNDER_WAY // 2
-        m.d.comb += [
-            parser.room.eq(Cat(registered(m, q.level < most, "has_room") for q in inboxes).all()),
-            sender.table.allowed["turn"].eq(framer.room),
-            fetcher.transfer.eq(sender.transfer),
-            receiver.table.room.eq(placer.room),
-            *(
-                getattr(placer, n).eq(getattr(receiver, n))
-                for n in ("transfer", "completes", "completion")
-            ),
-        ]
+        most, levels = (
+            QUEUE_DEPTH - BEATS_UNDER_WAY // 2,
+            (sender.answer_level, receiver.packet_level),
+        )
+        inboxes_have_room = Cat(registered(m, level < most, "has_room") for level in levels).all()
+        is_held = self.m_axis.valid & ~self.m_axis.ready
         if self.pausable:
             m.d.comb += framer.paused.eq(self.paused)
-        self._take_commands(m, registers, (sender, receiver), framer)
-
-        m.d.comb += sender.table.wakes.eq(rest.round_is_due(m, self.now))
-        scans = (~sender.table.is_resting, ~receiver.table.is_resting)
-        self._report_rest(m, (*scans, framer.is_busy, placer.is_busy))
+        m.d.comb += [
+            parser.room.eq(inboxes_have_room & placer.has_space),
+            sender.may_send.eq(framer.room),
+            sender.payload_read.eq(fetcher.payload_read),
+            sender.is_frozen.eq(is_frozen(m, is_held | framer.paused, ticks)),
+            sender.wakes.eq(idle.round_is_due(m, self.now)),
+            fetcher.transfer.eq(sender.transfer),
+            placer.transfer.eq(receiver.transfer),
+            receiver.room.eq(placer.room & queue.room),
+            receiver.answer_fits.eq(queue.answer_fits),
+            registers["sender"].eq(sender.status),
+            registers["receiver"].eq(receiver.status),
+            registers.flag("faults", placer.counts.write_errors),
+        ]
+        self._take_commands(m, registers, (sender, receiver), (framer.openings, parser.openings))
+        busy = (framer.is_busy, placer.is_busy, queue.is_busy, sender.is_frozen)
+        self._report_idle(m, (~sender.is_asleep, ~receiver.is_asleep, *busy))
         return m
 
-    def _report_rest(self, m: Module, activity: tuple[Any, ...]) -> None:
+    def _report_idle(self, m: Module, activity: tuple[Any, ...]) -> None:
         bus = self.s_axil
         inputs = (self.s_send, self.s_receive, self.s_axis)
         inputs += (self.s_response, self.s_departure, self.s_refused)
         outputs = (self.m_sent, self.m_received, self.m_axis, self.m_event, self.m_descriptor)
         offers = [bus.awvalid, bus.arvalid, *(port.valid for port in inputs)]
         activity += (bus.bvalid | bus.rvalid, *(port.valid for port in outputs))
-        m.d.comb += self.idle.eq(rest.is_idle(m, offers, activity))
-        m.d.comb += self.next_event.eq(rest.next_event(self.now))
+        m.d.comb += self.idle.eq(idle.is_idle(m, offers, activity))
+        m.d.comb += self.next_event.eq(idle.next_event(self.now))
 
-    def _take_turns(self, m: Module, turns: Any) -> None:
+    def _take_departures(self, m: Module, releases: Any) -> None:
         departure, refusal = self.s_departure, self.s_refused
-        m.d.comb += turns.valid.eq(departure.valid | refusal.valid)
+        m.d.comb += releases.valid.eq(departure.valid | refusal.valid)
         m.d.comb += [
-            refusal.ready.eq(turns.ready),
-            departure.ready.eq(turns.ready & ~refusal.valid),
+            refusal.ready.eq(releases.ready),
+            departure.ready.eq(releases.ready & ~refusal.valid),
         ]
         given = departure.payload
-        m.d.comb += assign(turns.payload, connection=given.flow, label=given.label, path=given.path)
+        m.d.comb += assign(
+            releases.payload, connection=given.flow, label=given.label, path=given.path
+        )
         with m.If(refusal.valid):
-            m.d.comb += assign(turns.payload, connection=refusal.payload.flow, refused=1)
+            m.d.comb += assign(releases.payload, connection=refusal.payload.flow, refused=1)
 
     def _take_commands(
-        self, m: Module, registers: RegisterFile, halves: tuple[Sender, Receiver], framer: Framer
+        self,
+        m: Module,
+        registers: RegisterFile,
+        halves: tuple[Sender, Receiver],
+        openings: tuple[Any, ...],
     ) -> None:
         """The bus does not wait for a command, since a stalled output could hold it for ever."""
         written, busy = registers.command("command"), registers["busy"]
@@ -196,20 +218,21 @@ class Transport(wiring.Component):
         m.d.comb += busy.eq(waiting.any())
         for flag, half in zip(waiting, halves, strict=True):
             m.d.sync += flag.eq(starts | flag & ~half.command_done)
-            host = half.table.inputs["host"]
-            m.d.comb += host.valid.eq(started)
-            m.d.comb += assign(host.payload, connection=target, op=taken_op)
+            m.d.comb += half.commands.valid.eq(started)
+            m.d.comb += assign(half.commands.payload, connection=target, op=taken_op)
 
-        peers, options = framer.peers, ("ipv6", "incarnation")
-        m.d.sync += peers.write_enable.eq(starts & (op == Op.OPEN))
-        m.d.comb += peers.write_address.eq(target)
+        opens = registered(m, starts & (op == Op.OPEN), "opens")
+        peer: Any = Signal(self.layouts.peer)
         m.d.comb += assign(
-            peers.write_data,
+            peer,
             **{name: registers[f"peer_{name}"] for name in ("mac", "connection")},
-            **{name: registers["options", name] for name in options},
+            **{name: registers["options", name] for name in ("ipv6", "incarnation")},
             ip=stored_ip(m, registers["peer_ip"], registers["options", "ipv6"]),
             label=registers["label"],
         )
+        for opening in openings:
+            m.d.comb += opening.valid.eq(opens)
+            m.d.comb += assign(opening.payload, connection=target, peer=peer)
 
 
 def _join_through_register(m: Module, source: Any, sink: Any) -> None:
@@ -217,8 +240,3 @@ def _join_through_register(m: Module, source: Any, sink: Any) -> None:
     m.d.comb += [source.ready.eq(sink.ready | ~sink.valid), sink.payload.eq(payload)]
     with m.If(source.ready):
         m.d.sync += [sink.valid.eq(source.valid), payload.eq(source.payload)]
-
-
-def _join(m: Module, source: Any, sink: Any) -> None:
-    m.d.comb += [sink.valid.eq(source.valid), sink.payload.eq(source.payload)]
-    m.d.comb += source.ready.eq(sink.ready)

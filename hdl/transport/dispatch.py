@@ -1,19 +1,17 @@
 """A table of connections, and the order in which operations get at it."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from amaranth import Cat, Elaboratable, Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
 
-from ..lib.logic import any_of, named
+from ..lib.logic import any_of, named, registered
 from ..lib.ram import Ram
 from ..lib.streams import Fifo
-from ..lib.timeline import Timeline
-from .inbox import Inbox, Input
-
-# The stages of an operation, counted from the cycle in which it addresses the table.
-LOADED, FETCHED, JUDGED, FINISHED, STORED = 2, 4, 5, 6, 7
+from .inbox import QUEUE_DEPTH, Inbox, Input
+from .ports import flags, forward, sink
+from .stages import ADDRESSED, STORED, Pipeline
 
 OUTPUT_DEPTH = 16
 _UNDER_WAY = STORED + 3
@@ -25,113 +23,130 @@ def has_room(queue: Fifo, spare: int = 0) -> Value:
     return queue.level < queue.depth - _UNDER_WAY - spare
 
 
-class Dispatcher(Elaboratable):
+def _input_port(given: Input) -> wiring.Member:
+    payloads = dict.fromkeys(("early", "late")[: len(given.stages)], Out(given.layout))
+    queue = {"i": sink(given.layout), "allowed": In(1, init=1), "level": Out(range(QUEUE_DEPTH))}
+    return Out(wiring.Signature(queue | payloads))
+
+
+class Dispatcher(wiring.Component):
     """Starts one operation a cycle, the earliest of ``inputs`` first, and never stalls it.
 
-    ``timeline`` gives what an operation starts with; during ``STORED`` it must show
-    ``next_state``. One that finds its connection in the pipeline waits. Spare cycles, and one in
-    32 regardless, become a ``visit`` to each connection in turn: that runs the timers, and makes
-    up for any visit that found no room. The first lap after reset clears the table. After two laps
-    in which no row ``is_pending`` the scan rests, until an input comes or ``wakes`` is set.
+    One that finds its connection in the pipeline waits. Spare cycles, and one in 32 regardless,
+    become a ``visit`` to each connection in turn: that runs the timers, and makes up for any visit
+    that found no room. The first lap after reset clears the table.
+
+    Ports, for each of ``inputs`` and for ``visit``:
+        i: operations of that kind. None starts while ``allowed`` is low; ``level`` counts them.
+        early, late: the operation's payload, during the first and second of its ``Input.stages``.
+
+    Other ports:
+        room: operations may start. Those that have, finish regardless.
+        addressed: the connection, during ``ADDRESSED``.
+        kind, connection, state: during ``LOADED``, a flag for each input, the row's number and it.
+        next_state, is_pending: during ``STORED``, the new row, and whether it has work or a timer.
+        is_asleep: the scan has stopped, after two laps in which no row was pending.
+        wakes: starts it again, as any input does.
     """
 
-    def __init__(
-        self, connections: int, state: data.StructLayout, inputs: Mapping[str, Input]
-    ) -> None:
+    room: Signal
+    addressed: Signal
+    kind: Any
+    connection: Signal
+    state: Any
+    next_state: Any
+    is_pending: Signal
+    is_asleep: Signal
+    wakes: Signal
+
+    def __init__(self, connections: int, state: data.StructLayout, **inputs: Input) -> None:
         self.connections = connections
         index = range(connections)
-        inputs = {**inputs, "visit": Input(data.StructLayout({"connection": index}), ())}
-        self.inboxes = {name: Inbox(given) for name, given in inputs.items()}
-        self.inputs: dict[str, Any] = {name: inbox.i for name, inbox in self.inboxes.items()}
-        self.allowed = {name: Signal(init=1, name=f"{name}_allowed") for name in inputs}
-        self.room = Signal()
-        self.addressed = Signal(index, reset_less=True)
-        """The connection of stage 0."""
-        self.kind: Any = Signal(data.StructLayout(dict.fromkeys(inputs, 1)))
-        self.connection = Signal(index, reset_less=True)
-        self.state: Any = Signal(state, reset_less=True)
-        self.next_state: Any = Signal(state, reset_less=True)
-        self.is_pending, self.wakes, self.is_resting = Signal(), Signal(), Signal()
-
-    def timeline(self, m: Module) -> Timeline:
-        """With ``kind`` (a flag for each input), ``connection`` and ``state`` from ``LOADED``.
-
-        An input's cargo has its name, and ``late_`` before that for a second reading.
-        """
-        t = Timeline(m)
-        t.put(LOADED, reset=True, kind=self.kind)
-        t.put(LOADED, state=self.state, connection=self.connection)
-        for name, inbox in self.inboxes.items():
-            for prefix, (stage, cargo) in zip(("", "late_"), inbox.cargo.items(), strict=False):
-                t.put(stage, **{prefix + name: cargo})
-        return t
+        self._inputs = inputs | {"visit": Input(data.StructLayout({"connection": index}), ())}
+        super().__init__(
+            {name: _input_port(given) for name, given in self._inputs.items()}
+            | {"room": In(1), "addressed": Out(index), "kind": Out(flags(*self._inputs))}
+            | {"connection": Out(index), "state": Out(state), "next_state": In(state)}
+            | {"is_pending": In(1), "is_asleep": Out(1), "wakes": In(1)}
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        advance, stirs, t = Signal(init=1), Signal(), Timeline(m)
-        kind, connection, wipes = self._choose(m, advance, stirs)
+        advance, stirs, put = Signal(init=1), Signal(), Pipeline(m).put
+        inboxes = {name: Inbox(given) for name, given in self._inputs.items()}
+        next_kind, next_row, next_wipes = self._choose(m, inboxes, advance, stirs)
 
-        head_kind, head_wipes = Signal.like(kind), Signal()
+        head_kind, head_wipes = Signal.like(next_kind), Signal()
+        head_row = Signal.like(next_row, reset_less=True)
         starting: Any = named(m, Mux(advance, head_kind, 0), "starting")
-        t.put(0, reset=True, kind=starting, valid=named(m, starting.any(), "starts"))
-        t.put(0, connection=self.addressed, wipes=head_wipes)
+        kind = put(ADDRESSED, starting, reset=True)
+        valid = put(ADDRESSED, named(m, starting.any(), "starts"), reset=True)
+        row = put(ADDRESSED, head_row)
+        wipes = put(ADDRESSED, head_wipes)
         # Bit n: an operation on the same connection is n + 1 cycles from having been stored.
         clashes = Cat(
-            t.at(stage, "valid") & (t.at(stage, "connection") == connection)
-            for stage in reversed(range(STORED))
+            valid.at(stage) & (row.at(stage) == next_row) for stage in reversed(range(STORED))
         )
         waits = Signal(STORED)
-        next_waits = named(m, Mux(advance, Mux(kind.any(), clashes, 0), waits >> 1), "next_waits")
+        next_waits = Mux(advance, Mux(next_kind.any(), clashes, 0), waits >> 1)
+        next_waits = named(m, next_waits, "next_waits")
         m.d.sync += [waits.eq(next_waits), advance.eq(next_waits == 0)]
         with m.If(advance):
-            m.d.sync += [head_kind.eq(kind), self.addressed.eq(connection), head_wipes.eq(wipes)]
+            m.d.sync += [head_kind.eq(next_kind), head_row.eq(next_row), head_wipes.eq(next_wipes)]
 
         m.submodules.table = table = Ram(self.state.shape(), self.connections)
+        found = Mux(wipes.read, 0, Value.cast(table.read_data))
         m.d.comb += [
-            table.read_address.eq(self.addressed),
-            table.write_enable.eq(t.at(STORED, "valid")),
-            table.write_address.eq(t.at(STORED, "connection")),
+            table.read_address.eq(head_row),
+            table.write_enable.eq(valid.stored),
+            table.write_address.eq(row.stored),
             table.write_data.eq(self.next_state),
+            self.addressed.eq(head_row),
+            self.kind.eq(kind.loaded),
+            self.connection.eq(row.loaded),
+            self.state.eq(registered(m, found, "loaded_state", reset=False)),
         ]
-        m.d.sync += [
-            self.kind.eq(t.at(1, "kind")),
-            self.connection.eq(t.at(1, "connection")),
-            self.state.eq(Mux(t.at(1, "wipes"), 0, Value.cast(table.read_data))),
-        ]
-        for place, (name, inbox) in enumerate(self.inboxes.items()):
+        for place, (name, inbox) in enumerate(inboxes.items()):
             m.submodules[f"{name}_inbox"] = inbox
-            m.d.comb += [flag.eq(t.at(n - 1, "kind")[place]) for n, flag in inbox.reads.items()]
-        has_input = any_of(inbox.keys.o.valid for inbox in self.inboxes.values())
-        m.d.sync += stirs.eq(has_input | self.wakes | t.at(STORED, "valid") & self.is_pending)
+            port = getattr(self, name)
+            forward(m, port.i, inbox.i)
+            m.d.comb += port.level.eq(inbox.level)
+            for n, stage in enumerate(inbox.given.stages):
+                m.d.comb += inbox.reads[n].eq(kind.at(stage - 1)[place])
+                m.d.comb += (port.late if n else port.early).eq(inbox.payloads[n])
+        has_input = any_of(inbox.connections.valid for inbox in inboxes.values())
+        m.d.sync += stirs.eq(has_input | self.wakes | valid.stored & self.is_pending)
         return m
 
-    def _choose(self, m: Module, advance: Signal, stirs: Signal) -> tuple[Any, Any, Any]:
-        """The next operation. Only its connection goes this way; its cargo waits in a queue."""
+    def _choose(
+        self, m: Module, inboxes: dict[str, Inbox], advance: Signal, stirs: Signal
+    ) -> tuple[Any, Any, Any]:
+        """The next operation. Only its connection goes this way; its payload waits in a queue."""
         scanned = Signal(range(self.connections))
         since_scan, is_wiping = Signal(range(_SCAN_AT_LEAST_EVERY + 1)), Signal(init=1)
         is_overdue, quiet_scans = since_scan[-1], Signal(range(2 * self.connections + 1))
-        m.d.comb += self.is_resting.eq(quiet_scans[-1])
+        m.d.comb += self.is_asleep.eq(quiet_scans[-1])
         taken: Any = named(m, is_overdue | is_wiping, "scan_first")
         picks, keys = [], []
-        for name, inbox in self.inboxes.items():
-            queue = inbox.keys
-            wants = named(m, queue.o.valid & self.allowed[name], f"{name}_wants")
+        for name, inbox in inboxes.items():
+            queue = inbox.connections
+            wants = named(m, queue.valid & getattr(self, name).allowed, f"{name}_wants")
             picks.append(named(m, wants & ~taken, f"{name}_picked"))
-            keys.append(Mux(picks[-1], queue.o.payload, 0))
-            m.d.comb += queue.o.ready.eq(picks[-1] & advance & self.room)
+            keys.append(Mux(picks[-1], queue.payload, 0))
+            m.d.comb += queue.ready.eq(picks[-1] & advance & self.room)
             taken = named(m, taken | wants, "taken")
         scans = named(m, is_overdue | is_wiping | ~taken, "scans")
 
         kind, connection, wipes = Signal(len(picks)), Signal.like(scanned), Signal()
         with m.If(advance):
             m.d.sync += [
-                kind.eq(Mux(self.room, Cat(*picks[:-1], picks[-1] | scans & ~self.is_resting), 0)),
+                kind.eq(Mux(self.room, Cat(*picks[:-1], picks[-1] | scans & ~self.is_asleep), 0)),
                 connection.eq(any_of([*keys, Mux(scans, scanned, 0)])),
                 wipes.eq(is_wiping),
             ]
         with m.If(advance & self.room):
             m.d.sync += since_scan.eq(Mux(scans, 0, since_scan + 1))
-            with m.If(scans & ~self.is_resting):
+            with m.If(scans & ~self.is_asleep):
                 m.d.sync += [scanned.eq(scanned + 1), quiet_scans.eq(quiet_scans + 1)]
             with m.If(scanned.all()):
                 m.d.sync += is_wiping.eq(0)

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from amaranth import Elaboratable, Module, Mux, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 
 from ...defs.transport.wire import payload_offset
 from ..lib.logic import delayed, named
-from ..lib.streams import SkidBuffer
+from ..lib.streams import SkidBuffer, fired
 from .bits import assign
 from .layouts import Layouts
-from .memory import Bursts
+from .memory import READ_CHANNELS, Bursts, axi_signature, connect_channels
+from .ports import forward, source
 from .realigner import PLAN_CYCLES, Realigner, plan_move
 from .store import PayloadStore
 
@@ -18,44 +20,63 @@ PACKETS_AHEAD = 64
 """Packets between the sender's decision and the wire."""
 
 
-class Fetcher(Elaboratable):
-    """Each ``transfer`` becomes beats on ``payloads``, from the one in which its header ends.
+class Fetcher(wiring.Component):
+    """Reads each packet's payload.
 
-    With ``stores``, they come only once the whole payload has been read.
+    Ports:
+        transfer: where one lies. It does not wait; at most ``PACKETS_AHEAD`` may be under way.
+        m_axi: the read channels.
+        payloads: each one's beats, from that in which its header ends. With ``stores``, they come
+            only once all have been read.
+        payload_read: pulses for each transfer, after its last beat from memory.
     """
 
-    def __init__(self, layouts: Layouts, axi: Any, *, stores: bool = False) -> None:
-        self.layouts, self.axi = layouts, axi
-        self.transfer: Any = Signal(layouts.transfer)
-        self._realigner = Realigner(layouts, PACKETS_AHEAD)
-        beat = self._realigner.o.payload.shape()
-        self._store = PayloadStore(layouts, axi, beat, PACKETS_AHEAD) if stores else None
-        self.payloads = (self._store or self._realigner).o
+    transfer: Any
+    m_axi: Any
+    payloads: Any
+    payload_read: Signal
+
+    def __init__(self, layouts: Layouts, *, stores: bool = False) -> None:
+        self.layouts, self.stores = layouts, stores
+        super().__init__(
+            {"transfer": In(layouts.transfer), "m_axi": Out(axi_signature(layouts, *READ_CHANNELS))}
+            | {"payloads": source(layouts.placed_beat), "payload_read": Out(1)}
+        )
 
     def elaborate(self, platform: Any) -> Module:
-        m, layouts, axi, given = Module(), self.layouts, self.axi, self.transfer
-        m.submodules.realigner = realigner = self._realigner
-        m.submodules.bursts = bursts = Bursts(layouts, axi, "ar", PACKETS_AHEAD)
+        m, layouts, axi, given = Module(), self.layouts, self.m_axi, self.transfer
+        m.submodules.realigner = realigner = Realigner(layouts, PACKETS_AHEAD)
+        m.submodules.bursts = bursts = Bursts(layouts, "ar", PACKETS_AHEAD)
         m.submodules.inlet = inlet = SkidBuffer(layouts.beat)
+        connect_channels(m, bursts.m_axi, axi)
 
         offset = named(m, Mux(given.ipv6, payload_offset(True), payload_offset(False)), "offset")
         move = plan_move(m, layouts, given.address, offset, given.length)
         valid = delayed(m, given.valid, PLAN_CYCLES, "planned")
         first = delayed(m, given.address[layouts.lane_bits :], PLAN_CYCLES, "first", reset=False)
         m.d.comb += [
-            realigner.moves.i.valid.eq(valid),
-            realigner.moves.i.payload.eq(move),
-            bursts.runs.i.valid.eq(valid & move.beats_in.any()),
-            *assign(bursts.runs.i.payload, first=first, beats=move.beats_in),
+            realigner.moves.valid.eq(valid),
+            realigner.moves.payload.eq(move),
+            bursts.runs.valid.eq(valid & move.beats_in.any()),
+            *assign(bursts.runs.payload, first=first, beats=move.beats_in),
             inlet.i.valid.eq(axi.rvalid),
             axi.rready.eq(inlet.i.ready),
             *assign(inlet.i.payload, data=axi.rdata, is_faulty=axi.rresp[1]),
-            realigner.i.valid.eq(inlet.o.valid),
-            realigner.i.payload.eq(inlet.o.payload),
-            inlet.o.ready.eq(realigner.i.ready),
         ]
-        if store := self._store:
-            m.submodules.store = store
-            wiring.connect(m, realigner.o, store.i)
-            m.d.comb += bursts.room.eq(store.room)
+        forward(m, inlet.o, realigner.i)
+        m.d.sync += self.payload_read.eq(fired(realigner.o) & realigner.o.payload.last)
+        if not self.stores:
+            forward(m, realigner.o, self.payloads)
+            return m
+
+        m.submodules.store = store = PayloadStore(layouts, PACKETS_AHEAD)
+        forward(m, realigner.o, store.i)
+        forward(m, store.o, self.payloads)
+        m.d.comb += [
+            store.is_asking.eq(axi.arvalid),
+            store.is_asked.eq(axi.arvalid & axi.arready),
+            store.burst_length.eq(axi.arlen),
+            store.is_answered.eq(axi.rvalid & axi.rready),
+            bursts.room.eq(store.room),
+        ]
         return m

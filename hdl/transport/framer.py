@@ -2,76 +2,99 @@
 
 from typing import Any
 
-from amaranth import Const, Elaboratable, Module, Mux, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 
 from ...defs.transport import wire
 from ..lib.lanes import merged
 from ..lib.logic import any_of, named, registered
-from ..lib.registers import RegisterFile
-from ..lib.streams import Fifo, SkidBuffer
-from .bits import assign
+from ..lib.streams import Fifo
+from .bits import assign, copied
+from .crc_inserter import CrcInserter
 from .fetcher import PACKETS_AHEAD
-from .headers import CHECKSUM_BYTE, Addresser
+from .headers import CHECKSUM_BYTE, HEADER_REGISTERS, HeaderBuilder
 from .layouts import Layouts
+from .ports import flags, forward, sink, source
 
 _PACKETS_UNDER_WAY = 16
 """That the sender may still choose once ``room`` falls."""
 
 
-class Framer(Elaboratable):
-    """Sends ``answers`` first, and each of ``packets`` once its payload has begun to arrive.
+class Framer(wiring.Component):
+    """Sends answers first, and each packet once its payload has begun to arrive.
 
-    ``room`` says that the sender may choose more packets. Payload that it has chosen waits here
-    ahead of any retransmission, which is why ``prefetch`` limits it.
+    Ports:
+        openings: a connection's new peer. It does not wait.
+        packets: the header fields of data. They do not wait, and must stop while ``room`` is low.
+            They queue here ahead of any retransmission, which is why ``prefetch`` limits them.
+        payloads: the fetcher's, one for each packet.
+        answers: ACKs and NACKs.
+        paused: no frame of data may start.
+        frames: the core's ``m_axis``.
+        is_busy: it has a frame to make.
+        ticks, config, counts: the time, and the registers and counters of their fields' names.
+
     Throughput: a beat a cycle, and one idle cycle a frame.
     """
 
-    def __init__(
-        self,
-        layouts: Layouts,
-        registers: RegisterFile,
-        ticks: Signal,
-        payloads: Any,
-        *,
-        mirrors_paths: bool = False,
-    ) -> None:
-        self.layouts, self.registers, self.payloads = layouts, registers, payloads
-        self.packets = Fifo(layouts.data_out, PACKETS_AHEAD, block_ram=True)
-        self._addresser = Addresser(layouts, registers, ticks, mirrors_paths=mirrors_paths)
-        self.answers, self.peers = self._addresser.answers, self._addresser.peers
-        self.room, self.paused, self.is_busy = Signal(), Signal(), Signal()
-        self._outlet = SkidBuffer(layouts.frames_out)
-        self.frames = self._outlet.o
+    openings: Any
+    packets: Any
+    room: Signal
+    payloads: Any
+    answers: Any
+    paused: Signal
+    frames: Any
+    is_busy: Signal
+    ticks: Signal
+    config: Any
+    counts: Any
+
+    def __init__(self, layouts: Layouts, *, mirrors_paths: bool = False) -> None:
+        self.layouts, self.mirrors_paths = layouts, mirrors_paths
+        super().__init__(
+            {"openings": sink(layouts.opening), "packets": sink(layouts.data_out), "room": Out(1)}
+            | {"payloads": sink(layouts.placed_beat), "answers": sink(layouts.answer_out)}
+            | {"paused": In(1), "frames": source(layouts.frames_out), "is_busy": Out(1)}
+            | {"ticks": In(32), "config": In(layouts.registers(*HEADER_REGISTERS, "prefetch"))}
+            | {"counts": Out(flags("answers_sent", "read_errors", "withdrawn"))}
+        )
 
     def elaborate(self, platform: Any) -> Module:
-        m, size, payloads = Module(), self.layouts.settings.bus_bytes, self.payloads
-        m.submodules.packets, m.submodules.outlet = self.packets, self._outlet
-        m.submodules.addresser = shown = self._addresser
+        m, layouts, payloads = Module(), self.layouts, self.payloads
+        size = layouts.settings.bus_bytes
+        m.submodules.packets = packets = Fifo(layouts.data_out, PACKETS_AHEAD, block_ram=True)
+        m.submodules.headers = shown = HeaderBuilder(layouts, mirrors_paths=self.mirrors_paths)
+        m.submodules.inserter = inserter = CrcInserter(layouts)
+        forward(m, self.openings, shown.openings)
+        forward(m, self.packets, packets.i)
+        forward(m, packets.o, shown.packets)
+        forward(m, self.answers, shown.answers)
+        forward(m, inserter.o, self.frames)
         is_free, in_payload, is_joint = Signal(init=1), Signal(), Signal()
         m.d.comb += [
-            shown.packets.valid.eq(self.packets.o.valid),
-            shown.packets.payload.eq(self.packets.o.payload),
-            self.packets.o.ready.eq(shown.packets.ready),
+            shown.ticks.eq(self.ticks),
+            *assign(shown.config, **copied(self.config, *HEADER_REGISTERS)),
             shown.is_free.eq(is_free),
             shown.data_may_go.eq(payloads.valid & ~self.paused),
-            payloads.ready.eq(in_payload & self._outlet.i.ready),
-            self.is_busy.eq(~is_free | self.packets.o.valid | self.answers.valid),
+            payloads.ready.eq(in_payload & inserter.i.ready),
+            self.is_busy.eq(~is_free | packets.o.valid | self.answers.valid),
         ]
 
         def by_version(choice: Any) -> Value:
             return Mux(shown.ipv6, choice(True), choice(False))
 
         # One flag for each beat of the header.
-        place = Signal(-(-len(shown.headers[True]) // (8 * size)), reset_less=True)
+        place = Signal(-(-len(shown.ipv6_header) // (8 * size)), reset_less=True)
         header = by_version(
             lambda v6: any_of(
-                Mux(flag, shown.headers[v6][8 * size * n : 8 * size * (n + 1)], 0)
+                Mux(flag, shown.header(v6)[8 * size * n : 8 * size * (n + 1)], 0)
                 for n, flag in enumerate(place)
             )
         )
         moves = named(m, ~is_free & (~in_payload | payloads.valid), "moves")
-        steps = named(m, moves & self._outlet.i.ready, "steps")
-        answer_ends, answer_keep = self._answer_end(m, place, steps)
+        steps = named(m, moves & inserter.i.ready, "steps")
+        answer_ends, answer_keep = self._answer_end(m, shown, place, steps)
         from_payload = named(m, Mux(in_payload, payloads.payload.keep, 0), "from_payload")
         header_lanes = by_version(lambda v6: (1 << wire.payload_offset(v6) % size) - 1)
         beat: Any = Signal(self.layouts.frames_out)
@@ -91,24 +114,27 @@ class Framer(Elaboratable):
             m.d.sync += [place.eq(place << 1), is_free.eq(beat.tlast), is_joint.eq(begins)]
             m.d.sync += in_payload.eq((in_payload | begins) & ~beat.tlast)
 
-        self._send(m, beat, moves & ~shown.is_stale, place[CHECKSUM_BYTE // size] & ~shown.ipv6)
+        self._send(m, shown, inserter, beat, moves, place[CHECKSUM_BYTE // size])
         ended = registered(m, steps & beat.tlast, "ended")
         was_sent = ended & ~shown.is_stale
-        m.d.comb += [
-            self.registers.count("answers_sent", was_sent & shown.is_answer),
-            self.registers.count("read_errors", was_sent & registered(m, beat.tuser, "was_bad")),
-            self.registers.count("withdrawn", ended & shown.is_stale),
-        ]
-        self._limit(m, named(m, ended & ~shown.is_answer, "gone"))
+        m.d.comb += assign(
+            self.counts,
+            answers_sent=was_sent & shown.is_answer,
+            read_errors=was_sent & registered(m, beat.tuser, "was_bad"),
+            withdrawn=ended & shown.is_stale,
+        )
+        self._limit(m, named(m, ended & ~shown.is_answer, "gone"), shown.length)
         return m
 
-    def _answer_end(self, m: Module, place: Signal, steps: Any) -> tuple[Any, Any]:
+    def _answer_end(
+        self, m: Module, shown: HeaderBuilder, place: Signal, steps: Any
+    ) -> tuple[Any, Any]:
         """Whether this beat ends an answer, and the ``tkeep`` of a beat without payload."""
-        size, shown = self.layouts.settings.bus_bytes, self._addresser
+        size = self.layouts.settings.bus_bytes
         kinds = (
             (shown.is_nack, wire.NACK),
-            (~shown.is_nack & shown.has_holes, wire.eack(self.layouts.settings.window)),
-            (~shown.is_nack & ~shown.has_holes, wire.BACK),
+            (~shown.is_nack & shown.is_extended, wire.eack(self.layouts.settings.window)),
+            (~shown.is_nack & ~shown.is_extended, wire.BACK),
         )
         next_ends, next_unused = [], []
         for v6 in (False, True):
@@ -122,30 +148,41 @@ class Framer(Elaboratable):
             m.d.sync += [answer_ends.eq(any_of(next_ends)), unused.eq(any_of(next_unused))]
         return answer_ends, ~unused
 
-    def _send(self, m: Module, beat: Any, valid: Any, takes_checksum: Any) -> None:
+    def _send(
+        self,
+        m: Module,
+        shown: HeaderBuilder,
+        inserter: CrcInserter,
+        beat: Any,
+        moves: Any,
+        holds_checksum: Any,
+    ) -> None:
         """One more stage, in which the checksum catches up with its beat."""
-        outlet, checksum = self._outlet.i, self._addresser.checksum
+        outlet, checksum = inserter.i, shown.checksum
         leaving, lacks_checksum = Signal.like(beat, reset_less=True), Signal()
         with m.If(outlet.ready):
-            m.d.sync += [leaving.eq(beat), outlet.valid.eq(valid)]
-            m.d.sync += lacks_checksum.eq(takes_checksum)
+            m.d.sync += [leaving.eq(beat), outlet.valid.eq(moves & ~shown.is_stale)]
+            m.d.sync += [
+                lacks_checksum.eq(holds_checksum & ~shown.ipv6),
+                inserter.ipv6.eq(shown.ipv6),
+            ]
         m.d.comb += outlet.payload.eq(leaving)
         low = 8 * (CHECKSUM_BYTE % self.layouts.settings.bus_bytes)
         with m.If(lacks_checksum):
             m.d.comb += outlet.payload.tdata[low : low + 16].eq(checksum.rotate_left(8))
 
-    def _limit(self, m: Module, gone: Any) -> None:
-        chosen = self.packets.i
+    def _limit(self, m: Module, gone: Any, length: Any) -> None:
+        chosen = self.packets
         packets = Signal(range(PACKETS_AHEAD + 1))
         added, removed = Signal(self.layouts.size), Signal(self.layouts.size)
         payload_bytes = Signal(range(PACKETS_AHEAD * self.layouts.settings.mtu + 1))
         m.d.sync += [
             added.eq(Mux(chosen.valid, chosen.payload.length, 0)),
-            removed.eq(Mux(gone, self._addresser.length, 0)),
+            removed.eq(Mux(gone, length, 0)),
             packets.eq(packets + chosen.valid - gone),
             payload_bytes.eq(payload_bytes + added - removed),
             self.room.eq(
                 (packets < PACKETS_AHEAD - _PACKETS_UNDER_WAY)
-                & (payload_bytes <= self.registers["prefetch"])
+                & (payload_bytes <= self.config.prefetch)
             ),
         ]

@@ -2,35 +2,48 @@
 
 from typing import Any
 
-from amaranth import Elaboratable, Module, Mux, Signal
-from amaranth.lib import stream
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 
 from ...defs.swift.events import WINDOW_FRACTION
 from ...defs.transport.settings import WAIT_BITS
 from ..lib.ram import ForwardingRam, Sweep
-from ..lib.registers import RegisterFile
 from ..lib.streams import fired
 from ..lib.timeline import Timeline
 from .bits import assign, saturated
 from .layouts import EVENT_COUNT_BITS, Layouts
+from .ports import sink, source
+
+GRANT_REGISTERS = ("reorder_window", "ack_delay", "probe")
 
 
-class Grants(Elaboratable):
-    """Turns ``responses`` into whole packets and waits in wire ticks, and keeps them.
+class Grants(wiring.Component):
+    """Turns congestion control's responses into whole packets and waits in wire ticks.
 
-    ``grant`` follows ``connection`` by two cycles. ``changed`` marks a new one for ``changed_for``.
+    Ports:
+        responses: the core's ``s_response``.
+        changes: three cycles later, the connection that has a new grant. It does not wait.
+        connection, grant: the latest grant of a connection, two cycles after its number.
+        config: the registers of its fields' names.
     """
 
-    def __init__(self, layouts: Layouts, registers: RegisterFile) -> None:
-        self.layouts, self.registers = layouts, registers
-        self.responses: Any = stream.Signature(layouts.response).create()
-        self.connection = Signal(layouts.connection)
-        self.grant: Any = Signal(layouts.grant)
-        self.changed = Signal()
-        self.changed_for = Signal(layouts.connection)
+    responses: Any
+    changes: Any
+    connection: Signal
+    grant: Any
+    config: Any
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts = layouts
+        super().__init__(
+            {"responses": sink(layouts.response), "changes": source(layouts.connection)}
+            | {"connection": In(layouts.connection), "grant": Out(layouts.grant)}
+            | {"config": In(layouts.registers(*GRANT_REGISTERS))}
+        )
 
     def elaborate(self, platform: Any) -> Module:
-        m, settings, registers = Module(), self.layouts.settings, self.registers
+        m, settings, config = Module(), self.layouts.settings, self.config
         m.submodules.table = table = ForwardingRam(self.layouts.grant, settings.connections)
         m.submodules.sweep = sweep = Sweep(settings.connections)
         m.d.comb += self.responses.ready.eq(~sweep.active)
@@ -49,9 +62,9 @@ class Grants(Elaboratable):
         cwnd, srtt = t.at(1, "cwnd"), t.at(1, "srtt")
         # Falcon sends while PSN < base + cwnd, so any fraction is worth one more packet.
         t.put(1, packets=cwnd[WINDOW_FRACTION:] + (cwnd[:WINDOW_FRACTION].any() | (cwnd == 0)))
-        t.put(1, slack=(srtt * registers["reorder_window"])[8:])
-        t.put(1, wait=saturated(t.at(1, "rto"), WAIT_BITS), quiet=2 * srtt + registers["ack_delay"])
-        packets, quiet, floor = t.at(2, "packets"), t.at(2, "quiet"), registers["probe"]
+        t.put(1, slack=(srtt * config.reorder_window)[8:])
+        t.put(1, wait=saturated(t.at(1, "rto"), WAIT_BITS), quiet=2 * srtt + config.ack_delay)
+        packets, quiet, floor = t.at(2, "packets"), t.at(2, "quiet"), config.probe
         grant: Any = Signal(self.layouts.grant, reset_less=True)
         m.d.sync += assign(
             grant,
@@ -69,7 +82,7 @@ class Grants(Elaboratable):
             table.write_data.eq(grant),
             table.read_address.eq(self.connection),
             self.grant.eq(table.read_data),
-            self.changed.eq(t.at(3, "valid")),
-            self.changed_for.eq(t.at(3, "flow")),
+            self.changes.valid.eq(t.at(3, "valid")),
+            self.changes.payload.eq(t.at(3, "flow")),
         ]
         return m

@@ -2,11 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from amaranth import Elaboratable, Module, Signal
-from amaranth.lib import data, memory, stream
+from amaranth import Module, Signal
+from amaranth.lib import data, memory, wiring
+from amaranth.lib.wiring import In, Out
 
 from ..lib.logic import named
 from ..lib.streams import Fifo, fired
+from .ports import forward, sink, source
+from .stages import Stage
 
 QUEUE_DEPTH = 16
 """An inbox holds one less, so that there is always a free slot to write."""
@@ -14,40 +17,52 @@ QUEUE_DEPTH = 16
 
 class Input(NamedTuple):
     layout: data.StructLayout
-    stages: tuple[int, ...]
-    """Those that need the cargo. Reading it twice is cheaper than carrying it along."""
+    stages: tuple[Stage, ...]
+    """Those that need the payload. Reading it twice is cheaper than carrying it along."""
     waits: bool = True
     """Otherwise the source ignores ``ready``, and must keep ``level`` below ``QUEUE_DEPTH``."""
 
 
-class Inbox(Elaboratable):
-    """Queues each entry's connection in ``keys``, and keeps all of it for ``cargo``.
+class Inbox(wiring.Component):
+    """Queues operations, and shows each one's connection long before the rest of it.
 
-    ``cargo[stage]`` is the next entry in turn, one cycle after ``reads[stage]``. ``level`` counts
-    an entry until its last read.
+    Ports:
+        i: operations.
+        connections: the connection of each, a cycle later at the earliest.
+        reads: a bit for each of ``given.stages``, which takes that stage's next operation.
+        payloads: for each such stage, that operation, in the cycle after ``reads``.
+        level: operations that have not had their last read.
     """
+
+    i: Any
+    connections: Any
+    reads: Any
+    payloads: Any
+    level: Signal
 
     def __init__(self, given: Input) -> None:
         self.given = given
-        self.i: Any = stream.Signature(given.layout).create()
-        self.keys = Fifo(len(self.i.payload.connection), QUEUE_DEPTH)
-        self.level = Signal(range(QUEUE_DEPTH))
-        self.reads = {stage: Signal(name=f"reads_{stage}") for stage in given.stages}
-        self.cargo: dict[int, Any] = {
-            stage: Signal(given.layout, name=f"cargo_{stage}", reset_less=True)
-            for stage in given.stages
-        }
+        super().__init__(
+            {
+                "i": sink(given.layout),
+                "connections": source(given.layout["connection"].width),
+                "reads": In(1).array(len(given.stages)),
+                "payloads": Out(given.layout).array(len(given.stages)),
+                "level": Out(range(QUEUE_DEPTH)),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m, port = Module(), self.i
-        m.submodules.keys = keys = self.keys
+        m.submodules.keys = keys = Fifo(len(port.payload.connection), QUEUE_DEPTH)
         push = named(m, fired(port) if self.given.waits else port.valid, "push")
         m.d.comb += [keys.i.valid.eq(push), keys.i.payload.eq(port.payload.connection)]
+        forward(m, keys.o, self.connections)
         if not self.reads:
             m.d.comb += port.ready.eq(keys.i.ready)
             return m
 
-        m.d.sync += self.level.eq(self.level + push - self.reads[max(self.reads)])
+        m.d.sync += self.level.eq(self.level + push - self.reads[-1])
         m.d.sync += port.ready.eq(self.level < QUEUE_DEPTH - 2)
         m.submodules.cells = cells = memory.Memory(
             shape=self.given.layout.size, depth=QUEUE_DEPTH, init=[]
@@ -56,10 +71,11 @@ class Inbox(Elaboratable):
         m.d.comb += [write.en.eq(port.valid), write.addr.eq(tail), write.data.eq(port.payload)]
         with m.If(push):
             m.d.sync += tail.eq(tail + 1)
-        for stage, reads in self.reads.items():
-            read, head = cells.read_port(domain="comb"), Signal.like(tail, name=f"head_{stage}")
-            m.d.comb += read.addr.eq(head)
-            m.d.sync += self.cargo[stage].eq(read.data)
+        for reads, payload in zip(self.reads, self.payloads, strict=True):
+            read, head = cells.read_port(domain="comb"), Signal.like(tail)
+            shown = Signal(len(read.data), reset_less=True)
+            m.d.comb += [read.addr.eq(head), payload.eq(shown)]
+            m.d.sync += shown.eq(read.data)
             with m.If(reads):
                 m.d.sync += head.eq(head + 1)
         return m

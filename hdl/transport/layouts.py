@@ -1,11 +1,14 @@
 """The transport's ports and tables, and what its stages hand to each other."""
 
+from amaranth.lib import data
 from amaranth.utils import exact_log2
 
 from ...defs.pacer.settings import LENGTH_BITS as PACED_LENGTH_BITS
 from ...defs.swift.events import Event, Response
 from ...defs.swift.records import widths_of
+from ...defs.transport.registers import transport_registers
 from ...defs.transport.settings import MIN_MTU, STAMP_BITS, WAIT_BITS, TransportSettings
+from ...defs.transport.wire import SLOT_BITS
 from ...defs.transport.work import LENGTH_BITS
 from ..lib.logic import struct
 from ..lib.streams import axis_layout
@@ -17,6 +20,8 @@ PACKET_INDEX_BITS = LENGTH_BITS - MIN_MTU_BITS
 """Counts the packets of one message."""
 EVENT_COUNT_BITS = 8
 """Counts a connection's events and responses, to tell whether any is outstanding."""
+TICKET_BITS = 12
+"""Numbers the payloads asked of memory, which answers in order."""
 AXI_PAGE_BYTES = 4096
 AXI_BURST_BEATS = 256
 
@@ -45,6 +50,15 @@ class Layouts:
         self._packets()
         self._tables()
 
+    def register(self, name: str) -> data.StructLayout | int:
+        """Its fields, or else its width."""
+        register = transport_registers(self.settings)[name]
+        fields = {field.name: field.width for field in register.fields}
+        return struct(**fields) if fields else register.width
+
+    def registers(self, *names: str) -> data.StructLayout:
+        return struct(**{name: self.register(name) for name in names})
+
     def _ports(self) -> None:
         settings, connection = self.settings, self.connection
         tag = settings.tag_bits
@@ -66,39 +80,64 @@ class Layouts:
         settings, connection = self.settings, self.connection
         self.echo = struct(t1=32, t2=32, hops=4, path=PATH_BITS, telemetry=settings.telemetry_bits)
         push = {"connection": connection, "incarnation": 16, "psn": 32, "rsn": 32, "offset": 32}
-        push |= {"length": self.size, "last": 1, "ack_request": 1}
+        push |= {"length": self.size, "last": 1, "ack_request": 1, "abort": 1, "slot": SLOT_BITS}
         self.data_out = struct(**push, t1=32, label=LABEL_BITS, path=PATH_BITS)
-        self.data_in = struct(**push, echo=self.echo, is_marked=1, ipv6=1)
+        self.data_in = struct(**push, echo=self.echo, is_marked=1, ipv6=1, is_peer=1)
         answer = {"connection": connection, "incarnation": 16, "echo": self.echo}
-        answer |= {"marks": 14, "out_of_window": 1, "is_nack": 1, "not_ready": 1}
-        self.answer_out = struct(
+        answer |= {"marks": 14, "out_of_window": 1, "is_nack": 1, "not_ready": 1, "aborted": 1}
+        self.answer = struct(
             **answer,
             base=32,
             detail=settings.window,  # an ACK's bitmap, or the PSN that a NACK refuses
             has_holes=1,
+            waits=1,  # for the writes before it, as it may complete a message
         )
+        self.failures = struct(failed=1 << SLOT_BITS, is_extended=1)
+        """An EACK's bitmap of failed writes, and whether the ACK must be an EACK."""
+        self.answer_out = struct(answer=self.answer, failures=self.failures)
         self.answer_in = struct(
             **answer,
             psn=32,  # an ACK's base, or the PSN that a NACK refuses
             bitmap=settings.window,
+            failed=settings.messages,
+            is_peer=1,
             rnr_timeout=5,
             ones=self.count,  # bits set in the bitmap
             span=self.count,  # bits up to the highest one set
             t3=32,
             t4=32,
         )
-        self.turn = struct(connection=connection, label=LABEL_BITS, path=PATH_BITS, refused=1)
+        self.release = struct(connection=connection, label=LABEL_BITS, path=PATH_BITS, refused=1)
+        """What the pacer gives back for a descriptor: a departure or a refusal."""
         self.command = struct(connection=connection, op=2)
-        self.suspect = struct(connection=connection, psn=self.near_psn)
+        self.hole = struct(connection=connection, psn=self.near_psn)
         self.transfer = struct(
             valid=1, address=settings.address_bits, length=self.size, ipv6=1, is_kept=1
         )
         """A packet's payload: where it lies in memory, or belongs."""
         self.beat = struct(data=settings.width, is_faulty=1)
+        self.placed_beat = struct(
+            data=settings.width, keep=settings.bus_bytes, last=1, ends_burst=1, is_faulty=1
+        )
+        """A beat of payload, in the lanes where it is wanted."""
+        self.frame_beat = struct(data=settings.width, last=1)
+        self.commit = struct(
+            writes=1,  # a payload, which memory must answer first
+            is_first=1,  # no other packet of its message has been kept
+            slot=self.ring_bits,  # of its buffer
+            sender_slot=SLOT_BITS,  # of its message
+            opens=1,
+            releases=1,  # the next answer that waits
+            completes=1,
+            done_slot=self.ring_bits,  # of the buffer that completes
+            completion=self.received,
+        )
+        """What one operation of the receiver did, in the order of the writes."""
 
     def _tables(self) -> None:
         settings, slot, count = self.settings, self.slot, self.count
         self.peer = struct(mac=48, ip=128, ipv6=1, connection=24, label=LABEL_BITS, incarnation=16)
+        self.opening = struct(connection=self.connection, peer=self.peer)
         waits = dict.fromkeys(("rto", "slack", "probe_wait"), WAIT_BITS)
         self.grant = struct(window=count, **waits, responses=EVENT_COUNT_BITS)
         self.snapshot = struct(base=self.near_psn, bitmap=settings.window)
@@ -110,12 +149,12 @@ class Layouts:
             last_length=self.size,
             tag=settings.tag_bits,
         )
-        # Slots from ``done`` to ``tail`` are in use. The first ``doomed`` of them belong to an
+        # Slots from ``done`` to ``tail`` are in use. The first ``flushing`` of them belong to an
         # incarnation that has ended, and only wait to be reported.
-        ring = {"open": 1, "incarnation": 16, "done": slot, "tail": slot, "doomed": slot}
+        ring = {"open": 1, "incarnation": 16, "done": slot, "tail": slot, "flushing": slot}
         self.sender = struct(
             **ring,
-            doom=3,  # the status that doomed messages report
+            flush_status=3,
             ipv6=1,
             mtu=3,
             sending=slot,  # the message that ``next`` belongs to
@@ -128,9 +167,9 @@ class Layouts:
             in_pacer=1,
             unpaid=self.size + 1,  # the last frame's length, until the pacer is told of it
             events=EVENT_COUNT_BITS,
-            hunting=1,
-            hunt_is_stale=1,  # the bitmap has changed since the hunter read it
-            retry=1,  # a lost packet waits for the next turn
+            searching=1,  # for a hole
+            search_is_stale=1,  # the bitmap has changed since the hole finder read it
+            retry=1,  # a lost packet waits for the next departure
             retry_psn=self.near_psn,
             retry_slot=slot,
             measured=1,
@@ -141,7 +180,13 @@ class Layouts:
             holding=1,  # the receiver is not ready
             throttled=1,  # and has taken nothing since
             active_at=STAMP_BITS,  # the last new packet or progress; while holding, its end
-            timeouts=8,
+            timeouts=8,  # in a row; while aborting, the aborts sent
+            failed=settings.messages,  # by slot, as the latest ACK had it
+            last_read=TICKET_BITS,  # the ticket of the latest packet
+            fence=TICKET_BITS,  # nothing completes until this ticket has been read
+            is_fenced=1,
+            aborting=1,  # it has failed, and the peer has not confirmed that it knows
+            abort_is_due=1,
         )
         self.buffer = struct(address=settings.address_bits, capacity=LENGTH_BITS)
         self.ending = struct(psn=STAMP_BITS, length=LENGTH_BITS)
@@ -149,6 +194,10 @@ class Layouts:
             **ring,
             head=slot,  # the oldest buffer of this incarnation
             rsn=32,  # and its message's number
+            aborted=1,  # the peer has failed or fallen silent
+            heard_at=STAMP_BITS,  # its last packet, or the start of the wait for one
+            is_uncommitted=1,  # the next answer must wait for the writes so far
+            started=settings.messages,  # by slot: some packet has arrived
             ended=settings.messages,  # by slot: the last packet has arrived
             base=32,
             bitmap=settings.window,

@@ -2,21 +2,24 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Elaboratable, Module, Mux, Signal
-from amaranth.lib import stream, wiring
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..lib.logic import named, struct
 from ..lib.streams import Fifo
 from .layouts import Layouts
+from .ports import forward, sink
 
 _INCREMENTING = 0b01
 _NORMAL_NON_CACHEABLE = 0b0010
 """Not bufferable, so a write is answered by the memory itself."""
+WRITE_CHANNELS, READ_CHANNELS = ("aw", "w", "b"), ("ar", "r")
 
 
-def axi_signature(address_bits: int, data_bits: int) -> wiring.Signature:
+def axi_signature(layouts: Layouts, *channels: str) -> wiring.Signature:
     """As the manager sees it. Every ID is 0, so answers come in order."""
+    address_bits, data_bits = layouts.settings.address_bits, layouts.settings.width
     request = {
         "id": 1,
         "addr": address_bits,
@@ -33,32 +36,52 @@ def axi_signature(address_bits: int, data_bits: int) -> wiring.Signature:
     theirs |= {"rid": 1, "rdata": data_bits, "rresp": 2, "rlast": 1, "rvalid": 1}
     members = {name: Out(bits) for name, bits in ours.items()}
     members |= {name: In(bits) for name, bits in theirs.items()}
-    channels = ("aw", "w", "b", "ar", "r")
     return wiring.Signature({n: members[n] for c in channels for n in members if n.startswith(c)})
 
 
-class Bursts(Elaboratable):
-    """Asks for each run of beats in ``runs`` on one address channel, ``ar`` or ``aw``.
+def connect_channels(m: Module, manager: Any, bus: Any) -> None:
+    """Join a stage's share of the AXI channels to a port that has them, and perhaps more."""
+    for name, member in manager.signature.members.items():
+        inner, outer = getattr(manager, name), getattr(bus, name)
+        m.d.comb += outer.eq(inner) if member.flow is Out else inner.eq(outer)
 
-    Bursts are aligned to the bus and end at 4 KiB or 256 beats. ``issued`` shows each one, with
-    ``is_final`` on a run's last; none is issued without ``room``.
+
+class Bursts(wiring.Component):
+    """Asks for runs of beats on one address channel, ``ar`` or ``aw``.
+
+    Bursts are aligned to the bus and end at 4 KiB or 256 beats.
+
+    Ports:
+        runs: the number of a run's first beat in memory, and its beats. ``depth`` may wait.
+        m_axi: the channel.
+        room: a burst may be issued.
+        issued, is_final: one is, to be offered from the next cycle; and it is its run's last.
+
     Throughput: a burst a cycle, and one idle cycle a run.
     """
 
-    def __init__(self, layouts: Layouts, axi: Any, channel: str, depth: int) -> None:
-        self.layouts, self.axi, self.channel = layouts, axi, channel
-        first_bits = layouts.settings.address_bits - layouts.lane_bits
-        self.runs = Fifo(struct(first=first_bits, beats=layouts.beats), depth)
-        self.room = Signal(init=1)
-        self.issued, self.is_final = Signal(), Signal()
+    runs: Any
+    m_axi: Any
+    room: Signal
+    issued: Signal
+    is_final: Signal
+
+    def __init__(self, layouts: Layouts, channel: str, depth: int) -> None:
+        self.layouts, self.channel, self.depth = layouts, channel, depth
+        run = struct(first=layouts.settings.address_bits - layouts.lane_bits, beats=layouts.beats)
+        super().__init__(
+            {"runs": sink(run), "m_axi": Out(axi_signature(layouts, channel))}
+            | {"room": In(1, init=1), "issued": Out(1), "is_final": Out(1)}
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts = Module(), self.layouts
-        m.submodules.runs = self.runs
-        runs: stream.Interface = self.runs.o
+        m.submodules.queue = queue = Fifo(self.runs.payload.shape(), self.depth)
+        forward(m, self.runs, queue.i)
+        runs = queue.o
 
         def port(name: str) -> Any:
-            return getattr(self.axi, self.channel + name)
+            return getattr(self.m_axi, self.channel + name)
 
         first = Signal.like(runs.payload.first, reset_less=True)
         more = Signal(layouts.beats, reset_less=True)  # beats after the first, as AXI counts

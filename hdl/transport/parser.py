@@ -3,56 +3,79 @@
 from itertools import groupby
 from typing import Any
 
-from amaranth import Cat, Const, Elaboratable, Module, Mux, Signal
-from amaranth.lib import stream
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 
 from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ...defs.transport import wire
 from ...defs.transport.wire import NackCode, PacketType
 from ..lib.logic import named
-from ..lib.registers import RegisterFile
 from ..lib.streams import fired
 from ..lib.timeline import Timeline
-from .bits import assign, count_ones, lowest_set, saturated
+from .bits import assign, copied, count_ones, lowest_set, saturated
+from .integrity import check_crc, check_ip_header, check_peer
 from .layouts import Layouts
 from .packing import unpack
-from .placer import Placer, most_beats
+from .placer import most_beats
+from .ports import flags, sink, source
 
-FRAMES_UNDER_WAY = 8
-"""Beats, and so frames, that may still come out once ``room`` falls."""
 _ETHERNET_BYTES = wire.size_of(wire.ETHERNET)
 _UDP_BYTES = wire.size_of(wire.UDP)
-_SORTED = 5
+_JUDGED, _SORTED = 6, 7
+_REGISTERS = ("mac", "ipv4", "ipv6", "udp_port")
+_FATES = (
+    *("bad_frames", "bad_ip_headers", "foreign_frames"),
+    *("malformed", "bad_crcs", "unknown_connection"),
+)
 
 
-class Parser(Elaboratable):
-    """Gives ``data`` and ``answers``, which do not wait, and every frame's tail to the placer.
+class Parser(wiring.Component):
+    """Checks each frame, and hands on those that are whole, undamaged and ours. No output waits.
 
-    Stage 0 is a frame's last beat. Throughput: a beat a cycle.
+    Ports:
+        frames: the core's ``s_axis``. It is ready a cycle after ``room``.
+        openings: a connection's new peer.
+        packets, answers: the headers of data, and of ACKs and NACKs. ``is_peer`` says that one
+            comes from its connection's peer.
+        beats, verdicts: the placer's ``beats`` and ``frames``.
+        ticks, config, counts: the time, and the registers and counters of their fields' names.
+
+    Latency: seven cycles from a frame's last beat, which is stage 0. Throughput: a beat a cycle.
     """
 
-    def __init__(
-        self, layouts: Layouts, registers: RegisterFile, ticks: Signal, placer: Placer
-    ) -> None:
-        self.layouts, self.registers, self.ticks, self.placer = layouts, registers, ticks, placer
-        self.frames: Any = stream.Signature(layouts.frames_in).create()
-        self.data: Any = stream.Signature(layouts.data_in).create()
-        self.answers: Any = stream.Signature(layouts.answer_in).create()
-        self.room = Signal()
+    frames: Any
+    room: Signal
+    openings: Any
+    packets: Any
+    answers: Any
+    beats: Any
+    verdicts: Any
+    ticks: Signal
+    config: Any
+    counts: Any
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts = layouts
         self._eack = wire.eack(layouts.settings.window)
+        super().__init__(
+            {"frames": sink(layouts.frames_in), "room": In(1), "openings": sink(layouts.opening)}
+            | {"packets": source(layouts.data_in), "answers": source(layouts.answer_in)}
+            | {"beats": source(layouts.frame_beat), "verdicts": source(1)}
+            | {"ticks": In(32), "config": In(layouts.registers(*_REGISTERS))}
+            | {"counts": Out(flags(*_FATES))}
+        )
 
     def elaborate(self, platform: Any) -> Module:
-        m, placer = Module(), self.placer
-        spare = (
-            queue.level < queue.depth - FRAMES_UNDER_WAY for queue in (placer.beats, placer.frames)
-        )
-        m.d.sync += self.frames.ready.eq(Cat(self.room, *spare).all())
+        m = Module()
+        m.d.sync += self.frames.ready.eq(self.room)
         t = Timeline(m)
         header = self._collect(m, t)
         self._open_envelope(m, t, header)
         self._gather(m, t)
         self._store(m, t)
         self._check(m, t)
+        self._judge(m, t)
         self._hand_on(m, t)
         return m
 
@@ -74,13 +97,13 @@ class Parser(Elaboratable):
         t.put(0, tdata=beat.tdata, tkeep=beat.tkeep, count=count, place=place, is_bad=beat.tuser[0])
         if self.layouts.settings.telemetry_bits:
             t.put(0, telemetry=beat.tuser[1:])
-        t.put(4, arrived_at=self.ticks)
+        t.put(_JUDGED, arrived_at=self.ticks)
         before = t.at(3, "count") << self.layouts.lane_bits
         t.put(3, frame_bytes=before + count_ones(m, t.at(1, "tkeep"), "last_bytes"))
         return named(m, Cat(parts), "header")
 
     def _open_envelope(self, m: Module, t: Timeline, header: Any) -> None:
-        registers = self.registers
+        config = self.config
         ethernet = unpack(m, wire.ETHERNET, header)
         v4, v6 = (unpack(m, ip, header[8 * _ETHERNET_BYTES :]) for ip in (wire.IPV4, wire.IPV6))
         # Of the two types that pass, only IPv6 has the top bit.
@@ -91,18 +114,24 @@ class Parser(Elaboratable):
             v4["header_words"] == wire.size_of(wire.IPV4) // 4,
             v4["fragment"] == 0,
             v4["protocol"] == wire.PROTOCOL_UDP,
-            v4["destination"] == registers["ipv4"],
+            v4["destination"] == config.ipv4,
         ]
         v6_checks = [
             ethernet["ethertype"] == ETHERTYPE_IPV6,
             v6["version"] == 6,
             v6["protocol"] == wire.PROTOCOL_UDP,
-            v6["destination"] == registers["ipv6"],
+            v6["destination"] == config.ipv6,
         ]
-        t.put(1, ipv6=is_v6, is_our_mac=ethernet["destination"] == registers["mac"])
+        t.put(1, ipv6=is_v6, is_our_mac=ethernet["destination"] == config.mac)
         t.put(1, is_our_v4=Cat(v4_checks).all(), is_our_v6=Cat(v6_checks).all())
         length, ttl, ecn = (Mux(is_v6, v6[name], v4[name]) for name in ("length", "ttl", "ecn"))
         t.put(1, length=length, ttl=ttl, ecn=ecn)
+        t.put(1, source=Cat(Mux(is_v6, v6["source"][:32], v4["source"]), v6["source"][32:]))
+        t.put(1, has_checksum=Cat(v4_checks[0], v4_checks[2]).all())
+        t.put(5, has_good_checksum=check_ip_header(m, header[8 * _ETHERNET_BYTES :]))
+        outside = Mux(is_v6, wire.size_of(wire.ETHERNET, wire.IPV6), _ETHERNET_BYTES)
+        beat = {name: t.at(1, name) for name in ("moved", "ended", "tdata", "count", "ipv6")}
+        t.put(_JUDGED, has_good_crc=check_crc(m, self.layouts, length + outside, **beat))
         t.put(2, hops=saturated((wire.INITIAL_TTL - t.at(2, "ttl"))[:8], 4))
 
     def _gather(self, m: Module, t: Timeline) -> None:
@@ -122,7 +151,7 @@ class Parser(Elaboratable):
 
     def _store(self, m: Module, t: Timeline) -> None:
         """Keep the beats that may hold payload, and the last one whatever it holds."""
-        size, count, beats = self.layouts.settings.bus_bytes, t.at(1, "count"), self.placer.beats.i
+        size, count, beats = self.layouts.settings.bus_bytes, t.at(1, "count"), self.beats
 
         def holds_payload(ipv6: bool) -> Any:
             first = wire.payload_offset(ipv6) // size
@@ -137,7 +166,7 @@ class Parser(Elaboratable):
         layouts, udp = self.layouts, unpack(m, wire.UDP, t.at(2, "udp"))
         push, is_v6 = unpack(m, wire.PUSH_DATA, t.at(2, "udp")[8 * _UDP_BYTES :]), t.at(2, "ipv6")
         is_ours = t.at(2, "is_our_mac") & (t.at(2, "is_our_v4") | t.at(2, "is_our_v6"))
-        t.put(2, is_ours=is_ours & (udp["destination"] == self.registers["udp_port"]))
+        t.put(2, is_ours=is_ours & (udp["destination"] == self.config.udp_port))
         t.put(2, is_known=push["connection"][layouts.connection :] == 0)
         kinds = {
             PacketType.BACK: wire.BACK,
@@ -145,7 +174,8 @@ class Parser(Elaboratable):
             PacketType.NACK: wire.NACK,
         }
         is_answer = Cat(
-            (push["type"] == kind) & (udp["length"] == wire.size_of(wire.UDP, layout))
+            (push["type"] == kind)
+            & (udp["length"] == wire.size_of(wire.UDP, layout) + wire.CRC_BYTES)
             for kind, layout in kinds.items()
         ).any()
         is_push = (push["type"] == PacketType.PUSH_DATA) & (push["length"] <= layouts.settings.mtu)
@@ -153,7 +183,7 @@ class Parser(Elaboratable):
         t.put(
             2,
             udp_bytes=udp["length"],
-            push_bytes=push["length"] + wire.size_of(wire.UDP, wire.PUSH_DATA),
+            push_bytes=push["length"] + (wire.size_of(wire.UDP, wire.PUSH_DATA) + wire.CRC_BYTES),
         )
         t.put(2, ip_bytes=udp["length"] + Mux(is_v6, 0, wire.size_of(wire.IPV4)))
         envelope = Mux(is_v6, *(wire.envelope_bytes(v6) - _UDP_BYTES for v6 in (True, False)))
@@ -163,19 +193,29 @@ class Parser(Elaboratable):
         agrees = t.at(3, "has_version") & (t.at(3, "ip_bytes") == t.at(3, "length"))
         t.put(3, is_sound=agrees & (is_data | t.at(3, "is_answer")))
 
+        claims = {name: push[name] for name in ("connection", "incarnation")}
+        claims |= {"origin": push["source"], "is_data": is_push}
+        claims |= {"address": t.at(2, "source"), "ipv6": is_v6}
+        t.put(_JUDGED, is_peer=check_peer(m, layouts, self.openings, **claims))
+
+    def _judge(self, m: Module, t: Timeline) -> None:
         envelope = Mux(t.at(4, "ipv6"), *map(wire.envelope_bytes, (True, False)))
-        is_good = t.at(4, "ended") & ~t.at(4, "is_bad")
-        is_ours = named(m, t.at(4, "is_ours") & (t.at(4, "frame_bytes") >= envelope), "is_ours")
-        is_whole = t.at(4, "is_sound") & (t.at(4, "frame_bytes") >= t.at(4, "needed"))
-        is_whole = named(m, is_whole, "is_whole")
-        fates = {
-            "bad_frames": t.at(4, "ended") & t.at(4, "is_bad"),
-            "foreign_frames": is_good & ~is_ours,
-            "malformed": is_good & is_ours & ~is_whole,
-            "unknown_connection": is_good & is_ours & is_whole & ~t.at(4, "is_known"),
-        }
-        t.put(4, reset=True, **fates, passes=is_good & is_ours & is_whole & t.at(4, "is_known"))
-        m.d.comb += [self.registers.count(name, t.at(_SORTED, name)) for name in fates]
+        t.put(4, has_envelope=t.at(4, "frame_bytes") >= envelope)
+        t.put(4, is_whole=t.at(4, "is_sound") & (t.at(4, "frame_bytes") >= t.at(4, "needed")))
+        is_checked = t.at(5, "has_envelope") & t.at(5, "is_our_mac") & t.at(5, "has_checksum")
+        t.put(5, is_damaged=is_checked & ~t.at(5, "has_good_checksum"))
+
+        def at(name: str) -> Any:
+            return t.at(_JUDGED, name)
+
+        tests = (~at("is_bad"), ~at("is_damaged"), at("is_ours") & at("has_envelope"))
+        tests += (at("is_whole"), at("has_good_crc"), at("is_known"))
+        passes = at("ended")
+        for name, is_passed in zip(_FATES, tests, strict=True):
+            t.put(_JUDGED, reset=True, **{name: passes & ~is_passed})
+            m.d.comb += self.counts[name].eq(t.at(_SORTED, name))
+            passes = named(m, passes & is_passed, "passes")
+        t.put(_JUDGED, reset=True, passes=passes)
 
     def _hand_on(self, m: Module, t: Timeline) -> None:
         def at(name: str) -> Any:
@@ -186,31 +226,27 @@ class Parser(Elaboratable):
         lasts_until = 2 + wire.envelope_bytes(False) // self.layouts.settings.bus_bytes
         t.put(min(lasts_until, _SORTED), body=body)
         early = unpack(m, self._eack, body)
+        is_extended = named(m, early["type"] == PacketType.EACK, "is_extended")
         t.put(2, is_nack=early["type"] == PacketType.NACK)
-        t.put(2, bitmap=Mux(early["type"] == PacketType.EACK, early["received"][:window], 0))
-        ones = count_ones(m, t.at(3, "bitmap"), "ones")
-        span = window - lowest_set(m, t.at(3, "bitmap")[::-1], "top")
+        t.put(2, bitmap=Mux(is_extended, early["received"][:window], 0))
+        t.put(2, failed=Mux(is_extended, early["failed"][: self.layouts.settings.messages], 0))
+        t.put(5, ones=count_ones(m, t.at(3, "bitmap"), "ones"))
+        t.put(
+            5, span=(window - lowest_set(m, t.at(3, "bitmap")[::-1], "top"))[: self.layouts.count]
+        )
         push, ack, nack = (
             unpack(m, layout, at("body")) for layout in (wire.PUSH_DATA, wire.BACK, wire.NACK)
         )
-        plain = (
-            "connection",
-            "incarnation",
-            "psn",
-            "rsn",
-            "offset",
-            "length",
-            "last",
-            "ack_request",
-        )
-        data, answer = self.data.payload, self.answers.payload
+        named_alike = ("connection", "incarnation", "psn", "rsn", "slot", "offset", "length")
+        data, answer = self.packets.payload, self.answers.payload
         telemetry = at("telemetry") if self.layouts.settings.telemetry_bits else Const(0)
         m.d.comb += [
-            self.data.valid.eq(at("passes") & at("is_push")),
+            self.packets.valid.eq(at("passes") & at("is_push")),
             self.answers.valid.eq(at("passes") & ~at("is_push")),
-            self.placer.frames.i.valid.eq(at("ended")),
-            self.placer.frames.i.payload.eq(self.data.valid),
-            *(data[name].eq(push[name]) for name in plain),
+            self.verdicts.valid.eq(at("ended")),
+            self.verdicts.payload.eq(self.packets.valid),
+            *assign(data, **copied(push, *named_alike, "last", "abort", "ack_request")),
+            *(each.is_peer.eq(at("is_peer")) for each in (data, answer)),
             *assign(data, ipv6=at("ipv6"), is_marked=at("ecn") == wire.ECN_MARKED),
             *assign(data.echo, t1=push["timestamp"], t2=at("arrived_at"), hops=at("hops")),
             *assign(data.echo, path=push["path"], telemetry=telemetry),
@@ -220,14 +256,15 @@ class Parser(Elaboratable):
                 for name in ("t1", "t2", "hops", "path", "telemetry")
             ),
             *assign(answer, out_of_window=ack["out_of_window"].any()),
-            *assign(answer, bitmap=at("bitmap"), ones=ones, span=span),
+            *assign(answer, **{name: at(name) for name in ("bitmap", "ones", "span", "failed")}),
             *assign(answer, t3=ack["timestamp"], t4=at("arrived_at")),
             *assign(
                 answer, is_nack=at("is_nack"), psn=Mux(at("is_nack"), nack["psn"], ack["data_base"])
             ),
             *assign(
                 answer,
-                not_ready=nack["code"] != NackCode.BAD_REQUEST,
+                not_ready=~nack["code"].matches(NackCode.BAD_REQUEST, NackCode.ABORTED),
+                aborted=nack["code"] == NackCode.ABORTED,
                 rnr_timeout=nack["rnr_timeout"],
             ),
         ]

@@ -2,23 +2,24 @@
 
 from typing import Any
 
-from amaranth import Cat, Elaboratable, Module, Mux, Signal
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ...defs.transport.wire import payload_offset
-from ...defs.transport.work import Status
-from ..lib.logic import delayed, named, registered, struct
-from ..lib.registers import RegisterFile
+from ..lib.logic import delayed, named, registered
 from ..lib.streams import Fifo, SkidBuffer, fired
 from .bits import assign
+from .commit import DEPTH
 from .dispatch import has_room
 from .layouts import Layouts
-from .memory import Bursts
+from .memory import WRITE_CHANNELS, Bursts, axi_signature, connect_channels
+from .ports import flags, forward, sink, source
 from .realigner import PLAN_CYCLES, Realigner, plan_move
 
-_DEPTH = 64
-_SPARE = PLAN_CYCLES + 2
-"""Entries that are being planned, or have left the ledger for its front."""
+BEATS_UNDER_WAY = 10
+"""Beats, and so frames, that may still come once ``has_space`` falls."""
 
 
 def most_beats(layouts: Layouts) -> int:
@@ -26,31 +27,51 @@ def most_beats(layouts: Layouts) -> int:
     return layouts.settings.mtu // layouts.settings.bus_bytes + 1
 
 
-class Placer(Elaboratable):
-    """Every frame has some ``beats`` and an entry in ``frames``, set if a ``transfer`` follows.
+class Placer(wiring.Component):
+    """Writes the payloads that the receiver keeps, and discards the others. No input waits.
 
-    A transfer ``is_kept`` only if it has bytes.
-    A completion leaves on ``completions`` once memory has answered every earlier write.
+    Ports:
+        beats: of every frame, those that may hold payload, and the last.
+        frames: for every frame, whether a ``transfer`` will follow.
+        has_space: more of both may come.
+        transfer: where a payload belongs. It ``is_kept`` only if it has bytes.
+        room: more transfers may come. The commit queue limits those that are kept.
+        m_axi: the write channels.
+        write_results: for each transfer kept, once all its bursts are answered, whether any failed.
+        is_busy: it holds a beat.
+        counts: the counters of its fields' names.
     """
 
-    def __init__(self, layouts: Layouts, registers: RegisterFile, axi: Any) -> None:
-        self.layouts, self.registers, self.axi = layouts, registers, axi
-        beat = struct(data=layouts.settings.width, last=1)
-        self.beats = Fifo(beat, 1 << ceil_log2(2 * most_beats(layouts) + 32), block_ram=True)
-        self.frames = Fifo(1, _DEPTH)
-        self.transfer: Any = Signal(layouts.transfer)
-        self.completes = Signal()
-        self.completion: Any = Signal(layouts.received)
-        self.room, self.is_busy = Signal(), Signal()
-        self._outlet = SkidBuffer(layouts.received)
-        self.completions = self._outlet.o
+    beats: Any
+    frames: Any
+    has_space: Signal
+    transfer: Any
+    room: Signal
+    m_axi: Any
+    write_results: Any
+    is_busy: Signal
+    counts: Any
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts = layouts
+        super().__init__(
+            {"beats": sink(layouts.frame_beat), "frames": sink(1), "has_space": Out(1)}
+            | {"transfer": In(layouts.transfer), "room": Out(1)}
+            | {"m_axi": Out(axi_signature(layouts, *WRITE_CHANNELS)), "write_results": source(1)}
+            | {"is_busy": Out(1), "counts": Out(flags("write_errors"))}
+        )
 
     def elaborate(self, platform: Any) -> Module:
-        m, layouts, axi, given = Module(), self.layouts, self.axi, self.transfer
-        m.submodules.beats, m.submodules.frames = self.beats, self.frames
-        m.submodules.realigner = realigner = Realigner(layouts, _DEPTH)
-        m.submodules.bursts = bursts = Bursts(layouts, axi, "aw", _DEPTH)
-        m.submodules.wanted = wanted = Fifo(layouts.beats, _DEPTH)
+        m, layouts, axi, given = Module(), self.layouts, self.m_axi, self.transfer
+        depth = 1 << ceil_log2(2 * most_beats(layouts) + 32)
+        m.submodules.beats = beats = Fifo(layouts.frame_beat, depth, block_ram=True)
+        m.submodules.frames = frames = Fifo(1, DEPTH)
+        m.submodules.realigner = realigner = Realigner(layouts, DEPTH)
+        m.submodules.bursts = bursts = Bursts(layouts, "aw", DEPTH)
+        m.submodules.wanted = wanted = Fifo(layouts.beats, DEPTH)
+        forward(m, self.beats, beats.i)
+        forward(m, self.frames, frames.i)
+        connect_channels(m, bursts.m_axi, axi)
 
         offset = named(m, Mux(given.ipv6, payload_offset(True), payload_offset(False)), "offset")
         move = plan_move(m, layouts, offset, given.address, given.length)
@@ -61,25 +82,26 @@ class Placer(Elaboratable):
         m.d.comb += [
             wanted.i.valid.eq(delayed(m, given.valid, PLAN_CYCLES, "planned")),
             wanted.i.payload.eq(Mux(moves, move.beats_in, 0)),
-            realigner.moves.i.valid.eq(moves),
-            realigner.moves.i.payload.eq(move),
-            bursts.runs.i.valid.eq(moves),
-            *assign(bursts.runs.i.payload, first=first, beats=move.beats_out),
+            realigner.moves.valid.eq(moves),
+            realigner.moves.payload.eq(move),
+            bursts.runs.valid.eq(moves),
+            *assign(bursts.runs.payload, first=first, beats=move.beats_out),
             axi.wvalid.eq(realigner.o.valid),
             realigner.o.ready.eq(axi.wready),
             axi.wdata.eq(beat.data),
             axi.wstrb.eq(beat.keep),
             axi.wlast.eq(beat.ends_burst),
         ]
-        self._sift(m, wanted.o, realigner.i)
-        ledger = self._complete(m, writes, bursts)
-        m.d.sync += self.room.eq(has_room(ledger, _SPARE) & has_room(wanted, _SPARE))
+        self._sift(m, frames.o, beats.o, wanted.o, realigner.i)
+        self._collect_responses(m, bursts)
+        has_beats, has_frames = (q.level < q.depth - BEATS_UNDER_WAY for q in (beats, frames))
+        m.d.comb += [self.has_space.eq(has_beats & has_frames), self.is_busy.eq(beats.o.valid)]
+        m.d.sync += self.room.eq(has_room(wanted, PLAN_CYCLES + 2))
         return m
 
-    def _sift(self, m: Module, wanted: Any, payloads: Any) -> None:
+    def _sift(self, m: Module, frames: Any, beats: Any, wanted: Any, payloads: Any) -> None:
         """Pass on as many of a frame's beats as are wanted, and discard the rest."""
         m.submodules.sifted = sifted = SkidBuffer(self.layouts.settings.width)
-        frames, beats = self.frames.o, self.beats.o
         is_busy, passes, left = Signal(), Signal(), Signal(self.layouts.beats)
         m.d.comb += [
             frames.ready.eq(~is_busy & (~frames.payload | wanted.valid)),
@@ -99,39 +121,19 @@ class Placer(Elaboratable):
             m.d.sync += [is_busy.eq(~beats.payload.last), left.eq(left - 1)]
             m.d.sync += passes.eq(passes & (left != 1))
 
-    def _complete(self, m: Module, writes: Any, bursts: Bursts) -> Fifo:
-        """Keeps writes and completions in one order. Returns the queue that does so."""
-        axi, registers = self.axi, self.registers
-        entry = struct(writes=1, completes=1, completion=self.layouts.received)
-        m.submodules.ledger = ledger = Fifo(entry, _DEPTH)
-        m.submodules.front = front = SkidBuffer(entry)
-        m.submodules.finals = finals = Fifo(1, _DEPTH)
-        m.submodules.outlet = outlet = self._outlet
+    def _collect_responses(self, m: Module, bursts: Bursts) -> None:
+        axi, results = self.m_axi, self.write_results
+        m.submodules.finals = finals = Fifo(1, DEPTH)
+        failed = registered(m, axi.bvalid & axi.bresp[1], "write_failed")
         m.d.comb += [
-            ledger.i.valid.eq(writes | self.completes),
-            ledger.i.payload.eq(Cat(writes, self.completes, self.completion)),
-            front.i.valid.eq(ledger.o.valid),
-            front.i.payload.eq(ledger.o.payload),
-            ledger.o.ready.eq(front.i.ready),
             bursts.room.eq(finals.i.ready),
             finals.i.valid.eq(bursts.issued),
             finals.i.payload.eq(bursts.is_final),
             axi.bready.eq(1),
             finals.o.ready.eq(registered(m, axi.bvalid, "answered")),
+            self.counts.write_errors.eq(failed),
         ]
-        failed = registered(m, axi.bvalid & axi.bresp[1], "write_failed")
-        m.d.comb += [registers.flag("faults", failed), registers.count("write_errors", failed)]
-
-        written, oldest = Signal(range(2 * _DEPTH)), front.o.payload
-        is_settled = named(m, ~oldest.writes | written.any(), "is_settled")
-        has_landed = registered(m, fired(finals.o) & finals.o.payload, "has_landed")
-        m.d.sync += written.eq(written + has_landed - (fired(front.o) & oldest.writes))
-        m.d.comb += [
-            front.o.ready.eq(is_settled & outlet.i.ready),
-            outlet.i.valid.eq(front.o.valid & is_settled & oldest.completes),
-            outlet.i.payload.eq(oldest.completion),
+        m.d.sync += [
+            results.valid.eq(fired(finals.o) & finals.o.payload),
+            results.payload.eq(failed | results.payload & ~results.valid),
         ]
-        m.d.comb += self.is_busy.eq(front.o.valid | self.beats.o.valid)
-        with m.If(registers["faults"] & (oldest.completion.status == Status.OK)):
-            m.d.comb += outlet.i.payload.status.eq(Status.MEMORY_ERROR)
-        return ledger

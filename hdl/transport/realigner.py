@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from amaranth import Elaboratable, Module, Mux, Signal
-from amaranth.lib import data, stream
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data, wiring
 
 from ..lib.lanes import merged
 from ..lib.logic import named, registered, struct
 from ..lib.streams import Fifo, SkidBuffer
 from .bits import assign, copied, lanes_from
 from .layouts import Layouts
+from .ports import forward, sink, source
 
 PLAN_CYCLES = 2
 
@@ -26,14 +27,14 @@ def move_layout(layouts: Layouts) -> data.StructLayout:
     )
 
 
-def plan_move(m: Module, layouts: Layouts, source: Any, target: Any, length: Any) -> Any:
+def plan_move(m: Module, layouts: Layouts, origin: Any, target: Any, length: Any) -> Any:
     """The move of ``length`` bytes between two byte addresses, ``PLAN_CYCLES`` later."""
     lanes, last_lane = layouts.lane_bits, layouts.settings.bus_bytes - 1
 
     def stage(value: Any, name: str) -> Any:
         return registered(m, value, name, reset=False)
 
-    source_lane, target_lane = source[:lanes], target[:lanes]
+    source_lane, target_lane = origin[:lanes], target[:lanes]
     source_end = stage(length + source_lane + last_lane, "source_end")
     target_end = stage(length + target_lane + last_lane, "target_end")
     has_bytes = stage(length.any(), "has_bytes")
@@ -52,29 +53,35 @@ def plan_move(m: Module, layouts: Layouts, source: Any, target: Any, length: Any
     return move
 
 
-class Realigner(Elaboratable):
-    """For each of ``moves``, takes ``beats_in`` beats from ``i`` and gives ``beats_out`` on ``o``.
+class Realigner(wiring.Component):
+    """Shifts payloads across the byte lanes, one move after another.
 
-    ``is_faulty`` stays set from a faulty beat to the end of its move. ``ends_burst`` marks the
-    last beat of a move or of a memory page.
+    Ports:
+        moves: what ``plan_move`` gave for each payload. ``depth`` may wait.
+        i: each move's ``beats_in`` beats.
+        o: its ``beats_out`` beats. ``is_faulty`` stays set from a faulty beat to the end of the
+            move, and ``ends_burst`` marks the last beat of the move or of a memory page.
+
     Throughput: a beat a cycle, in or out.
     """
 
+    moves: Any
+    i: Any
+    o: Any
+
     def __init__(self, layouts: Layouts, depth: int) -> None:
-        self.layouts = layouts
-        settings = layouts.settings
-        self.moves = Fifo(move_layout(layouts), depth)
-        self.i: Any = stream.Signature(layouts.beat).create()
-        self._outlet = SkidBuffer(
-            struct(data=settings.width, keep=settings.bus_bytes, last=1, ends_burst=1, is_faulty=1)
-        )
-        self.o: Any = self._outlet.o
+        self.layouts, self.depth = layouts, depth
+        beats = {"i": sink(layouts.beat), "o": source(layouts.placed_beat)}
+        super().__init__({"moves": sink(move_layout(layouts))} | beats)
 
     def elaborate(self, platform: Any) -> Module:
         m, size = Module(), self.layouts.settings.bus_bytes
-        m.submodules.moves, m.submodules.outlet = self.moves, self._outlet
-        outlet = self._outlet.i
-        step, lanes = self._step(m, outlet.ready), self.i.payload.data
+        m.submodules.moves = moves = Fifo(move_layout(self.layouts), self.depth)
+        m.submodules.outlet = buffer = SkidBuffer(self.layouts.placed_beat)
+        forward(m, self.moves, moves.i)
+        forward(m, buffer.o, self.o)
+        outlet = buffer.i
+        step, lanes = self._step(m, moves.o, outlet.ready), self.i.payload.data
 
         def advanced(value: Any, name: str, *, reset: bool = False) -> Any:
             register = Signal.like(value, name=name, reset_less=not reset)
@@ -105,9 +112,9 @@ class Realigner(Elaboratable):
         )
         return m
 
-    def _step(self, m: Module, advance: Any) -> Any:
+    def _step(self, m: Module, moves: Any, advance: Any) -> Any:
         """Counts a move off. What it returns describes the beat now on ``i``."""
-        layouts, moves = self.layouts, self.moves.o
+        layouts = self.layouts
         move: Any = Signal(move_layout(layouts), reset_less=True)
         is_busy, is_faulty = Signal(), Signal()
         takes, is_last = Signal(reset_less=True), Signal(reset_less=True)

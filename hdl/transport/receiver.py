@@ -2,258 +2,343 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Elaboratable, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 
 from ...defs.transport.registers import Op
 from ...defs.transport.settings import STAMP_BITS
 from ...defs.transport.work import Status
 from ..lib.logic import is_before, named, registered
 from ..lib.ram import Ram
-from ..lib.registers import RegisterFile
-from ..lib.streams import Fifo
-from ..lib.timeline import Timeline
-from .bits import assign, copied, lowest_set
-from .dispatch import FINISHED, JUDGED, LOADED, STORED, Dispatcher
-from .inbox import Input
+from .bits import assign, copied
+from .dispatch import Dispatcher
+from .inbox import QUEUE_DEPTH, Input
 from .layouts import Layouts
+from .ports import flags, forward, sink, source
+from .receiver_checks import BufferChecks, Checks, Fates, Operation, TimerChecks, WindowChecks
+from .stages import COMPUTED, FINISHED, JUDGED, LOADED, Pipeline
 
-_ANSWER_DEPTH = 16
-_FATES = (
-    "stale_data",
-    "duplicates",
-    "out_of_window",
-    "not_ready",
-    "out_of_bounds",
-    "packets_placed",
-)
-"""Exactly one befalls each data packet; they are named after their counters."""
+_REGISTERS = ("ack_every", "ack_delay", "receive_timeout", "options", "receive_psn")
+_COUNTERS = (*Fates.COUNTED, "buffers_refused", "answers_deferred", "receive_timeouts")
 
 
-class Receiver(Elaboratable):
-    """Takes ``table.inputs``; gives ``answers``, a ``transfer`` for each packet, and completions.
+class Receiver(wiring.Component):
+    """Finds each packet's place in a posted buffer, answers it, and completes the buffers.
 
-    ``transfer`` and ``completion`` do not wait: hold operations back with ``table.room``. A full
-    queue of answers holds up nothing, so that a paused output cannot block the input.
+    Only ``posts`` waits. Hold the other inputs back by ``packet_level``, and the outputs by
+    ``room`` and ``answer_fits``.
+
+    Ports:
+        posts: the core's ``s_receive``.
+        commands: the driver's. ``command_done`` pulses once ``status`` shows the row as the
+            command found it.
+        packets: the headers of sound data packets. ``packet_level`` counts those queued.
+        transfer: for each of them, in order, whether its payload is kept and where it belongs.
+        commits: in the same cycle, what must wait for that write and all before it.
+        room: operations may start.
+        answers: ACKs and NACKs, in the same cycle too. While ``answer_fits`` is low ACKs are put
+            off and nothing else is, so that a paused output cannot block the input.
+        ticks: the time. ``is_asleep`` is the ``Dispatcher``'s.
+        config, counts: the registers and counters of their fields' names.
     """
 
-    def __init__(self, layouts: Layouts, registers: RegisterFile, ticks: Signal) -> None:
-        self.layouts, self.registers, self.ticks = layouts, registers, ticks
-        inputs = {
-            "host": Input(layouts.command, (JUDGED,), waits=False),
-            "data": Input(layouts.data_in, (LOADED, JUDGED), waits=False),
-            "post": Input(layouts.work, (FINISHED,)),
-        }
-        self.table = Dispatcher(layouts.settings.connections, layouts.receiver, inputs)
-        self.answers = Fifo(layouts.answer_out, _ANSWER_DEPTH)
-        self.transfer: Any = Signal(layouts.transfer)
-        self.completes = Signal()
-        self.completion: Any = Signal(layouts.received, reset_less=True)
-        self.command_done = Signal()
+    posts: Any
+    commands: Any
+    command_done: Signal
+    status: Any
+    packets: Any
+    packet_level: Signal
+    transfer: Any
+    commits: Any
+    room: Signal
+    answers: Any
+    answer_fits: Signal
+    ticks: Signal
+    is_asleep: Signal
+    config: Any
+    counts: Any
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts = layouts
+        super().__init__(
+            {"posts": sink(layouts.work), "commands": sink(layouts.command)}
+            | {"command_done": Out(1), "status": Out(layouts.register("receiver"))}
+            | {"packets": sink(layouts.data_in), "packet_level": Out(range(QUEUE_DEPTH))}
+            | {"transfer": Out(layouts.transfer), "commits": source(layouts.commit), "room": In(1)}
+            | {"answers": source(layouts.answer), "answer_fits": In(1)}
+            | {"ticks": In(32), "is_asleep": Out(1)}
+            | {"config": In(layouts.registers(*_REGISTERS)), "counts": Out(flags(*_COUNTERS))}
+        )
 
     def elaborate(self, platform: Any) -> Module:
-        m, table = Module(), self.table
-        m.submodules.table, m.submodules.answers = table, self.answers
-        t = table.timeline(m)
-        t.put(LOADED, now=self.ticks[:STAMP_BITS])
-        self._weigh(m, t)
-        self._keep_buffers(m, t)
-        self._find_fate(t)
-        new = self._judge(m, t)
-        m.d.sync += table.next_state.eq(new)
-        self._answer(m, t, new)
-        self._complete(m, t, new)
-        self._account(m, t)
+        m, layouts, settings = Module(), self.layouts, self.layouts.settings
+        table, slots = self._table(m), settings.connections * settings.messages
+        m.submodules.buffers = buffers = Ram(layouts.buffer, slots)
+        m.submodules.tags = tags = Ram(settings.tag_bits, slots)
+        m.submodules.endings = endings = Ram(layouts.ending, slots)
+
+        pipeline = Pipeline(m)
+        op = self._operation(m, pipeline, table, buffers, tags, endings)
+        window, room = WindowChecks(m, pipeline, op, layouts), BufferChecks(pipeline, op, layouts)
+        timers = TimerChecks(pipeline, op, self.config, room.is_waiting)
+        checks = Checks(window, room, timers, Fates(pipeline, op, window, room))
+        new = self._judge(m, op, checks)
+        stored: Any = Signal(layouts.receiver, reset_less=True)
+        commit: Any = Signal(layouts.commit, reset_less=True)
+        m.d.sync += stored.eq(new)
+        m.d.comb += [table.next_state.eq(stored), self.commits.payload.eq(commit)]
+
+        self._record(m, op, checks, buffers, tags, endings)
+        releases = self._answer(m, pipeline, op, checks, new, stored)
+        completes = self._complete(m, pipeline, op, checks, new, stored, commit.completion)
+        self._place(m, pipeline, op, checks, commit, completes, releases)
+        self._account(m, op, checks)
+
+        # An operation completes one buffer, so come back if there may be another.
+        is_waiting = named(m, stored.head != stored.tail, "is_waiting")
+        has_more = stored.flushing.any() | stored.ended.any() | stored.aborted & is_waiting
+        has_more = named(m, has_more, "has_more")
+        has_changed = registered(m, completes | op.kind.finished.command, "has_changed")
+        is_timed = registered(m, self.config.receive_timeout.any(), "is_timed")
+        m.d.sync += table.visit.i.valid.eq(has_changed & has_more)
+        m.d.sync += table.visit.i.payload.eq(op.connection.stored)
+        m.d.comb += table.is_pending.eq(has_more | stored.owes_ack | is_timed & is_waiting)
+        m.d.comb += table.wakes.eq(is_timed & ~registered(m, is_timed, "was_timed"))
         return m
 
-    def _weigh(self, m: Module, t: Timeline) -> None:
+    def _table(self, m: Module) -> Any:
         layouts = self.layouts
-        state, packet, bits = t.at(2, "state"), t.at(2, "data"), layouts.window_bits
-        t.put(2, is_current=state.open & (state.incarnation == packet.incarnation))
-        t.put(2, place=(packet.psn - state.base)[:32], rank=(packet.rsn - state.rsn)[:32])
-        t.put(2, slot=named(m, (state.head + packet.rsn - state.rsn)[: layouts.ring_bits], "slot"))
-        t.put(
-            2, posted=(state.tail - state.head)[: layouts.slot], reach=packet.offset + packet.length
+        table: Any = Dispatcher(
+            layouts.settings.connections,
+            layouts.receiver,
+            command=Input(layouts.command, (JUDGED,), waits=False),
+            packet=Input(layouts.data_in, (LOADED, JUDGED), waits=False),
+            post=Input(layouts.work, (FINISHED,)),
         )
-        t.put(2, held=(state.tail - state.done)[: layouts.slot], has_holes=state.bitmap.any())
-        t.put(2, is_due=state.owes_ack & ~is_before(t.at(2, "now"), state.answer_at))
-        t.put(2, is_enough=state.unanswered + 1 >= self.registers["ack_every"])
-        # How far the window slides if this is the packet at its base.
-        t.put(4, run=lowest_set(m, ~Cat(Const(1), state.bitmap[1:]), "run"))
-
-        place, rank, slot = t.at(3, "place"), t.at(3, "rank"), layouts.slot
-        t.put(3, is_inside=place[bits:] == 0, is_behind=place[-1], is_base=place == 0)
-        t.put(3, was_seen=t.at(3, "state").bitmap.bit_select(place[:bits], 1))
-        t.put(3, has_buffer=(rank[slot:] == 0) & (rank[:slot] < t.at(3, "posted")))
-        t.put(3, is_past=rank[-1], is_oldest=rank == 0)
-
-        bitmap, run = t.at(4, "state").bitmap, t.at(4, "run")
-        own_bit = (Const(1) << t.at(4, "place")[:bits])[: len(bitmap)]
-        t.put(4, coarse=Mux(t.at(4, "is_base"), bitmap >> Cat(0, 0, 0, run[3:]), bitmap | own_bit))
-        t.put(4, slide=Mux(t.at(4, "is_base"), run, 0))
-        t.put(4, answer_at=(t.at(4, "now") + self.registers["ack_delay"])[:STAMP_BITS])
-
-    def _keep_buffers(self, m: Module, t: Timeline) -> None:
-        layouts, settings = self.layouts, self.layouts.settings
-        shapes = {"buffer": layouts.buffer, "tag": settings.tag_bits, "ending": layouts.ending}
-        rams = {
-            n: Ram(shape, settings.connections * settings.messages) for n, shape in shapes.items()
-        }
-        for name, ram in rams.items():
-            m.submodules[f"{name}s"] = ram
-            slot = t.at(2, "slot") if name == "buffer" else t.at(2, "state").done[:-1]
-            m.d.comb += ram.read_address.eq(Cat(slot, t.at(2, "connection")))
-            t.put(3, **{name: ram.read_data})
-        t.put(4, fits=t.at(4, "reach") <= t.at(4, "buffer").capacity)
-        t.put(4, address=t.at(4, "buffer").address + t.at(4, "data").offset)
-        is_welcome = t.at(4, "state").open & ~t.at(4, "held")[-1]
-        t.put(4, reset=True, posts=t.at(4, "kind").post & is_welcome)
-        t.put(4, reset=True, refuses=t.at(4, "kind").post & ~is_welcome)
-        self._ends = Signal()
-
-        def at(name: str) -> Any:
-            return t.at(FINISHED, name)
-
-        for ram in (rams["buffer"], rams["tag"]):
-            m.d.comb += ram.write_enable.eq(at("posts"))
-            m.d.comb += ram.write_address.eq(Cat(at("state").tail[:-1], at("connection")))
+        m.submodules.table = table
+        forward(m, self.commands, table.command.i)
+        forward(m, self.packets, table.packet.i)
+        forward(m, self.posts, table.post.i)
         m.d.comb += [
-            *assign(
-                rams["buffer"].write_data, address=at("post").address, capacity=at("post").length
-            ),
-            rams["tag"].write_data.eq(at("post").tag),
-            rams["ending"].write_enable.eq(self._ends),
-            rams["ending"].write_address.eq(Cat(at("slot"), at("connection"))),
-            *assign(rams["ending"].write_data, psn=at("late_data").psn, length=at("reach")),
+            self.packet_level.eq(table.packet.level),
+            table.room.eq(self.room),
+            self.is_asleep.eq(table.is_asleep),
         ]
+        return table
 
-    def _find_fate(self, t: Timeline) -> None:
-        def at(name: str) -> Any:
-            return t.at(4, name)
-
-        is_ours = at("kind").data & at("is_current")
-        is_new = is_ours & at("is_inside") & ~at("was_seen")
-        t.put(
-            4,
-            reset=True,
-            is_ours=is_ours,
-            stale_data=at("kind").data & ~at("is_current"),
-            duplicates=is_ours & (at("is_behind") | at("is_inside") & at("was_seen")),
-            out_of_window=is_ours & ~at("is_behind") & ~at("is_inside"),
-            not_ready=is_new & ~at("has_buffer") & ~at("is_past"),
-            out_of_bounds=is_new & Mux(at("has_buffer"), ~at("fits"), at("is_past")),
-            packets_placed=is_new & at("has_buffer") & at("fits"),
+    def _operation(
+        self, m: Module, pipeline: Pipeline, table: Any, buffers: Ram, tags: Ram, endings: Ram
+    ) -> Operation:
+        put, row = pipeline.put, table.state
+        place = (row.head + table.packet.early.rsn - row.rsn)[: self.layouts.ring_bits]
+        kind = put(LOADED, table.kind, reset=True)
+        connection = put(LOADED, table.connection)
+        state = put(LOADED, row)
+        now = put(LOADED, self.ticks[:STAMP_BITS])
+        slot = put(LOADED, named(m, place, "slot"))
+        oldest = Cat(row.done[:-1], table.connection)
+        m.d.comb += buffers.read_address.eq(Cat(slot.loaded, table.connection))
+        m.d.comb += [tags.read_address.eq(oldest), endings.read_address.eq(oldest)]
+        buffer = put(COMPUTED, buffers.read_data)
+        tag = put(COMPUTED, tags.read_data)
+        ending = put(COMPUTED, endings.read_data)
+        packet = put(LOADED, table.packet.early)
+        late_packet = put(JUDGED, table.packet.late)
+        return Operation(
+            kind=kind,
+            connection=connection,
+            state=state,
+            now=now,
+            slot=slot,
+            buffer=buffer,
+            tag=tag,
+            ending=ending,
+            command=put(JUDGED, table.command.early),
+            packet=packet,
+            late_packet=late_packet,
+            post=put(FINISHED, table.post.early),
         )
 
-    def _judge(self, m: Module, t: Timeline) -> Any:
-        def at(name: str) -> Any:
-            return t.at(JUDGED, name)
-
-        registers, old = self.registers, at("state")
-        packet, keeps = at("late_data"), at("packets_placed")
+    def _judge(self, m: Module, op: Operation, checks: Checks) -> Any:
+        """The row during ``FINISHED``, but for what an answer or a completion changes."""
+        old, packet, window = op.state.judged, op.late_packet.judged, checks.window
+        fates, buffers = checks.fates, checks.buffers
         new: Any = Signal(self.layouts.receiver, name="judged_state", reset_less=True)
-        m.d.sync += [new.eq(old), self._ends.eq(keeps & packet.last)]
-        with m.If(at("is_ours")):
+        m.d.sync += new.eq(old)
+        with m.If(fates.is_heard.judged):
             m.d.sync += new.echo.eq(packet.echo)
-        with m.If(keeps):
+        with m.If(fates.is_heard.judged | ~buffers.is_waiting.judged):
+            m.d.sync += new.heard_at.eq(op.now.judged)
+        with m.If(fates.packets_placed.judged):
+            may_end = window.is_base.judged & (packet.last | buffers.has_endings.judged)
             m.d.sync += assign(
                 new,
-                base=old.base + at("slide"),
-                bitmap=at("coarse") >> at("slide")[:3],
-                ended=old.ended | packet.last << at("slot"),
+                base=old.base + window.slide.judged,
+                bitmap=window.coarse.judged >> window.slide.judged[:3],
+                started=old.started | Const(1) << op.slot.judged,
+                ended=old.ended | packet.last << op.slot.judged,
                 marks=old.marks + (packet.is_marked & ~old.marks.all()),
                 unanswered=old.unanswered + ~old.unanswered.all(),
                 owes_ack=1,
-                answer_at=Mux(old.owes_ack, old.answer_at, at("answer_at")),
+                answer_at=Mux(old.owes_ack, old.answer_at, checks.timers.answer_at.judged),
+                is_uncommitted=old.is_uncommitted | may_end,
             )
-        with m.If(at("posts")):
+        with m.If(buffers.posts.judged):
             m.d.sync += new.tail.eq(old.tail + 1)
-        op = at("host").op
-        with m.If(at("kind").host & (op != Op.QUERY)):
-            m.d.sync += assign(new, open=op == Op.OPEN, doomed=at("held"), head=old.tail, ended=0)
+        with m.If(fates.aborts_taken.judged | checks.timers.times_out.judged):
+            m.d.sync += assign(new, open=0, aborted=1)
+        is_command, code = op.kind.judged.command, op.command.judged.op
+        with m.If(is_command & (code != Op.QUERY)):
+            m.d.sync += assign(new, open=code == Op.OPEN, aborted=0, flushing=buffers.held.judged)
+            m.d.sync += assign(new, head=old.tail, started=0, ended=0)
             m.d.sync += assign(new, owes_ack=0, unanswered=0, marks=0)
-        with m.If(at("kind").host & (op == Op.OPEN)):
-            m.d.sync += assign(new, base=registers["receive_psn"], bitmap=0, rsn=0)
-            m.d.sync += new.incarnation.eq(registers["options", "incarnation"])
-
-        is_urgent = packet.ack_request | ~at("is_base") | at("has_holes") | at("is_enough")
-        is_prompted = at("duplicates") | at("out_of_window") | at("kind").visit & at("is_due")
-        t.put(JUDGED, reset=True, acks=keeps & is_urgent | is_prompted)
-        t.put(JUDGED, reset=True, nacks=at("not_ready") | at("out_of_bounds"))
-        ends_oldest = keeps & packet.last & at("is_oldest")
-        t.put(JUDGED, last_psn=Mux(ends_oldest, packet.psn[:STAMP_BITS], at("ending").psn))
-        t.put(JUDGED, length=Mux(ends_oldest, at("reach"), at("ending").length))
-        t.put(JUDGED, has_ended=ends_oldest | old.ended.bit_select(old.head[:-1], 1))
+        with m.If(is_command & (code == Op.OPEN)):
+            m.d.sync += assign(new, base=self.config.receive_psn, bitmap=0, rsn=0)
+            m.d.sync += assign(new, incarnation=self.config.options.incarnation, is_uncommitted=1)
         return new
 
-    def _answer(self, m: Module, t: Timeline, new: Any) -> None:
-        acks, nacks = t.at(FINISHED, "acks"), t.at(FINISHED, "nacks")
-        stored, queue = self.table.next_state, self.answers.i
-        has_room = registered(m, self.answers.level < _ANSWER_DEPTH - 3, "answer_fits")
-        answer: Any = Signal(self.layouts.answer_out, reset_less=True)
-        m.d.comb += queue.payload.eq(answer)
-        m.d.sync += queue.valid.eq((acks | nacks) & has_room)
+    def _record(
+        self, m: Module, op: Operation, checks: Checks, buffers: Ram, tags: Ram, endings: Ram
+    ) -> None:
+        connection, post, packet = op.connection.finished, op.post.finished, op.late_packet.finished
+        for ram in (buffers, tags):
+            m.d.comb += ram.write_enable.eq(checks.buffers.posts.finished)
+            m.d.comb += ram.write_address.eq(Cat(op.state.finished.tail[:-1], connection))
+        m.d.comb += [
+            *assign(buffers.write_data, address=post.address, capacity=post.length),
+            tags.write_data.eq(post.tag),
+            endings.write_enable.eq(checks.fates.packets_placed.finished & packet.last),
+            endings.write_address.eq(Cat(op.slot.finished, connection)),
+            *assign(endings.write_data, psn=packet.psn, length=checks.buffers.reach.finished),
+        ]
+
+    def _answer(
+        self, m: Module, pipeline: Pipeline, op: Operation, checks: Checks, new: Any, stored: Any
+    ) -> Any:
+        """Returns whether an answer that waits for memory is being given, during ``FINISHED``."""
+        put, fates, window, timers = pipeline.put, checks.fates, checks.window, checks.timers
+        is_urgent = op.late_packet.judged.ack_request | timers.is_enough.judged
+        is_urgent |= ~window.is_base.judged | window.has_holes.judged
+        is_prompted = fates.duplicates.judged | fates.out_of_window.judged
+        is_prompted |= op.kind.judged.visit & timers.is_due.judged
+        acks = put(JUDGED, fates.packets_placed.judged & is_urgent | is_prompted, reset=True)
+        has_ended = put(JUDGED, fates.is_heard.judged & ~fates.is_ours.judged)
+        is_refused = fates.not_ready.judged | fates.out_of_bounds.judged
+        nacks = put(JUDGED, is_refused | has_ended.judged, reset=True)
+
+        is_owed = acks.finished | nacks.finished
+        is_given = named(m, is_owed & self.answer_fits, "is_given")
+        answer: Any = Signal(self.layouts.answer, reset_less=True)
+        m.d.comb += self.answers.payload.eq(answer)
+        m.d.sync += self.answers.valid.eq(is_given)
         m.d.sync += assign(
             answer,
             **copied(new, "incarnation", "base", "echo"),
-            **{n: t.at(FINISHED, n) for n in ("connection", "out_of_window", "not_ready")},
-            marks=Mux(nacks, 0, new.marks),
+            connection=op.connection.finished,
+            out_of_window=fates.out_of_window.finished,
+            not_ready=fates.not_ready.finished,
+            aborted=has_ended.finished,
+            marks=Mux(nacks.finished, 0, new.marks),
             has_holes=new.bitmap.any(),
-            is_nack=nacks,
+            is_nack=nacks.finished,
             detail=new.bitmap,
+            waits=new.is_uncommitted,
         )
-        with m.If(nacks):
-            m.d.sync += answer.detail[:32].eq(t.at(FINISHED, "late_data").psn)
-        with m.If(acks & has_room):
+        with m.If(nacks.finished):
+            m.d.sync += answer.detail[:32].eq(op.late_packet.finished.psn)
+        with m.If(is_given):
+            m.d.sync += stored.is_uncommitted.eq(0)
+        with m.If(acks.finished & self.answer_fits):
             m.d.sync += assign(stored, owes_ack=0, unanswered=0, marks=0)
-        with m.Elif(acks):
-            m.d.sync += assign(stored, owes_ack=1, answer_at=t.at(FINISHED, "now"))
-        m.d.comb += self.registers.count("answers_deferred", (acks | nacks) & ~has_room)
+        with m.Elif(acks.finished):
+            m.d.sync += assign(stored, owes_ack=1, answer_at=op.now.finished)
+        m.d.comb += self.counts.answers_deferred.eq(is_owed & ~self.answer_fits)
+        return is_given & new.is_uncommitted
 
-    def _complete(self, m: Module, t: Timeline, new: Any) -> None:
-        def at(name: str) -> Any:
-            return t.at(FINISHED, name)
+    def _complete(
+        self,
+        m: Module,
+        pipeline: Pipeline,
+        op: Operation,
+        checks: Checks,
+        new: Any,
+        stored: Any,
+        completion: Any,
+    ) -> Any:
+        """Returns whether a buffer completes, during ``FINISHED``."""
+        put, old, buffers = pipeline.put, op.state.judged, checks.buffers
+        packet, ending = op.late_packet.judged, op.ending.judged
+        ends_oldest = checks.fates.packets_placed.judged & packet.last & buffers.is_oldest.judged
+        last_psn = put(JUDGED, Mux(ends_oldest, packet.psn[:STAMP_BITS], ending.psn))
+        length = put(JUDGED, Mux(ends_oldest, buffers.reach.judged, ending.length))
+        has_ended = put(JUDGED, ends_oldest | old.ended.bit_select(old.head[:-1], 1))
 
-        kind, stored, visits = at("kind"), self.table.next_state, self.table.inputs["visit"]
-        is_doomed, may_complete = new.doomed.any(), kind.visit | kind.data
-        flushes = named(m, may_complete & is_doomed, "flushes")
-        is_whole = at("has_ended") & is_before(at("last_psn"), new.base)
-        delivers = named(m, may_complete & ~is_doomed & is_whole, "delivers")
+        kind, is_flushing = op.kind.finished, new.flushing.any()
+        may_complete = kind.visit | kind.packet
+        flushes = named(m, may_complete & is_flushing, "flushes")
+        is_whole = has_ended.finished & is_before(last_psn.finished, new.base)
+        is_whole = named(m, is_whole, "is_whole")
+        is_lost = new.aborted & buffers.is_waiting.finished
+        retires = named(m, may_complete & ~is_flushing & (is_whole | is_lost), "retires")
         with m.If(flushes):
-            m.d.sync += assign(stored, done=new.done + 1, doomed=new.doomed - 1)
-        with m.If(delivers):
+            m.d.sync += assign(stored, done=new.done + 1, flushing=new.flushing - 1)
+        with m.If(retires):
+            others = ~(Const(1) << new.head[:-1])
             m.d.sync += assign(stored, done=new.done + 1, head=new.head + 1, rsn=new.rsn + 1)
-            m.d.sync += stored.ended.eq(new.ended & ~(Const(1) << new.head[:-1]))
+            m.d.sync += assign(stored, started=new.started & others, ended=new.ended & others)
         refusal = Mux(new.open, Status.QUEUE_FULL, Status.NOT_OPEN)
-        m.d.sync += self.completes.eq(flushes | delivers | at("refuses"))
+        outcome = Mux(is_whole, Status.OK, Status.PEER_LOST)
         m.d.sync += assign(
-            self.completion,
-            connection=at("connection"),
-            tag=Mux(kind.post, at("post").tag, at("tag")),
-            status=Mux(kind.post, refusal, Mux(is_doomed, Status.CLOSED, Status.OK)),
-            length=Mux(kind.post | is_doomed, 0, at("length")),
+            completion,
+            connection=op.connection.finished,
+            tag=Mux(kind.post, op.post.finished.tag, op.tag.finished),
+            status=Mux(kind.post, refusal, Mux(is_flushing, Status.CLOSED, outcome)),
+            length=length.finished,
         )
-        # An operation completes one buffer, so come back if there may be another.
-        has_more = stored.doomed.any() | stored.ended.any()
-        m.d.sync += visits.valid.eq((self.completes | t.at(STORED, "kind").host) & has_more)
-        m.d.sync += visits.payload.eq(t.at(STORED, "connection"))
+        return named(m, flushes | retires | buffers.refuses.finished, "completes")
 
-        m.d.comb += self.table.is_pending.eq(has_more | stored.owes_ack)
-
-        t.put(FINISHED, writes=at("packets_placed") & at("late_data").length.any())
-        packet = t.at(STORED, "late_data")
+    def _place(
+        self,
+        m: Module,
+        pipeline: Pipeline,
+        op: Operation,
+        checks: Checks,
+        commit: Any,
+        completes: Any,
+        releases: Any,
+    ) -> None:
+        is_placed, packet = checks.fates.packets_placed.finished, op.late_packet.finished
+        opens = pipeline.put(JUDGED, op.kind.judged.command & (op.command.judged.op == Op.OPEN))
+        m.d.sync += assign(
+            commit,
+            writes=is_placed & packet.length.any(),
+            is_first=is_placed & checks.buffers.is_first.finished,
+            slot=op.slot.finished,
+            sender_slot=packet.slot,
+            opens=opens.finished,
+            releases=releases,
+            completes=completes,
+            done_slot=op.state.finished.head[:-1],
+        )
+        is_needed = registered(m, is_placed | opens.finished | releases, "is_needed")
+        m.d.comb += self.commits.valid.eq(is_needed | registered(m, completes, "has_completed"))
         m.d.comb += assign(
             self.transfer,
-            valid=t.at(STORED, "kind").data,
-            is_kept=t.at(STORED, "writes"),
-            address=t.at(STORED, "address"),
-            **copied(packet, "length", "ipv6"),
+            valid=op.kind.stored.packet,
+            is_kept=commit.writes,
+            address=checks.buffers.address.stored,
+            **copied(op.late_packet.stored, "length", "ipv6"),
         )
 
-    def _account(self, m: Module, t: Timeline) -> None:
-        registers, state = self.registers, t.at(3, "state")
-        m.d.comb += [registers.count(name, t.at(JUDGED, name)) for name in _FATES]
-        m.d.comb += registers.count("buffers_refused", t.at(JUDGED, "refuses"))
-        m.d.comb += self.command_done.eq(t.at(STORED, "kind").host)
-        shown = {"base_psn": state.base, "buffers": t.at(3, "held"), "open": state.open}
-        with m.If(t.at(3, "kind").host):
-            m.d.sync += [registers["receiver", name].eq(value) for name, value in shown.items()]
+    def _account(self, m: Module, op: Operation, checks: Checks) -> None:
+        m.d.comb += assign(
+            self.counts,
+            **{name: getattr(checks.fates, name).judged for name in Fates.COUNTED},
+            buffers_refused=checks.buffers.refuses.judged,
+            receive_timeouts=checks.timers.times_out.judged,
+        )
+        m.d.comb += self.command_done.eq(op.kind.stored.command)
+        state, held = op.state.computed, checks.buffers.held.computed
+        with m.If(op.kind.computed.command):
+            m.d.sync += assign(self.status, base_psn=state.base, buffers=held, open=state.open)

@@ -2,242 +2,402 @@
 
 from typing import Any
 
-from amaranth import Cat, Elaboratable, Module, Mux, Signal
-from amaranth.lib import stream
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 
 from ...defs.swift.events import MAX_ACKED
 from ...defs.transport.settings import STAMP_BITS
-from ...defs.transport.wire import payload_offset
+from ...defs.transport.wire import frame_overhead
 from ..lib.logic import named, registered
 from ..lib.ram import Ram
-from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo
-from ..lib.timeline import Timeline
-from . import evidence
 from .bits import assign, copied, saturated
-from .dispatch import FETCHED, FINISHED, JUDGED, LOADED, OUTPUT_DEPTH, STORED, Dispatcher, has_room
-from .grants import Grants
-from .hunter import Hunter
+from .dispatch import OUTPUT_DEPTH, Dispatcher, has_room
+from .grants import GRANT_REGISTERS, Grants
+from .hole_finder import HoleFinder
 from .inbox import QUEUE_DEPTH, Input
-from .layouts import MIN_MTU_BITS, Layouts
+from .layouts import MIN_MTU_BITS, TICKET_BITS, Layouts
+from .ports import flags, forward, sink, source
+from .sender_checks import (
+    AnswerChecks,
+    Checks,
+    CompletionChecks,
+    DepartureChecks,
+    Operation,
+    PostChecks,
+    TimerChecks,
+)
 from .sender_rules import SenderRules
+from .stages import COMPUTED, FETCHED, FINISHED, JUDGED, LOADED, STORED, Pipeline, Staged
+
+_REGISTERS = ("initial_rto", "backoff", "retry_limit", "options", "send_psn", "first_cwnd")
+_COUNTERS = (
+    *("packets_sent", "retransmits", "probes", "timeouts", "failures", "aborts_sent"),
+    *("answers_taken", "stale_answers", "wrong_peer_answers"),
+    *("sends_refused", "descriptors_refused"),
+)
 
 
-class Sender(Elaboratable):
-    """Takes ``table.inputs``; gives ``descriptors``, ``events``, ``completions`` and packets.
+class Sender(wiring.Component):
+    """Cuts messages into packets, sends the lost ones again, and completes each message.
 
     A connection with something to send keeps one descriptor in the pacer, and picks the packet
-    when that departs, so a retransmission never queues behind new data. ``packets`` and
-    ``transfer`` do not wait: hold turns back with ``table.allowed``.
+    when that departs, so a retransmission never queues behind new data.
+
+    Ports:
+        posts, completions: the core's ``s_send`` and ``m_sent``.
+        events, responses: to and from congestion control.
+        descriptors, departures: to and from the pacer; a departure may be a refusal.
+        commands: the driver's; they do not wait. ``command_done`` pulses once ``status`` shows
+            the row as the command found it.
+        answers: ACKs and NACKs; they do not wait. ``answer_level`` counts those queued.
+        packets, transfer: in one cycle, a packet's header fields and where its payload lies.
+            They do not wait, and stop within 16 packets of a fall of ``may_send``.
+        payload_read: pulses for each ``transfer``, in order, once memory has given all of it.
+            A message completes only when none of its own is outstanding.
+        is_frozen: the link is paused, so no probe or timeout falls due.
+        ticks: the time. ``wakes`` and ``is_asleep`` are the ``Dispatcher``'s.
+        config, counts: the registers and counters of their fields' names.
     """
 
-    def __init__(self, layouts: Layouts, registers: RegisterFile, ticks: Signal) -> None:
-        self.layouts, self.registers, self.ticks = layouts, registers, ticks
-        inputs = {
-            "host": Input(layouts.command, (JUDGED,), waits=False),
-            "answer": Input(layouts.answer_in, (LOADED, JUDGED), waits=False),
-            "suspect": Input(layouts.suspect, (LOADED,), waits=False),
-            "turn": Input(layouts.turn, (FETCHED, STORED)),
-            "post": Input(layouts.work, (LOADED, FINISHED)),
-        }
-        self.table = Dispatcher(layouts.settings.connections, layouts.sender, inputs)
-        self.grants = Grants(layouts, registers)
-        self.descriptors = Fifo(layouts.descriptor, OUTPUT_DEPTH)
-        self.events = Fifo(layouts.event, OUTPUT_DEPTH)
-        self.completions = Fifo(layouts.sent, OUTPUT_DEPTH)
-        self.packets: Any = stream.Signature(layouts.data_out).create()
-        self.transfer: Any = Signal(layouts.transfer)
-        self.command_done = Signal()
+    posts: Any
+    completions: Any
+    events: Any
+    responses: Any
+    descriptors: Any
+    departures: Any
+    commands: Any
+    command_done: Signal
+    status: Any
+    answers: Any
+    answer_level: Signal
+    packets: Any
+    transfer: Any
+    may_send: Signal
+    payload_read: Signal
+    is_frozen: Signal
+    ticks: Signal
+    wakes: Signal
+    is_asleep: Signal
+    config: Any
+    counts: Any
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts = layouts
+        super().__init__(
+            {"posts": sink(layouts.work), "completions": source(layouts.sent)}
+            | {"events": source(layouts.event), "responses": sink(layouts.response)}
+            | {"descriptors": source(layouts.descriptor), "departures": sink(layouts.release)}
+            | {"commands": sink(layouts.command), "command_done": Out(1)}
+            | {"status": Out(layouts.register("sender"))}
+            | {"answers": sink(layouts.answer_in), "answer_level": Out(range(QUEUE_DEPTH))}
+            | {"packets": source(layouts.data_out), "transfer": Out(layouts.transfer)}
+            | {"may_send": In(1), "payload_read": In(1), "is_frozen": In(1)}
+            | {"ticks": In(32), "wakes": In(1), "is_asleep": Out(1)}
+            | {"config": In(layouts.registers(*_REGISTERS, *GRANT_REGISTERS))}
+            | {"counts": Out(flags(*_COUNTERS))}
+        )
 
     def elaborate(self, platform: Any) -> Module:
-        m, layouts, table = Module(), self.layouts, self.table
-        for name in ("table", "grants", "descriptors", "events", "completions"):
-            m.submodules[name] = getattr(self, name)
-        t = table.timeline(m)
-        m.d.comb += self.grants.connection.eq(table.addressed)
-        t.put(LOADED, grant=self.grants.grant, time=self.ticks)
-        t.put(LOADED, now=t.at(LOADED, "time")[:STAMP_BITS])
+        m, layouts, settings = Module(), self.layouts, self.layouts.settings
+        table = self._table(m)
+        m.submodules.grants = grants = Grants(layouts)
+        forward(m, self.responses, grants.responses)
+        m.d.comb += assign(grants.config, **copied(self.config, *GRANT_REGISTERS))
+        m.d.comb += grants.connection.eq(table.addressed)
+        m.submodules.packets = packets = Ram(layouts.packet, settings.connections * settings.window)
+        m.submodules.messages = messages = Ram(
+            layouts.message, settings.connections * settings.messages
+        )
+        descriptors, events, completions = (
+            self._queue(m, name) for name in ("descriptors", "events", "completions")
+        )
 
-        packets, messages = self._look_up(m, t)
-        evidence.weigh_post(t, layouts)
-        evidence.weigh_turn(t, layouts)
-        evidence.weigh_answer(t, layouts)
-        evidence.weigh_timers(t, layouts, self.registers)
-        rules = SenderRules(m, t, layouts, self.registers)
-        t.put(FINISHED, reset=True, does=rules.does)
+        pipeline = Pipeline(m)
+        op = self._operation(m, pipeline, table, grants.grant, packets, messages)
+        tickets_asked, tickets_read = Signal(TICKET_BITS), Signal(TICKET_BITS)
+        departure = DepartureChecks(pipeline, op, layouts)
+        checks = Checks(
+            PostChecks(pipeline, op, layouts),
+            departure,
+            AnswerChecks(pipeline, op, layouts),
+            CompletionChecks(pipeline, op, tickets_asked, tickets_read),
+            TimerChecks(pipeline, op, layouts, self.config, departure.window, self.is_frozen),
+        )
+        rules = SenderRules(m, op, checks, self.config)
+        does = pipeline.put(FINISHED, rules.does, reset=True)
 
-        self._record(m, t, packets, messages)
-        self._ask_for_turn(m, t, rules.new)
-        self._cut(m, t)
-        self._hunt(m, t, rules)
-        self._report(m, t)
-        self._complete(m, t)
-        self._account(m, t)
+        self._record(m, op, checks, rules.does, packets, messages)
+        length = self._segment(m, pipeline, op, checks, does)
+        stored = self._pace(m, pipeline, op, rules, length, descriptors.i)
+        self._fence(m, op, rules.does, stored, tickets_asked, tickets_read)
+        self._find_holes(m, pipeline, op, rules, table)
+        self._report(m, pipeline, op, checks, rules.does, events.i)
+        self._complete(m, op, rules.does, completions.i)
+        self._account(m, op, checks, rules.does)
+
+        is_owed = (stored.done != stored.tail) | stored.aborting | stored.abort_is_due
+        m.d.comb += [table.next_state.eq(stored), table.is_pending.eq(is_owed | stored.holding)]
+        # Each ACK brings a response, and with it a look at the timers and the new window.
+        revisits, changes = rules.does.revisits, grants.changes
         m.d.sync += [
-            table.room.eq(has_room(self.descriptors) & has_room(self.events)),
-            table.allowed["post"].eq(has_room(self.completions)),
-            rules.may_complete.eq(has_room(self.completions)),
+            table.visit.i.valid.eq(revisits | changes.valid),
+            table.visit.i.payload.eq(Mux(revisits, op.connection.finished, changes.payload)),
+            table.room.eq(has_room(descriptors) & has_room(events)),
+            table.post.allowed.eq(has_room(completions)),
+            rules.may_complete.eq(has_room(completions)),
         ]
         return m
 
-    def _look_up(self, m: Module, t: Timeline) -> tuple[Ram, Ram]:
-        layouts, settings = self.layouts, self.layouts.settings
-        packets = Ram(layouts.packet, settings.connections * settings.window)
-        messages = Ram(layouts.message, settings.connections * settings.messages)
-        m.submodules.packets, m.submodules.messages = packets, messages
-        state, kind, connection = (t.at(LOADED, name) for name in ("state", "kind", "connection"))
-        psn = Mux(kind.suspect, t.at(LOADED, "suspect").psn, state.base[: layouts.near_psn])
-        slot = Mux(kind.turn, Mux(state.retry, state.retry_slot, state.sending), state.done)
-        t.put(LOADED, examined=named(m, psn, "examined"), slot=named(m, slot, "slot"))
-        m.d.comb += [
-            packets.read_address.eq(
-                Cat(t.at(LOADED, "examined")[: layouts.window_bits], connection)
-            ),
-            messages.read_address.eq(Cat(t.at(LOADED, "slot")[:-1], connection)),
-        ]
-        t.put(FETCHED - 1, packet=packets.read_data, message=messages.read_data)
-        return packets, messages
-
-    def _record(self, m: Module, t: Timeline, packets: Ram, messages: Ram) -> None:
-        def at(name: str) -> Any:
-            return t.at(FINISHED, name)
-
-        m.d.comb += [
-            packets.write_enable.eq(at("does").sends),
-            packets.write_address.eq(Cat(at("psn")[: self.layouts.window_bits], at("connection"))),
-            *assign(packets.write_data, at=at("now"), resent=at("state").retry, slot=at("slot")),
-            messages.write_enable.eq(at("does").posts),
-            messages.write_address.eq(Cat(at("state").tail[:-1], at("connection"))),
-            *assign(messages.write_data, **copied(at("late_post"), "address", "tag")),
-            *(messages.write_data[n].eq(at(n)) for n in ("first_psn", "last_psn", "last_length")),
-        ]
-
-    def _ask_for_turn(self, m: Module, t: Timeline, new: Any) -> None:
-        """The next packet is not known yet, so each descriptor pays for the one before it."""
-        length = Mux(t.at(5, "is_last"), t.at(5, "message").last_length, t.at(5, "mtu"))
-        t.put(
-            5,
-            length=length,
-            headers=Mux(t.at(5, "state").ipv6, *map(payload_offset, (True, False))),
+    def _table(self, m: Module) -> Any:
+        layouts = self.layouts
+        table: Any = Dispatcher(
+            layouts.settings.connections,
+            layouts.sender,
+            command=Input(layouts.command, (JUDGED,), waits=False),
+            answer=Input(layouts.answer_in, (LOADED, JUDGED), waits=False),
+            hole=Input(layouts.hole, (LOADED,), waits=False),
+            departure=Input(layouts.release, (FETCHED, STORED)),
+            post=Input(layouts.work, (LOADED, FINISHED)),
         )
-        frame_bytes = t.at(FINISHED, "length") + t.at(FINISHED, "headers")
-        unpaid = named(m, Mux(t.at(FINISHED, "does").sends, frame_bytes, new.unpaid), "unpaid")
-        fits = Mux(
-            new.throttled, new.outstanding == 0, new.outstanding < t.at(FINISHED, "grant").window
+        m.submodules.table = table
+        forward(m, self.commands, table.command.i)
+        forward(m, self.answers, table.answer.i)
+        forward(m, self.departures, table.departure.i)
+        forward(m, self.posts, table.post.i)
+        m.d.comb += [
+            self.answer_level.eq(table.answer.level),
+            table.departure.allowed.eq(self.may_send),
+            table.wakes.eq(self.wakes),
+            self.is_asleep.eq(table.is_asleep),
+        ]
+        return table
+
+    def _queue(self, m: Module, name: str) -> Fifo:
+        port = getattr(self, name)
+        m.submodules[f"{name}_queue"] = queue = Fifo(port.payload.shape(), OUTPUT_DEPTH)
+        forward(m, queue.o, port)
+        return queue
+
+    def _operation(
+        self, m: Module, pipeline: Pipeline, table: Any, granted: Any, packets: Ram, messages: Ram
+    ) -> Operation:
+        put, layouts, row = pipeline.put, self.layouts, table.state
+        psn = Mux(table.kind.hole, table.hole.early.psn, row.base[: layouts.near_psn])
+        place = Mux(table.kind.departure, Mux(row.retry, row.retry_slot, row.sending), row.done)
+        kind = put(LOADED, table.kind, reset=True)
+        connection = put(LOADED, table.connection)
+        state = put(LOADED, row)
+        grant = put(LOADED, granted)
+        time = put(LOADED, self.ticks)
+        now = put(LOADED, self.ticks[:STAMP_BITS])
+        examined = put(LOADED, named(m, psn, "examined"))
+        slot = put(LOADED, named(m, place, "slot"))
+        m.d.comb += [
+            packets.read_address.eq(Cat(examined.loaded[: layouts.window_bits], table.connection)),
+            messages.read_address.eq(Cat(slot.loaded[:-1], table.connection)),
+        ]
+        packet = put(COMPUTED, packets.read_data)
+        message = put(COMPUTED, messages.read_data)
+        answer = put(LOADED, table.answer.early)
+        departure = put(FETCHED, table.departure.early)
+        return Operation(
+            kind=kind,
+            connection=connection,
+            state=state,
+            grant=grant,
+            time=time,
+            now=now,
+            examined=examined,
+            packet=packet,
+            slot=slot,
+            message=message,
+            command=put(JUDGED, table.command.early),
+            answer=answer,
+            late_answer=put(JUDGED, table.answer.late),
+            departure=departure,
+            late_departure=put(STORED, table.departure.late),
+            post=put(LOADED, table.post.early),
+            late_post=put(FINISHED, table.post.late),
         )
-        has_work = new.retry | (new.sending != new.tail) & fits
-        # Below one packet the response decides when the next may leave, so wait for it.
-        t.put(4, is_paced=t.at(4, "grant").window <= 1)
-        t.put(4, is_answered=t.at(4, "state").events == t.at(4, "grant").responses)
-        kind, reports = t.at(FINISHED, "kind"), t.at(FINISHED, "does").reports
-        has_work &= ~t.at(FINISHED, "is_paced") | t.at(FINISHED, "is_answered") & ~reports
-        # A refused descriptor is offered again by a later operation.
-        is_free = kind.as_value().any() & ~(kind.turn & t.at(FINISHED, "turn").refused)
-        asks = named(m, is_free & new.open & ~new.in_pacer & ~new.holding & has_work, "asks")
-        stored, queue = self.table.next_state, self.descriptors.i
-        m.d.sync += [stored.eq(new), stored.unpaid.eq(Mux(asks, 0, unpaid))]
-        m.d.sync += stored.events.eq(new.events + reports)
-        m.d.sync += [stored.in_pacer.eq(new.in_pacer | asks), queue.valid.eq(asks)]
-        m.d.sync += assign(queue.payload, flow=t.at(FINISHED, "connection"), length=unpaid)
-        m.d.comb += self.table.is_pending.eq((stored.done != stored.tail) | stored.holding)
 
-    def _cut(self, m: Module, t: Timeline) -> None:
-        t.put(5, offset=(t.at(5, "index") << t.at(5, "state").mtu << MIN_MTU_BITS)[:32])
-        t.put(6, address=t.at(6, "message").address + t.at(6, "offset"))
+    def _record(
+        self, m: Module, op: Operation, checks: Checks, does: Any, packets: Ram, messages: Ram
+    ) -> None:
+        old, connection, post = op.state.finished, op.connection.finished, checks.post
+        place = checks.departure.psn.finished[: self.layouts.window_bits]
+        m.d.comb += [
+            packets.write_enable.eq(does.sends),
+            packets.write_address.eq(Cat(place, connection)),
+            messages.write_enable.eq(does.posts),
+            messages.write_address.eq(Cat(old.tail[:-1], connection)),
+        ]
+        m.d.comb += assign(
+            packets.write_data, at=op.now.finished, resent=old.retry, slot=op.slot.finished
+        )
+        m.d.comb += assign(
+            messages.write_data,
+            **copied(op.late_post.finished, "address", "tag"),
+            first_psn=post.first_psn.finished,
+            last_psn=post.last_psn.finished,
+            last_length=post.last_length.finished,
+        )
 
-        def at(name: str) -> Any:
-            return t.at(STORED, name)
+    def _segment(
+        self, m: Module, pipeline: Pipeline, op: Operation, checks: Checks, does: Staged
+    ) -> Staged:
+        """Returns the length of the packet's payload. An abort is a packet of no message."""
+        put, found, state = pipeline.put, checks.departure, op.state.judged
+        size = Mux(found.is_last.judged, op.message.judged.last_length, checks.post.mtu.judged)
+        length = put(JUDGED, Mux(state.open, size, 0))
+        index = Mux(state.open, found.index.judged, 0)
+        offset = put(JUDGED, (index << state.mtu << MIN_MTU_BITS)[:32])
+        is_last = put(JUDGED, state.open & found.is_last.judged)
+        address = put(FINISHED, op.message.finished.address + offset.finished)
+        leaves = put(FINISHED, does.finished.sends | does.finished.aborts, reset=True)
 
-        sends = at("does").sends
-        m.d.comb += self.packets.valid.eq(sends)
+        m.d.comb += self.packets.valid.eq(leaves.stored)
         m.d.comb += assign(
             self.packets.payload,
-            **{name: at(name) for name in ("connection", "psn", "rsn", "offset", "length")},
-            **copied(at("late_turn"), "label", "path"),
-            incarnation=at("state").incarnation,
-            last=at("is_last"),
-            ack_request=at("does").ack_request,
-            t1=at("time"),
+            **copied(op.late_departure.stored, "label", "path"),
+            connection=op.connection.stored,
+            incarnation=op.state.stored.incarnation,
+            psn=found.psn.stored,
+            rsn=found.rsn.stored,
+            slot=op.slot.stored[:-1],
+            offset=offset.stored,
+            length=length.stored,
+            last=is_last.stored,
+            abort=does.stored.aborts,
+            ack_request=does.stored.ack_request,
+            t1=op.time.stored,
         )
-        m.d.comb += assign(self.transfer, valid=sends, is_kept=1, ipv6=at("state").ipv6)
-        m.d.comb += assign(self.transfer, address=at("address"), length=at("length"))
+        m.d.comb += assign(self.transfer, valid=leaves.stored, is_kept=1, ipv6=op.state.stored.ipv6)
+        m.d.comb += assign(self.transfer, address=address.stored, length=length.stored)
+        return length
 
-    def _hunt(self, m: Module, t: Timeline, rules: SenderRules) -> None:
-        m.submodules.hunter = hunter = Hunter(self.layouts)
-        does, connection, kind = (t.at(FINISHED, name) for name in ("does", "connection", "kind"))
-        start = Mux(t.at(5, "kind").turn, t.at(5, "state").retry_psn, t.at(5, "examined"))
-        start += ~(t.at(5, "kind").suspect & t.at(5, "state").hunt_is_stale)
-        t.put(5, hunt_from=start)
-        t.put(5, bitmap=Mux(t.at(5, "kind").host, 0, t.at(5, "late_answer").bitmap))
-        suspects, visits = self.table.inputs["suspect"], self.table.inputs["visit"]
-        snapshots = hunter.snapshots
-        m.d.comb += [
-            hunter.starts.valid.eq(does.hunts),
-            *assign(hunter.starts.payload, connection=connection, psn=t.at(FINISHED, "hunt_from")),
-            suspects.valid.eq(hunter.suspects.valid),
-            suspects.payload.eq(hunter.suspects.payload),
-            snapshots.write_enable.eq(does.snapshot | kind.host & does.reports),
-            snapshots.write_address.eq(connection),
-            snapshots.write_data.base.eq(rules.new.base),
-            snapshots.write_data.bitmap.eq(t.at(FINISHED, "bitmap")),
+    def _pace(
+        self,
+        m: Module,
+        pipeline: Pipeline,
+        op: Operation,
+        rules: SenderRules,
+        length: Staged,
+        descriptors: Any,
+    ) -> Any:
+        """Returns the row to store. The next packet is not known yet, so each descriptor pays for
+        the one before it."""
+        put, new, does, kind = pipeline.put, rules.new, rules.does, op.kind.finished
+        overhead = put(JUDGED, Mux(op.state.judged.ipv6, *map(frame_overhead, (True, False))))
+        frame_bytes = length.finished + overhead.finished
+        unpaid = named(m, Mux(does.sends, frame_bytes, new.unpaid), "unpaid")
+        fits = Mux(new.throttled, new.outstanding == 0, new.outstanding < op.grant.finished.window)
+        has_work = new.retry | (new.sending != new.tail) & fits
+        # Below one packet the response decides when the next may leave, so wait for it.
+        is_paced = put(FETCHED, op.grant.fetched.window <= 1)
+        is_answered = put(FETCHED, op.state.fetched.events == op.grant.fetched.responses)
+        has_work &= ~is_paced.finished | is_answered.finished & ~does.reports
+        # A refused descriptor is offered again by a later operation.
+        is_free = kind.as_value().any() & ~(kind.departure & op.departure.finished.refused)
+        is_wanted = new.open & ~new.holding & has_work | new.abort_is_due
+        asks = named(m, is_free & ~new.in_pacer & is_wanted, "asks")
+        stored: Any = Signal(self.layouts.sender, reset_less=True)
+        descriptor = Signal.like(descriptors.payload, reset_less=True)
+        m.d.sync += [stored.eq(new), stored.unpaid.eq(Mux(asks, 0, unpaid))]
+        m.d.sync += stored.events.eq(new.events + does.reports)
+        m.d.sync += [stored.in_pacer.eq(new.in_pacer | asks), descriptors.valid.eq(asks)]
+        m.d.sync += assign(descriptor, flow=op.connection.finished, length=unpaid)
+        m.d.comb += descriptors.payload.eq(descriptor)
+        return stored
+
+    def _fence(
+        self, m: Module, op: Operation, does: Any, stored: Any, asked: Signal, read: Signal
+    ) -> None:
+        """An ACK shows that a packet has been read once, but not that it is no longer read."""
+        m.d.sync += [
+            asked.eq(asked + (does.sends | does.aborts)),
+            read.eq(read + self.payload_read),
         ]
-        hunts = Signal(range(QUEUE_DEPTH + 1))
-        m.d.sync += hunts.eq(hunts + does.hunts - kind.suspect)
-        m.d.sync += rules.may_hunt.eq(hunts < QUEUE_DEPTH - 4)
-        # Each ACK brings a response, and with it a look at the timers and the new window.
-        m.d.sync += visits.valid.eq(does.revisits | self.grants.changed)
-        m.d.sync += visits.payload.eq(Mux(does.revisits, connection, self.grants.changed_for))
+        with m.If(does.sends):
+            m.d.sync += stored.last_read.eq(asked)
+            with m.If(op.state.finished.retry):
+                m.d.sync += assign(stored, fence=asked, is_fenced=1)
 
-    def _report(self, m: Module, t: Timeline) -> None:
-        kind, answer = t.at(JUDGED, "kind"), t.at(JUDGED, "late_answer")
-        shift, queue = self.layouts.settings.cc_shift, self.events.i
+    def _find_holes(
+        self, m: Module, pipeline: Pipeline, op: Operation, rules: SenderRules, table: Any
+    ) -> None:
+        m.submodules.hole_finder = finder = HoleFinder(self.layouts)
+        forward(m, finder.holes, table.hole.i)
+        kind, state = op.kind.judged, op.state.judged
+        after = Mux(kind.departure, state.retry_psn, op.examined.judged)
+        start = pipeline.put(JUDGED, after + ~(kind.hole & state.search_is_stale))
+        bitmap = pipeline.put(JUDGED, Mux(kind.command, 0, op.late_answer.judged.bitmap))
+        does, connection, kind = rules.does, op.connection.finished, op.kind.finished
+        m.d.comb += [
+            finder.searches.valid.eq(does.searches),
+            *assign(finder.searches.payload, connection=connection, psn=start.finished),
+            finder.snapshots.valid.eq(does.snapshot | kind.command & does.reports),
+            finder.snapshots.payload.connection.eq(connection),
+            *assign(finder.snapshots.payload.seen, base=rules.new.base, bitmap=bitmap.finished),
+        ]
+        searches = Signal(range(QUEUE_DEPTH + 1))
+        m.d.sync += searches.eq(searches + does.searches - kind.hole)
+        m.d.sync += rules.may_search.eq(searches < QUEUE_DEPTH - 4)
+
+    def _report(
+        self, m: Module, pipeline: Pipeline, op: Operation, checks: Checks, does: Any, events: Any
+    ) -> None:
+        kind, answer, found = op.kind.judged, op.late_answer.judged, checks.answer
+        shift = self.layouts.settings.cc_shift
         event: Any = Signal(self.layouts.event, reset_less=True)
-        m.d.sync += [event.eq(0), event.t4.eq(t.at(JUDGED, "time") << shift)]
+        m.d.sync += [event.eq(0), event.t4.eq(op.time.judged << shift)]
         with m.If(kind.answer):
             times = {"t1": answer.echo.t1, "t2": answer.echo.t2, "t3": answer.t3, "t4": answer.t4}
             m.d.sync += assign(event, **{name: time << shift for name, time in times.items()})
             m.d.sync += assign(event, **copied(answer.echo, "hops", "path", "telemetry"))
-        with m.If(kind.host):
-            m.d.sync += event.cwnd.eq(self.registers["first_cwnd"])
-        t.put(4, marks=saturated(t.at(4, "answer").marks, MAX_ACKED.bit_length()))
-        arrived, marks = t.at(JUDGED, "arrived")[:-1], t.at(JUDGED, "marks")
-        with m.If(t.at(JUDGED, "is_ack") & t.at(JUDGED, "gains")):
-            m.d.sync += assign(event, acked=arrived, marked=Mux(marks < arrived, marks, arrived))
-        does = t.at(FINISHED, "does")
-        m.d.comb += [queue.valid.eq(does.reports), queue.payload.eq(event)]
-        m.d.comb += assign(queue.payload, flow=t.at(FINISHED, "connection"), kind=does.event)
+        with m.If(kind.command):
+            m.d.sync += event.cwnd.eq(self.config.first_cwnd)
+        marks = pipeline.put(FETCHED, saturated(op.answer.fetched.marks, MAX_ACKED.bit_length()))
+        arrived, marked = found.arrived.judged[:-1], marks.judged
+        with m.If(found.is_ack.judged & found.gains.judged):
+            m.d.sync += assign(event, acked=arrived, marked=Mux(marked < arrived, marked, arrived))
+        m.d.comb += [events.valid.eq(does.reports), events.payload.eq(event)]
+        m.d.comb += assign(events.payload, flow=op.connection.finished, kind=does.event)
 
-    def _complete(self, m: Module, t: Timeline) -> None:
-        def at(name: str) -> Any:
-            return t.at(FINISHED, name)
-
-        m.d.comb += self.completions.i.valid.eq(at("does").completes)
+    def _complete(self, m: Module, op: Operation, does: Any, completions: Any) -> None:
+        m.d.comb += completions.valid.eq(does.completes)
         m.d.comb += assign(
-            self.completions.i.payload,
-            connection=at("connection"),
-            tag=Mux(at("kind").post, at("late_post").tag, at("message").tag),
-            status=at("does").status,
+            completions.payload,
+            connection=op.connection.finished,
+            tag=Mux(op.kind.finished.post, op.late_post.finished.tag, op.message.finished.tag),
+            status=does.status,
         )
 
-    def _account(self, m: Module, t: Timeline) -> None:
-        registers = self.registers
-        does, kind, old = (t.at(FINISHED, name) for name in ("does", "kind", "state"))
-        counted = {
-            "packets_sent": does.sends,
-            "retransmits": does.sends & old.retry,
-            "answers_taken": kind.answer & t.at(FINISHED, "is_current"),
-            "stale_answers": kind.answer & ~t.at(FINISHED, "is_current"),
-            "probes": does.probes,
-            "timeouts": does.times_out,
-            "failures": does.fails,
-            "sends_refused": kind.post & does.completes,
-            "descriptors_refused": kind.turn & t.at(FINISHED, "turn").refused,
-        }
-        m.d.comb += [registers.count(name, happened) for name, happened in counted.items()]
-        m.d.comb += self.command_done.eq(registered(m, kind.host, "sender_commanded"))
-        state = t.at(3, "state")
-        shown = copied(state, "incarnation", "outstanding", "open") | {"next_psn": state.next}
-        shown |= {"window": t.at(3, "window"), "messages": t.at(3, "held")}
-        shown |= {"status": Mux(state.open, 0, state.doom)}
-        with m.If(t.at(3, "kind").host):
-            m.d.sync += [registers["sender", name].eq(value) for name, value in shown.items()]
+    def _account(self, m: Module, op: Operation, checks: Checks, does: Any) -> None:
+        kind, found = op.kind.finished, checks.answer
+        m.d.comb += assign(
+            self.counts,
+            packets_sent=does.sends,
+            retransmits=does.sends & op.state.finished.retry,
+            probes=does.probes,
+            timeouts=does.times_out,
+            failures=does.fails,
+            aborts_sent=does.aborts,
+            answers_taken=kind.answer & found.is_heard.finished,
+            stale_answers=kind.answer & ~found.is_current.finished,
+            wrong_peer_answers=kind.answer & found.is_current.finished & ~found.is_heard.finished,
+            sends_refused=kind.post & does.completes,
+            descriptors_refused=kind.departure & op.departure.finished.refused,
+        )
+        m.d.comb += self.command_done.eq(registered(m, kind.command, "sender_commanded"))
+        state = op.state.computed
+        with m.If(op.kind.computed.command):
+            m.d.sync += assign(
+                self.status,
+                **copied(state, "incarnation", "outstanding", "open"),
+                next_psn=state.next,
+                window=checks.departure.window.computed,
+                messages=checks.post.held.computed,
+                status=Mux(state.open, 0, state.flush_status),
+            )

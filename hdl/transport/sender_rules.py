@@ -8,11 +8,8 @@ from ...defs.swift.events import EventKind
 from ...defs.transport.registers import Op
 from ...defs.transport.work import Status
 from ..lib.logic import named, struct
-from ..lib.registers import RegisterFile
-from ..lib.timeline import Timeline
-from .bits import assign
-from .dispatch import JUDGED
-from .layouts import Layouts
+from .bits import assign, copied
+from .sender_checks import Checks, Operation
 
 SMALL_WINDOW = 2
 """Up to here every packet asks for an ACK."""
@@ -20,9 +17,10 @@ SMALL_WINDOW = 2
 _EFFECTS = struct(
     posts=1,
     sends=1,
+    aborts=1,
     ack_request=1,
     snapshot=1,
-    hunts=1,
+    searches=1,
     revisits=1,
     reports=1,
     event=2,
@@ -37,39 +35,40 @@ _EFFECTS = struct(
 class SenderRules:
     """Decides during ``JUDGED``. A cycle later ``new`` is the state and ``does`` the effects."""
 
-    def __init__(self, m: Module, t: Timeline, layouts: Layouts, registers: RegisterFile) -> None:
-        self.m, self.t, self.registers = m, t, registers
-        self.old, self.now = t.at(JUDGED, "state"), t.at(JUDGED, "now")
-        self.new: Any = Signal(layouts.sender, name="judged_state", reset_less=True)
+    def __init__(self, m: Module, op: Operation, checks: Checks, config: Any) -> None:
+        self.m, self.op, self.checks, self.config = m, op, checks, config
+        self.old, self.now, self.kind = op.state.judged, op.now.judged, op.kind.judged
+        self.new: Any = Signal(self.old.shape(), name="judged_state", reset_less=True)
         self.does: Any = Signal(_EFFECTS, name="effects")
-        self.may_hunt, self.may_complete = Signal(), Signal()
+        self.may_search, self.may_complete = Signal(), Signal()
         self._is_ending = Signal()
 
-        m.d.sync += [self.new.eq(self.old), self.does.eq(0)]
-        kind = self["kind"]
-        for name, rule in (("post", self._post), ("turn", self._turn), ("answer", self._answer)):
-            with m.If(kind[name]):
-                rule()
-        with m.If(kind.suspect):
-            self._set(hunting=0)
-            with m.If(self.old.hunt_is_stale):
-                self._hunt()
+        old, kind, is_reading = self.old, self.kind, checks.completion.is_reading.judged
+        m.d.sync += [self.new.eq(old), self.new.is_fenced.eq(is_reading), self.does.eq(0)]
+        with m.If(kind.post):
+            self._post()
+        with m.If(kind.departure):
+            self._depart()
+        with m.If(kind.answer):
+            self._answer()
+        with m.If(kind.hole):
+            self._set(searching=0)
+            with m.If(old.search_is_stale):
+                self._search()
         with m.If(kind.visit):
             self._visit()
-        with m.If(self["examines"]):
+        with m.If(checks.timers.examines.judged):
             self._examine()
-        with m.If(kind.host):
+        with m.If(kind.command):
             self._command()
         with m.If(self._is_ending):
-            self._set(open=0, doomed=self["held"], sending=self.old.tail, retry=0)
+            self._set(open=0, flushing=checks.post.held.judged, sending=old.tail, retry=0)
+            self._set(fence=old.last_read, is_fenced=1)
             self._do(revisits=1)
-        with m.Elif((kind.visit | kind.answer) & self.may_complete):
+        with m.Elif((kind.visit | kind.answer) & self.may_complete & ~is_reading):
             self._complete()
-        with m.If(kind.host & (self["host"].op == Op.OPEN)):
+        with m.If(kind.command & (op.command.judged.op == Op.OPEN)):
             self._open()
-
-    def __getitem__(self, name: str) -> Any:
-        return self.t.at(JUDGED, name)
 
     def _set(self, **fields: Any) -> None:
         self.m.d.sync += assign(self.new, **fields)
@@ -79,104 +78,127 @@ class SenderRules:
 
     def _end(self, status: Status) -> None:
         self.m.d.comb += self._is_ending.eq(1)
-        self._set(doom=status)
+        self._set(flush_status=status)
 
-    def _hunt(self) -> None:
-        with self.m.If(self.may_hunt & (~self.old.hunting | self["kind"].suspect)):
-            self._set(hunting=1, hunt_is_stale=0)
-            self._do(hunts=1)
+    def _fail(self, status: Status, tells_peer: Any = 1) -> None:
+        self._end(status)
+        self._set(aborting=tells_peer, abort_is_due=tells_peer, timeouts=0)
+        self._do(fails=1)
+
+    def _search(self) -> None:
+        with self.m.If(self.may_search & (~self.old.searching | self.kind.hole)):
+            self._set(searching=1, search_is_stale=0)
+            self._do(searches=1)
 
     def _command(self) -> None:
-        with self.m.If((self["host"].op != Op.QUERY) & self.old.open):
-            self._end(Status.CLOSED)
+        with self.m.If(self.op.command.judged.op != Op.QUERY):
+            self._set(aborting=0)  # an abort that is due still leaves
+            with self.m.If(self.old.open):
+                self._end(Status.CLOSED)
 
     def _open(self) -> None:
-        registers, psn = self.registers, self.registers["send_psn"]
-        self._set(**{name: registers["options", name] for name in ("incarnation", "mtu", "ipv6")})
+        psn, long_ago = self.config.send_psn, self.checks.timers.long_ago.judged
+        self._set(**copied(self.config.options, "incarnation", "mtu", "ipv6"))
         self._set(open=1, rsn=0, base=psn, next=psn, last_posted=psn - 1, outstanding=0, missing=0)
-        self._set(measured=0, rtt=0, newest=self["long_ago"], lost_by=self["long_ago"])
-        self._set(may_probe=0, holding=0, throttled=0, timeouts=0)
+        self._set(measured=0, rtt=0, newest=long_ago, lost_by=long_ago)
+        self._set(may_probe=0, holding=0, throttled=0, timeouts=0, abort_is_due=0)
         self._do(reports=1, event=EventKind.OPEN)
 
     def _post(self) -> None:
-        with self.m.If(self.old.open & ~self["held"][-1]):
-            self._set(tail=self.old.tail + 1, last_posted=self["last_psn"])
+        post = self.checks.post
+        with self.m.If(self.old.open & ~post.held.judged[-1]):
+            self._set(tail=self.old.tail + 1, last_posted=post.last_psn.judged)
             self._do(posts=1)
         with self.m.Else():
             self._do(completes=1, status=Mux(self.old.open, Status.QUEUE_FULL, Status.NOT_OPEN))
 
-    def _turn(self) -> None:
+    def _depart(self) -> None:
         """The pacer lets the connection send: a lost packet first, within the window too."""
-        m, old = self.m, self.old
-        self._set(in_pacer=0, retry=old.retry & self["turn"].refused)
-        with m.If(self["may_send"] & old.retry & self["retry_fits"]):
+        m, old, found = self.m, self.old, self.checks.departure
+        self._set(in_pacer=0, retry=old.retry & self.op.departure.judged.refused)
+        with m.If(found.may_send.judged & old.retry & found.retry_fits.judged):
             self._do(sends=1, ack_request=1)
-            self._hunt()
-        with m.If(self["may_send"] & ~old.retry & self["has_new"]):
+            self._search()
+        with m.If(found.may_send.judged & ~old.retry & found.has_new.judged):
             self._set(next=old.next + 1, outstanding=old.outstanding + 1, missing=old.missing + 1)
             self._set(active_at=self.now, may_probe=1)
-            with m.If(self["is_last"]):
+            with m.If(found.is_last.judged):
                 self._set(sending=old.sending + 1, rsn=old.rsn + 1)
-            is_final = self["is_last"] & self["is_only_message"]
-            self._do(sends=1, ack_request=is_final | (self["window"] <= SMALL_WINDOW))
+            is_final = found.is_last.judged & found.is_only_message.judged
+            self._do(sends=1, ack_request=is_final | (found.window.judged <= SMALL_WINDOW))
+        with m.If(found.may_abort.judged):
+            self._set(abort_is_due=0, active_at=self.now)
+            with m.If(~old.timeouts[-1]):
+                self._set(timeouts=old.timeouts + 1)
+            self._do(aborts=1)
 
     def _answer(self) -> None:
-        m, old, answer, t1 = self.m, self.old, self["answer"], self["late_answer"].echo.t1
-        self._do(reports=self["is_current"] & ~answer.is_nack, event=EventKind.ACK)
-        with m.If(self["is_ack"]):
-            with m.If(self["gains"] | self["advances"]):
-                self._set(base=answer.psn, outstanding=self["left"], missing=self["missing"])
-                self._set(retry=old.retry & ~self["covers_retry"], timeouts=0)
-                self._set(hunt_is_stale=1)
+        m, old, found = self.m, self.old, self.checks.answer
+        answer, late = self.op.answer.judged, self.op.late_answer.judged
+        is_sane, is_after_loss = found.is_sane.judged, found.is_after_loss.judged
+        self._do(reports=found.is_report.judged, event=EventKind.ACK)
+        with m.If(found.is_ack.judged):
+            with m.If(found.gains.judged | found.advances.judged):
+                self._set(base=answer.psn, outstanding=found.left.judged, failed=late.failed)
+                self._set(missing=found.missing.judged, timeouts=0, search_is_stale=1)
+                self._set(retry=old.retry & ~found.covers_retry.judged)
                 self._do(snapshot=1)
                 with m.If(~old.holding):
                     self._set(active_at=self.now, may_probe=1, throttled=0)
-            with m.If(self["is_newer"] & self["is_sane"]):
-                self._set(newest=t1, rtt=self["rtt"], measured=1)
-            with m.If(answer.out_of_window & self["is_after_loss"] & self["is_sane"]):
-                self._set(lost_by=t1)
-        with m.If(self["is_nack"] & ~answer.not_ready):
-            self._end(Status.REMOTE_ERROR)
-            self._do(fails=1)
-        with m.If(self["is_nack"] & answer.not_ready & self["is_after_loss"]):
-            self._set(holding=1, throttled=1, active_at=self["resume_at"], lost_by=self.now)
+            with m.If(found.is_newer.judged & is_sane):
+                self._set(newest=late.echo.t1, rtt=found.rtt.judged, measured=1)
+            with m.If(answer.out_of_window & is_after_loss & is_sane):
+                self._set(lost_by=late.echo.t1)
+        with m.If(found.confirms_abort.judged):
+            self._set(aborting=0, abort_is_due=0)
+        with m.If(found.is_nack.judged & ~answer.not_ready):
+            self._fail(Status.REMOTE_ERROR, tells_peer=~answer.aborted)
+        with m.If(found.is_nack.judged & answer.not_ready & is_after_loss):
+            self._set(holding=1, throttled=1, active_at=found.resume_at.judged, lost_by=self.now)
             self._set(retry=0, may_probe=0, timeouts=0)
 
     def _visit(self) -> None:
-        m = self.m
-        with m.If(self["newest_is_stale"]):
-            self._set(newest=self["long_ago"])
-        with m.If(self["loss_is_stale"]):
-            self._set(lost_by=self["long_ago"])
-        with m.If(self.old.holding & self["hold_is_over"]):
+        m, timers = self.m, self.checks.timers
+        with m.If(timers.newest_is_stale.judged):
+            self._set(newest=timers.long_ago.judged)
+        with m.If(timers.loss_is_stale.judged):
+            self._set(lost_by=timers.long_ago.judged)
+        with m.If(self.old.holding & timers.hold_is_over.judged):
             self._set(holding=0)
             self._do(revisits=1)
+        with m.If(self.old.aborting & timers.abort_has_expired.judged):
+            self._set(abort_is_due=1)
 
     def _examine(self) -> None:
-        m, is_oldest, packet = self.m, self["kind"].visit, self["packet"]
-        self._set(retry=1, retry_psn=self["examined"], retry_slot=packet.slot)
-        with m.If(self["is_written_off"] | self["is_hole"]):
-            self._do(reports=~self["is_written_off"], event=EventKind.SACK_LOSS)
-        with m.Elif(is_oldest & self["has_expired"]):
-            self._set(timeouts=self.old.timeouts + 1, may_probe=0, lost_by=self["expired_by"])
-            self._do(reports=~self["gives_up"], event=EventKind.TIMEOUT)
-            self._do(times_out=~self["gives_up"], fails=self["gives_up"])
-            with m.If(self["gives_up"]):
-                self._end(Status.RETRY_LIMIT)
-        with m.Elif(is_oldest & self["is_probe_due"]):
+        m, timers, is_oldest = self.m, self.checks.timers, self.kind.visit
+        packet = self.op.packet.judged
+        self._set(retry=1, retry_psn=self.op.examined.judged, retry_slot=packet.slot)
+        with m.If(timers.is_written_off.judged | timers.is_hole.judged):
+            self._do(reports=~timers.is_written_off.judged, event=EventKind.SACK_LOSS)
+        with m.Elif(is_oldest & timers.has_expired.judged):
+            self._set(timeouts=self.old.timeouts + 1, may_probe=0, lost_by=timers.expired_by.judged)
+            with m.If(timers.gives_up.judged):
+                self._fail(Status.RETRY_LIMIT)
+            with m.Else():
+                self._do(reports=1, times_out=1)
+            self._do(event=EventKind.TIMEOUT)
+        with m.Elif(is_oldest & timers.is_probe_due.judged):
             self._set(may_probe=0)
             self._do(probes=1)
         with m.Else():
             self._set(retry=0)
             # Behind a packet that has left only once, all left later still.
             with m.If(packet.resent):
-                self._hunt()
+                self._search()
 
     def _complete(self) -> None:
-        old = self.old
-        is_delivered = self["was_delivered"] | self["is_ack"] & self["is_delivered"]
-        is_doomed = named(self.m, old.doomed.any(), "is_doomed")
-        with self.m.If(is_doomed | self["oldest_has_left"] & is_delivered):
-            self._set(done=old.done + 1, doomed=old.doomed - is_doomed)
-            self._do(completes=1, status=Mux(is_doomed, old.doom, Status.OK))
+        old, found = self.old, self.checks.completion
+        was_delivered = found.was_delivered.judged
+        is_delivered = was_delivered | self.checks.answer.is_ack.judged & found.is_delivered.judged
+        has_failed = Mux(was_delivered, found.had_failed.judged, found.has_failed.judged)
+        flushes = named(self.m, old.flushing.any(), "flushes")
+        with self.m.If(flushes | found.has_left.judged & is_delivered):
+            self._set(done=old.done + 1, flushing=old.flushing - flushes)
+            written = Mux(has_failed, Status.MEMORY_ERROR, Status.OK)
+            self._do(completes=1, status=Mux(flushes, old.flush_status, written))
             self._do(revisits=(old.done + 1)[: len(old.done)] != old.sending)

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from amaranth import Elaboratable, Module, Mux, Signal
-from amaranth.lib import stream
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ..lib.logic import registered
 from ..lib.streams import Fifo, fired
 from .layouts import Layouts
+from .ports import forward, sink, source
 
 _LEAST_BEATS = 512
 """A block RAM is this deep anyway."""
@@ -16,38 +18,52 @@ _PAYLOADS = 4
 _BEATS_IN_STAGES = 8
 
 
-class PayloadStore(Elaboratable):
-    """Offers a payload on ``o`` once all of it has come on ``i``, so that its frame has no gap.
+class PayloadStore(wiring.Component):
+    """Holds each payload until all of it has come, so that its frame has no gap.
 
-    If ``axi`` starts a read only while ``room`` is high, ``i`` is always ready. At most
-    ``payloads_ahead`` may be on their way.
+    Ports:
+        i, o: payloads. At most ``payloads_ahead`` may be on their way.
+        is_asking, is_asked, burst_length: AXI's ``arvalid``, its handshake, and ``arlen``.
+        is_answered: the handshake of a beat read.
+        room: a read may start. If none starts otherwise, ``i`` is always ready.
+
     Latency: two cycles from a payload's last beat. Throughput: a beat a cycle.
     """
 
-    def __init__(self, layouts: Layouts, axi: Any, beat: Any, payloads_ahead: int) -> None:
-        self.axi = axi
+    i: Any
+    o: Any
+    is_asking: Signal
+    is_asked: Signal
+    burst_length: Signal
+    is_answered: Signal
+    room: Signal
+
+    def __init__(self, layouts: Layouts, payloads_ahead: int) -> None:
         # Lining a payload up can add a beat to it.
         self._spare_beats = payloads_ahead + _BEATS_IN_STAGES + (1 << layouts.page_bits)
         wanted = _PAYLOADS * layouts.settings.mtu // layouts.settings.bus_bytes + self._spare_beats
-        self._beats = Fifo(beat, max(1 << ceil_log2(wanted), _LEAST_BEATS), block_ram=True)
-        self.i: Any = self._beats.i
-        self.o: Any = stream.Signature(beat).create()
-        self.room = Signal()
+        self._depth = max(1 << ceil_log2(wanted), _LEAST_BEATS)
+        super().__init__(
+            {"i": sink(layouts.placed_beat), "o": source(layouts.placed_beat)}
+            | {"is_asking": In(1), "is_asked": In(1), "burst_length": In(8)}
+            | {"is_answered": In(1), "room": Out(1)}
+        )
 
     def elaborate(self, platform: Any) -> Module:
-        m, axi, beats = Module(), self.axi, self._beats
-        m.submodules.beats = beats
+        m = Module()
+        m.submodules.beats = beats = Fifo(self.i.payload.shape(), self._depth, block_ram=True)
+        forward(m, self.i, beats.i)
         whole, asked_for = Signal(range(beats.depth + 2)), Signal.like(beats.level)
         came, went = (fired(side) & side.payload.last for side in (self.i, self.o))
-        burst_beats = Mux(axi.arvalid & axi.arready, axi.arlen + 1, 0)
+        burst_beats = Mux(self.is_asked, self.burst_length + 1, 0)
         m.d.sync += [
             whole.eq(whole + came - went),
-            asked_for.eq(asked_for + burst_beats - (axi.rvalid & axi.rready)),
+            asked_for.eq(asked_for + burst_beats - self.is_answered),
         ]
         fits = asked_for + beats.level <= beats.depth - self._spare_beats
         m.d.comb += [
             # A burst on offer is not counted yet.
-            self.room.eq(~axi.arvalid & registered(m, fits & ~axi.arvalid, "fitted")),
+            self.room.eq(~self.is_asking & registered(m, fits & ~self.is_asking, "fitted")),
             self.o.valid.eq(beats.o.valid & whole.any()),
             self.o.payload.eq(beats.o.payload),
             beats.o.ready.eq(self.o.ready & whole.any()),

@@ -1,15 +1,16 @@
--- Lightpace's transport (filter: lightpace): its shim, then a header of OCP Falcon, Rev 0.9.
+-- Lightpace's transport (filter: lightpace): its shim, a header of OCP Falcon (Rev 0.9), a CRC.
 -- Put this file in Wireshark's personal plugin folder, or run: tshark -X lua_script:THIS_FILE
--- It uses no bitwise operators, so that it loads on Lua 5.2 as well as on 5.4.
+-- It uses Wireshark's bit library and no bitwise operators,
+-- so that it loads on Lua 5.2 as well as on 5.4.
 
 local transport = Proto("lightpace", "Lightpace Transport")
 transport.prefs.udp_port = Pref.uint("UDP port", 7471, "The destination port; 0 for none")
 
 local PUSH_DATA, NACK, BACK, EACK = 5, 8, 9, 10
 local TYPES = { [PUSH_DATA] = "Push data", [NACK] = "NACK", [BACK] = "BACK", [EACK] = "EACK" }
-local CODES = { [2] = "Receiver not ready", [7] = "Does not fit its buffer" }
-local SHIM_BYTES, REQUEST_BITMAP_BYTES = 16, 8
--- From the shim's first byte; an EACK is longer with a window of over 128.
+local CODES = { [2] = "Receiver not ready", [7] = "Does not fit its buffer", [8] = "Aborted" }
+local SHIM_BYTES, FAILED_BITMAP_BYTES, CRC_BYTES, UDP_BYTES = 16, 8, 4, 8
+-- From the shim's first byte to the payload or CRC; an EACK is longer with a window of over 128.
 local LEAST_BYTES = { [PUSH_DATA] = 44, [NACK] = 56, [BACK] = 48, [EACK] = 88 }
 
 local f = {}
@@ -18,11 +19,14 @@ local function field(kind, name, title, ...)
 end
 field("uint16", "incarnation", "Incarnation")
 field("bool", "last", "Last packet of its message", 8, nil, 0x01)
+field("bool", "abort", "The sender has failed", 8, nil, 0x02)
 field("uint8", "path", "Path")
 field("uint32", "t1", "t1: data sent (ticks of 131.072 ns)")
 field("uint32", "t2", "t2: data received")
 field("uint32", "t3", "t3: answer sent")
 field("uint32", "offset", "Offset in the message")
+field("uint24", "source", "Source connection")
+field("uint8", "slot", "Slot of the message", base.DEC, nil, 0x3F)
 field("uint64", "telemetry", "Echoed telemetry", base.HEX)
 field("uint8", "version", "Version", base.DEC, nil, 0xF0)
 field("uint24", "connection", "Destination connection")
@@ -41,15 +45,72 @@ field("uint32", "marks", "ECN marks since the last ACK", base.DEC, nil, 0x007FFE
 field("uint8", "out_of_window", "Out of window", base.DEC, nil, 0x03)
 field("bytes", "acked", "Data-acked bitmap")
 field("bytes", "received", "Data-received bitmap")
-field("bytes", "requests", "Request bitmap")
+field("bytes", "failed", "Failed-write bitmap")
+field("uint8", "failed_slot", "Slot whose write failed")
 field("uint32", "missing", "Missing PSN")
 field("uint8", "code", "NACK code", base.DEC, CODES)
 field("uint8", "rnr_timeout", "Wait (2^n ticks)", base.DEC, nil, 0x1F)
+field("uint32", "crc", "End-to-end CRC", base.HEX)
+field("uint8", "crc_status", "CRC status", base.DEC, { [0] = "Bad", [1] = "Good" })
 transport.fields = f
 
 local malformed = ProtoExpert.new("lightpace.malformed", "Cut short, or of an unknown type",
     expert.group.MALFORMED, expert.severity.ERROR)
-transport.experts = { malformed }
+local bad_crc = ProtoExpert.new("lightpace.bad_crc", "The end-to-end CRC is wrong",
+    expert.group.CHECKSUM, expert.severity.ERROR)
+transport.experts = { malformed, bad_crc }
+
+local udp_source_port = Field.new("udp.srcport")
+local ip_versions = { [4] = Field.new("ip.version"), [6] = Field.new("ipv6.version") }
+local ENVELOPES = {
+    -- By byte of the IP and UDP headers, the bits that the CRC covers where that is not all.
+    [4] = { bytes = 28, ethertype = 0x0800, masks = { [1] = 0, [8] = 0, [10] = 0, [11] = 0 } },
+    [6] = { bytes = 48, ethertype = 0x86DD, masks = { [0] = 0xF0, 0, 0, 0, [7] = 0 } },
+}
+
+local crc_table = {}
+for byte = 0, 255 do
+    local crc = byte
+    for _ = 1, 8 do crc = bit.bxor(bit.rshift(crc, 1), bit.band(crc, 1) * 0xEDB88320) end
+    crc_table[byte] = crc
+end
+
+local function innermost(extractor)
+    local all = { extractor() }
+    return all[#all]
+end
+
+-- Nil where the frame is not as its sender made it, as while it carries INT.
+local function is_intact(tvb)
+    local udp = innermost(udp_source_port)
+    if not udp or udp.offset + UDP_BYTES ~= tvb:offset() then return nil end
+    for version, envelope in pairs(ENVELOPES) do
+        local ip = innermost(ip_versions[version])
+        if ip and ip.value == version and ip.offset + envelope.bytes == tvb:offset() then
+            local crc = 0xFFFFFFFF
+            local function add(byte)
+                crc = bit.bxor(bit.rshift(crc, 8), crc_table[bit.band(bit.bxor(crc, byte), 0xFF)])
+            end
+            for _ = 1, 12 do add(0) end
+            add(math.floor(envelope.ethertype / 256))
+            add(envelope.ethertype % 256)
+            local bytes = ip.source(ip.offset, envelope.bytes + tvb:len()):bytes()
+            for at = 0, bytes:len() - 1 do
+                local is_udp_checksum = at >= envelope.bytes - 2 and at < envelope.bytes
+                add(is_udp_checksum and 0 or bit.band(bytes:get_index(at), envelope.masks[at] or 0xFF))
+            end
+            return crc == 0
+        end
+    end
+end
+
+local function add_crc(tree, tvb)
+    if tvb:len() < tvb:reported_len() then return end
+    local range = tvb(tvb:len() - CRC_BYTES, CRC_BYTES)
+    local item, verdict = tree:add_le(f.crc, range), is_intact(tvb)
+    if verdict ~= nil then item:add(f.crc_status, range, verdict and 1 or 0):set_generated() end
+    if verdict == false then item:add_proto_expert_info(bad_crc) end
+end
 
 local function add_all(tree, range, names)
     for name in names:gmatch("%S+") do tree:add(f[name], range) end
@@ -60,11 +121,14 @@ local function add_data(tree, shim, tvb)
     tree:add(f.rsn, tvb(36, 4))
     tree:add(f.length, tvb(42, 2))
     add_all(tree, tvb(23, 1), "protocol ack_request")
-    shim:add(f.last, tvb(2, 1))
+    add_all(shim, tvb(2, 1), "abort last")
     shim:add(f.t1, tvb(4, 4))
     shim:add(f.offset, tvb(8, 4))
+    shim:add(f.source, tvb(12, 3))
+    shim:add(f.slot, tvb(15, 1))
+    if tvb(2, 1):bitfield(6, 1) == 1 then return "abort" end
     local length = tvb(42, 2):uint()
-    if tvb:reported_len() < 44 + length then tree:add_proto_expert_info(malformed) end
+    if tvb:reported_len() < 44 + length + CRC_BYTES then tree:add_proto_expert_info(malformed) end
     local captured = math.min(length, tvb:len() - 44)
     if captured > 0 then tree:add(f.payload, tvb(44, captured)) end
     return string.format("PSN=%.0f RSN=%.0f offset=%.0f length=%d",
@@ -73,12 +137,19 @@ end
 
 -- Lists the holes below the highest PSN received. The last bit on the wire is the base.
 local function add_bitmaps(tree, tvb)
-    local size = math.floor((tvb:reported_len() - LEAST_BYTES[BACK] - REQUEST_BITMAP_BYTES) / 2)
+    local others = LEAST_BYTES[BACK] + FAILED_BITMAP_BYTES + CRC_BYTES
+    local size = math.floor((tvb:reported_len() - others) / 2)
     if tvb:len() < tvb:reported_len() then return "" end
     local received = tvb(48 + size, size)
     tree:add(f.acked, tvb(48, size))
     local holes = tree:add(f.received, received)
-    tree:add(f.requests, tvb(48 + 2 * size, REQUEST_BITMAP_BYTES))
+    local failed = tvb(48 + 2 * size, FAILED_BITMAP_BYTES)
+    local slots = tree:add(f.failed, failed)
+    for slot = 0, 8 * FAILED_BITMAP_BYTES - 1 do
+        if failed:bitfield(8 * FAILED_BITMAP_BYTES - 1 - slot, 1) == 1 then
+            slots:add(f.failed_slot, failed, slot):set_generated()
+        end
+    end
     local top = 0
     while top < 8 * size and received:bitfield(top, 1) == 0 do top = top + 1 end
     local count = 0
@@ -121,10 +192,11 @@ function transport.dissector(tvb, pinfo, root)
     tree:add(f.data_base, tvb(24, 4))
     tree:add(f.request_base, tvb(28, 4))
     local kind = tvb(23, 1):bitfield(3, 4)
-    if not TYPES[kind] or tvb:reported_len() < LEAST_BYTES[kind] then
+    if not TYPES[kind] or tvb:reported_len() < LEAST_BYTES[kind] + CRC_BYTES then
         tree:add_proto_expert_info(malformed)
     elseif tvb:len() >= math.min(LEAST_BYTES[kind], kind == EACK and LEAST_BYTES[BACK] or 255) then
         local summary = (kind == PUSH_DATA and add_data or add_answer)(tree, shim, tvb, kind)
+        add_crc(tree, tvb)
         pinfo.cols.info = string.format("%s connection=%d %s", TYPES[kind], tvb(17, 3):uint(), summary)
     end
     return tvb:len()

@@ -7,7 +7,8 @@ from typing import Any
 from ...defs.config import Config
 from ...defs.ethernet import wire_bytes
 from ...defs.transport.settings import TransportBenchSettings, TransportSettings
-from ...defs.transport.wire import payload_offset
+from ...defs.transport.wire import frame_overhead
+from ...defs.transport.work import Status
 from ..fabric.statistics import summarise
 from ..rtl.designs import cached_design
 from ..runs.fabric.engines import simulate
@@ -20,6 +21,8 @@ from ..runs.transport.soak import audited_episode, soak
 LOSSES = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1)
 REORDER_WINDOWS = (0.0625, 0.25, 0.375)
 DROPS = 5
+STALLS_MS, OUTAGES_MS = (2, 50), (2,)
+STEPPED_MS = 2
 AUDITED_EPISODES = 6
 AUDITED_PACKETS = 5000
 
@@ -27,7 +30,7 @@ AUDITED_PACKETS = 5000
 def modelled_goodput(rig: Rig, mode: str, loss: float, packets: int) -> float:
     """The fabric simulator on the same path, with the cut off. Its path has two links."""
     settings = rig.settings
-    packet_bytes = wire_bytes(payload_offset(False) + settings.mtu)
+    packet_bytes = wire_bytes(frame_overhead(False) + settings.mtu)
     packet_seconds = 8 * packet_bytes / LINK_BPS
     warmup = WARM_UP_PACKETS * packet_seconds
     tables = {
@@ -75,6 +78,12 @@ def measure(config: Config) -> dict[str, Any]:
             )
             for window in sorted({*REORDER_WINDOWS, settings.reorder_window})
         ],
+        "comeback": [
+            {"event": event, "ms": ms}
+            | rig.comeback(ms / 1e3, is_outage=event == "outage", jumps=ms > STEPPED_MS)._asdict()
+            for event, lengths in (("memory stall", STALLS_MS), ("outage", OUTAGES_MS))
+            for ms in lengths
+        ],
         "cycles_per_small_packet": rig.cycles_per_small_packet(
             settings.connections, 5 * bench.packets
         ),
@@ -90,8 +99,12 @@ def measure(config: Config) -> dict[str, Any]:
         figures["first_mismatch"] = mismatches[0]
 
     started = time.process_time()
-    totals = soak(design, settings, bench.soak, bench.seed)
+    totals = soak(design, settings, bench.soak // 2, bench.seed)
+    totals += soak(design, settings, bench.soak - bench.soak // 2, bench.seed + 1, is_fatal=True)
     shown = ("packets_placed", "retransmits", "probes", "timeouts", "duplicates", "not_ready")
     figures["soak"] = [{name: totals[name] for name in (*shown, "bad_frames", "episodes", "wraps")}]
+    faults = ("bad_crcs", "bad_ip_headers", "wrong_peer_data", "write_errors", "failures")
+    figures["soak_faults"] = [{name: totals[name] for name in faults}]
+    figures["soak_completions"] = [{status.name.lower(): totals[status.name] for status in Status}]
     seconds = time.process_time() - started
     return figures | {"soak_packets_per_cpu_second": round(totals["packets_placed"] / seconds)}

@@ -15,6 +15,7 @@ from ...defs.multipath.settings import MultipathSettings
 from .engine.agenda import PORT_FREE, schedule
 from .engine.chance import CERTAIN
 from .engine.paths import ATTACHED
+from .engine.pauses import set_paused
 from .engine.state import NONE, World
 from .network import Network, ps_per_byte
 from .setup import lossless_rooms, maglev_table
@@ -141,7 +142,7 @@ class Controls:
 
     def _set_paused(self, number: int, classes: int) -> None:
         port = self.world.ports[number]
-        port.paused = classes
+        set_paused(self.world, number, classes, self.now_ps)
         if port.asking & ~classes and not port.waking:
             self.world, port.waking = with_room(self.world), True
             schedule(self.world.agenda, max(self.now_ps, port.busy_until), PORT_FREE, number)

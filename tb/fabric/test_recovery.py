@@ -149,8 +149,17 @@ def test_a_lost_tail_gets_one_probe_then_timeouts_that_back_off_then_an_error():
         now = tx.deadline(*pair.tx)
         history.append((now, tx.expire(*pair.tx, now)))
         assert pair.send(now) == [0]
-    timeouts = [(now, tx.TIMEOUT) for now in (300, 800, 1800, 2800)]
-    assert history == [(50, tx.PROBE), *timeouts, (3800, tx.GAVE_UP)]
+    timeouts = [(now, tx.TIMEOUT) for now in (300, 550, 1050, 2050)]
+    assert history == [(50, tx.PROBE), *timeouts, (3050, tx.GAVE_UP)]
+
+
+@pytest.mark.parametrize(("pause", "grace"), [(3, 0), (400, 50), (50_000, 67)])
+def test_no_probe_or_timeout_falls_due_in_a_pause_or_its_grace(pause, grace):
+    pair = Pair(1, probe=2e-6, srtt=1)
+    pair.send(0)
+    pair.sender.frozen_until = tx.thaw_time(pair.policy, 1, 1 + pause)
+    assert tx.deadline(*pair.tx) == 1 + pause + grace
+    assert tx.expire(*pair.tx, pause + grace) == tx.QUIET
 
 
 def test_before_any_round_trip_there_is_no_probe_and_a_long_timeout():

@@ -79,6 +79,17 @@ def test_pfc_loses_nothing_and_keeps_the_link_full(topology, gbps, mtu):
     assert not sim.world.accounts["held"].any()
 
 
+def test_a_host_sends_nothing_again_for_having_been_paused():
+    # The slow link behind the switch keeps each sender paused for longer than a probe's wait.
+    settings = (
+        f"workload.incast=4 workload.size=1MB {BLAST} fabric.pfc=true fabric.rate=10G "
+        "egress.lossless_buffer=256KiB egress.hysteresis=64KiB"
+    )
+    sim = simulation(f"{settings} recovery.probe=20us swift.min_rto=1s recovery.initial_rto=1s")
+    sim.advance(NEVER)
+    assert sim.progress.pauses > 0 and sim.progress.retransmits == 0
+
+
 def test_the_headroom_is_enough_for_the_slowest_peer_and_half_of_it_is_not():
     # Frames of 65 B waste the most buffer, and the peer takes all that it is allowed at 100G.
     settings = (

@@ -296,3 +296,20 @@ async def junk_and_a_reset_in_mid_frame_leave_it_working(dut):
     bench.wire.forget()
     await bench.set_up()
     await move_a_message(bench, 7, 1500)
+
+
+@cocotb.test(**TIMEOUT)
+async def damage_is_still_found_once_the_stack_is_off(dut):
+    bench = await FarEnd.start(dut)
+    address = await receiving(bench, 2, 100)
+    stack = sound_stack(random, saved=bench.settings.data_dscp << 2)
+    good = bench.with_stack(bench.frame(DATA, 2, b"payload", last=1), stack)
+    ttl, checksum, payload = 22, 25, len(good) - 6
+    for place in (ttl, checksum, payload):
+        bench.deliver(good[:place] + bytes([good[place] ^ 1]) + good[place + 1 :])
+    await bench.settle()
+    assert await bench.counts("transport_bad_ip_headers", "transport_bad_crcs") == [2, 1]
+    assert not bench.answers and not bench.received
+    bench.deliver(good)
+    await bench.until(lambda: bench.received)
+    assert bench.memory.read(address, 7) == b"payload"

@@ -105,6 +105,8 @@ class FarEnd:
         dscp = self.settings.data_dscp if kind == PacketType.PUSH_DATA else self.settings.ack_dscp
         inward = route(connection % 2, inward=True, dscp=dscp)
         fields = {"connection": connection, "incarnation": INCARNATION} | fields
+        if kind == PacketType.PUSH_DATA:
+            fields["source"] = connection
         return build(inward, kind, self.settings.window, payload, **fields)
 
     def with_stack(self, frame, stack):

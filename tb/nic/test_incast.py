@@ -13,6 +13,8 @@ PORT = {"width": 256, "rate": "25G", "mtu": 1536, "lossless_buffer": "32KiB"}
 SMALL = scenario(
     Config({"nic": CORE.small, "egress": PORT, "nic_bench": {"senders": 3, "size": "96kB"}})
 )
+# The cables are as long as the defaults allow.
+DEFAULT = Config({"nic_bench": {"senders": 2, "link_delay": "490ns"}})
 FAULTS = ("wrong_bytes", "failed_completions", "drops", "retransmits")
 
 
@@ -43,6 +45,19 @@ def test_without_pfc_frames_are_lost_but_no_byte(designs):
     faults = run.run().faults()
     assert faults["drops"] and run.total("transport_retransmits")
     assert faults["wrong_bytes"] == faults["failed_completions"] == 0
+
+
+@pytest.mark.slow
+def test_default_nics_lose_nothing_through_a_default_port():
+    run = Incast(DEFAULT, Designs.of(DEFAULT)).run(cwnd=64)
+    assert not any(run.faults().values()) and run.switch.egress.totals()["pauses_sent"]
+
+
+@pytest.mark.slow
+def test_paused_nics_send_nothing_again_and_go_on_when_the_stall_ends():
+    seen = experiments.stalled_receiver(DEFAULT, Designs.of(DEFAULT), 64, 2e-3)
+    assert [seen[name] for name in FAULTS] == [0] * 4 and seen["receiver_pauses"]
+    assert seen["sending_us"] < 100 and seen["rest_us"] < 200
 
 
 def test_messages_must_fit_the_address_space(designs):

@@ -81,7 +81,7 @@ _PLANS = [
         smallest={"flows": 16, "buffer": 2048, "max_frame": 128},
     ),
     Plan("swift", mutants=100, tests=("tb/swift/test_soak.py",), smallest={"flows": 2}),
-    Plan("transport", deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor")),
+    Plan("transport", mutants=100, deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor")),
 ]
 
 

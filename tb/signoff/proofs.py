@@ -20,6 +20,7 @@ from tb.pacer import proof_commit as commit
 from tb.pacer import proof_descriptors as pacer
 from tb.signoff import coverage
 from tb.signoff.plan import plan_for
+from tb.transport import proof_completions as transport
 
 LIBRARY = "lib"
 
@@ -126,6 +127,13 @@ _BESIDES_BUS_RULES = {
                 commit.CommitsOnTime, induction=commit.INDUCTION_DEPTH, cover=commit.COVER_DEPTH
             ),
         ),
+    ],
+    "transport": [
+        Proof(
+            "A completion or ACK follows its writes, and tells of their failures alone",
+            by_checker(transport.VouchesOnlyForWrites),
+        ),
+        Proof("Nothing is read after its completion", by_checker(transport.FreesItsBuffer)),
     ],
 }
 

@@ -1,5 +1,6 @@
 """The receiving half against the golden model: every answer, byte and completion."""
 
+import dataclasses
 import random
 from collections import Counter
 
@@ -9,11 +10,18 @@ from cocotb.triggers import ClockCycles
 from lightpace.defs.transport import wire
 from lightpace.defs.transport.wire import NackCode, PacketType
 from lightpace.defs.transport.work import Status
-from lightpace.sim.models.transport.connection import Buffer, Receiving, cut
-from lightpace.sim.models.transport.packets import parse
+from lightpace.sim.models.transport.connection import Buffer, Origin, Receiving, cut
+from lightpace.sim.models.transport.packets import is_intact, parse
 from tb.lib.axil import on_host
 from tb.lib.dut import reset
-from tb.transport.surroundings import FIRST_PSN, INCARNATION, MEMORY_BYTES, Surroundings
+from tb.transport.surroundings import (
+    FIRST_PSN,
+    INCARNATION,
+    MEMORY_BYTES,
+    PEER_CONNECTION,
+    Surroundings,
+    route,
+)
 
 DATA = PacketType.PUSH_DATA
 
@@ -23,7 +31,8 @@ class Checked:
 
     def __init__(self, bench, connection):
         self.bench, self.connection = bench, connection
-        self.model = Receiving(bench.settings, INCARNATION, FIRST_PSN)
+        peer = Origin(route(connection % 2, inward=True).source_ip, PEER_CONNECTION + connection)
+        self.model = Receiving(bench.settings, INCARNATION, FIRST_PSN, peer)
         self.addresses, self.replies = [], []
         self.before = bench.memory.read(0, MEMORY_BYTES)
 
@@ -33,16 +42,22 @@ class Checked:
         self.addresses.append(address)
         self.model.buffers.append(Buffer(capacity))
 
-    def push(self, number, payload=b"x", *, is_bad=False, envelope=None, **fields):
+    def push(
+        self, number, payload=b"x", *, is_bad=False, envelope=None, write_fails=False, **fields
+    ):
         stamps = {"timestamp": random.getrandbits(32), "path": random.getrandbits(8)}
         fields = stamps | {"psn": FIRST_PSN + number} | fields
         frame = self.bench.frame(DATA, self.connection, payload, envelope, **fields)
+        self.deliver(frame, is_bad=is_bad, write_fails=write_fails)
+
+    def deliver(self, frame, *, is_bad=False, write_fails=False):
         telemetry = random.getrandbits(self.bench.settings.telemetry_bits)
         self.bench.deliver(
             frame + bytes(random.choice([0, 0, 40])), is_bad=is_bad, telemetry=telemetry
         )
         if not is_bad:
-            reply = self.model.take(parse(frame, self.bench.settings.window), 0, telemetry)
+            packet = parse(frame, self.bench.settings.window)
+            reply = self.model.take(packet, 0, telemetry, write_fails=write_fails)
             self.replies += [reply] if reply else []
 
     async def check(self):
@@ -62,14 +77,12 @@ class Checked:
             for offset, payload in buffer.pieces.items():
                 memory[address + offset : address + offset + len(payload)] = payload
         await bench.until(lambda: bench.memory.read(0, MEMORY_BYTES) == memory, 1000)
+        outcomes = [(Status.OK, b.length) for b in self.model.buffers[: self.model.completed]]
+        if self.model.has_aborted:
+            outcomes += [(Status.PEER_LOST, 0)] * (len(self.model.buffers) - len(outcomes))
         assert bench.received == [
-            {
-                "connection": self.connection,
-                "tag": tag,
-                "status": Status.OK,
-                "length": buffer.length,
-            }
-            for tag, buffer in enumerate(self.model.buffers[: self.model.completed])
+            {"connection": self.connection, "tag": tag, "status": status, "length": length}
+            for tag, (status, length) in enumerate(outcomes)
         ]
 
 
@@ -196,13 +209,13 @@ async def a_stalled_output_does_not_block_the_input(dut):
     checked.post(0, 100)
     bench.wire.chance = 0
     await bench.settle(30)
-    for number in range(40):
-        checked.push(number, offset=number, last=number == 39)
+    for number in range(100):
+        checked.push(number, offset=number, last=number == 99)
     await bench.until(lambda: bench.received)
     bench.wire.chance = 1
-    await bench.settle(300)
-    assert len(bench.frames) < 40
-    assert bench.packets[-1].fields["data_base"] == (FIRST_PSN + 40) % 2**32
+    await bench.settle(900)
+    assert len(bench.frames) < 100
+    assert bench.packets[-1].fields["data_base"] == (FIRST_PSN + 100) % 2**32
 
 
 @cocotb.test(timeout_time=2, timeout_unit="ms")
@@ -247,3 +260,114 @@ async def reset_in_mid_run_closes_everything(dut):
     await bench.settle(30)
     checked.push(0, b"again", last=1)
     await checked.check()
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def a_failed_write_is_told_to_both_ends_until_its_slot_is_used_again(dut):
+    bench, checked = await opened(dut, 2)
+    model, slots = checked.model, random.sample(range(64), 4)
+    for rsn in range(12):
+        checked.post(4096 * rsn + 4000, 300)
+        await bench.settle(30)
+        bad_part = {1: 0, 2: 1, 3: 0, 7: 1, 8: 1}.get(rsn)
+        bench.broken = range(0) if bad_part is None else range(4096 * rsn + 4096)
+        if bad_part:
+            bench.broken = range(4096 * rsn + 4200, MEMORY_BYTES)
+        # The first part takes two bursts, of which only the first can fail.
+        for part, size in enumerate((200, 100)):
+            fields = {"rsn": rsn, "slot": slots[rsn % 4], "offset": 200 * part, "last": part}
+            checked.push(2 * rsn + part, bytes(size), write_fails=part == bad_part, **fields)
+        await bench.until(lambda rsn=rsn: len(bench.frames) == 2 * rsn + 2)
+        kind, fields = checked.replies[-1]
+        assert bench.packets[-1].kind == kind and fields.items() <= bench.packets[-1].fields.items()
+    await bench.settle(30)
+    wanted = [Status.MEMORY_ERROR if buffer.has_failed else Status.OK for buffer in model.buffers]
+    assert [done["status"] for done in bench.received] == wanted
+    assert await bench.counts("faults") == {"faults": 1}
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def the_ack_that_ends_a_message_waits_for_memory(dut):
+    bench, checked = await opened(dut, 0)
+    checked.post(0, 100)
+    await bench.settle(30)
+    bench.memory.write_if.b_channel.pause = True
+    checked.push(1, offset=1, last=1)
+    checked.push(0)
+    await bench.settle()
+    assert not bench.frames and not bench.received
+    bench.memory.write_if.b_channel.pause = False
+    await checked.check()
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+@cocotb.parametrize(connection=[0, 1])
+async def a_flip_in_any_byte_is_dropped_unless_a_path_may_change_it(dut, connection):
+    bench, checked = await opened(dut, connection)
+    checked.post(0, 100)
+    await bench.settle(30)
+    good = bench.frame(DATA, connection, b"hello", psn=FIRST_PSN, last=1)
+    for place in range(len(good)):
+        frame = bytearray(good)
+        frame[place] ^= 1 << random.randrange(8)
+        if place >= 6 and is_intact(bytes(frame)):
+            checked.deliver(bytes(frame))
+        else:
+            bench.deliver(bytes(frame))
+    await checked.check()
+    fates = await bench.counts("bad_crcs", "bad_ip_headers", "foreign_frames", "malformed")
+    assert sum(fates.values()) == len(good) - len(checked.replies)
+    assert fates["bad_crcs"] > 45 and fates["bad_ip_headers"] >= 19 * (1 - connection)
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+@cocotb.parametrize(connection=[4, 11])
+async def only_the_peer_is_heard(dut, connection):
+    bench, checked = await opened(dut, connection)
+    checked.post(0, 100)
+    await bench.settle(30)
+    address, origin = checked.model.peer
+    strangers = [{"source_ip": address ^ 1 << bit} for bit in range(128 if connection % 2 else 32)]
+    strangers.append(dataclasses.asdict(route(1 - connection % 2, inward=True)))
+    strangers[-1]["source_ip"] = address % 2**32
+    for envelope in strangers:
+        frame = bench.frame(DATA, connection, b"bad", envelope, psn=FIRST_PSN, last=1)
+        bench.deliver(frame)
+    for bit in range(24):
+        checked.push(0, source=origin ^ 1 << bit, abort=bit % 2)
+    bench.deliver(bench.frame(PacketType.BACK, connection, envelope=strangers[0]))
+    checked.push(0, b"good", last=1)
+    await checked.check()
+    wanted = {"wrong_peer_data": len(strangers) + 24, "wrong_peer_answers": 1, "aborts_taken": 0}
+    assert await bench.counts(*wanted) == wanted
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def an_abort_returns_the_buffers_and_is_confirmed(dut):
+    bench, checked = await opened(dut, 5)
+    for slot in range(3):
+        checked.post(100 * slot, 100)
+    await bench.settle(30)
+    checked.push(0, last=1)
+    checked.push(2, rsn=2, last=1)
+    for abort in (1, 1, 0):
+        checked.push(1, b"", rsn=1, last=1, abort=abort)
+    await checked.check()
+    assert [done["status"] for done in bench.received] == [Status.OK, *[Status.PEER_LOST] * 2]
+    wanted = {"aborts_taken": 2, "stale_data": 1}
+    assert await bench.counts(*wanted) == wanted
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def only_silence_while_a_buffer_waits_runs_out_the_receive_timeout(dut):
+    bench, checked = await opened(dut, 6, receive_timeout=13e-6)
+    bench.cycles_per_edge, limit = 8, bench.settings.tuning()["receive_timeout"]
+    await bench.settle(600)
+    checked.post(0, 100)
+    for number in range(3):
+        await bench.settle(250)
+        checked.push(number, offset=number)
+    await bench.until(lambda: bench.received)
+    assert 0 <= (await bench.time() - bench.packets[-1].fields["t2"]) % 2**32 - limit <= 20
+    assert len(bench.frames) == 3 and bench.received[0]["status"] == Status.PEER_LOST
+    assert await bench.counts("receive_timeouts") == {"receive_timeouts": 1}

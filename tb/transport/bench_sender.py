@@ -12,7 +12,7 @@ from lightpace.defs.transport import wire
 from lightpace.defs.transport.registers import Op
 from lightpace.defs.transport.wire import NackCode, PacketType
 from lightpace.defs.transport.work import Status
-from lightpace.hdl.transport.rest import ROUND_BITS
+from lightpace.hdl.transport.idle import ROUND_BITS
 from lightpace.host.transport import Peer
 from lightpace.sim.models.recovery import sender as recovery
 from lightpace.sim.models.transport.connection import cut, policy_for
@@ -89,6 +89,7 @@ async def frames_equal_the_models_at_every_length_and_alignment(dut, connection,
     ):
         fields = {"psn": FIRST_PSN + number, "rsn": rsn, "offset": piece.offset, "last": piece.last}
         fields |= {"ack_request": piece.last, "timestamp": packet.fields["timestamp"]}
+        fields["slot"] = rsn % bench.settings.messages
         payload = bench.memory.read(address + piece.offset, piece.length)
         assert frame.data == bench.expected(
             PacketType.PUSH_DATA, connection, payload, **bench.choice, **fields
@@ -343,7 +344,7 @@ async def stalled_outputs_lose_nothing_of_a_flood(dut):
 @cocotb.test(timeout_time=2, timeout_unit="ms")
 async def jumping_while_idle_equals_stepping(dut):
     bench = await Surroundings.start(dut, probe=0, initial_rto=0, ack_every=2, ack_delay=2e-6)
-    bench.rto, first = 12, (1 << ROUND_BITS) - 2000
+    bench.rto, first = 18, (1 << ROUND_BITS) - 2000
 
     async def wait_until(cycle, jumps):
         bench.may_jump_to, edges = (first + cycle - 8) * jumps, 0

@@ -8,7 +8,7 @@ NARROW = TransportSettings(
 )
 # The endpoints' tests cover 512 bits.
 WIDTHS = {"": NARROW, "64": replace(NARROW, width=64), "256": replace(NARROW, width=256, window=64)}
-LANE_TESTS = "every_length|shuffled|acks_become_events"
+LANE_TESTS = "every_length|shuffled|acks_become_events|a_flip"
 BENCHES = [
     Bench(
         "transport",
@@ -19,5 +19,6 @@ BENCHES = [
         hostile_ram=True,
     )
     for label, settings in WIDTHS.items()
-    for half in ("sender", "receiver")
+    for half in ("sender", "receiver", "failures")
+    if half != "failures" or not label
 ]

@@ -68,6 +68,10 @@ class Surroundings:
         logging.getLogger(f"cocotb.{dut._name}.m_axi").setLevel(logging.WARNING)
         self.memory = AxiRam(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, size=MEMORY_BYTES)
         self.memory.write(0, random.randbytes(MEMORY_BYTES))
+        self.broken = range(0)
+        """Addresses at which memory answers SLVERR."""
+        self._guard(self.memory.write_if, "_write")
+        self._guard(self.memory.read_if, "_read")
         if chance < 1:
             write, read = self.memory.write_if, self.memory.read_if
             for channel in (
@@ -99,6 +103,16 @@ class Surroundings:
             )
         ]
         cocotb.start_soon(self._keep_time())
+
+    def _guard(self, side, name):
+        access = getattr(side, name)
+
+        async def guarded(address, what):
+            if address in self.broken:
+                raise OSError
+            return await access(address, what)
+
+        setattr(side, name, guarded)
 
     async def set_up(self):
         self.driver = await on_host(TransportDriver, CocotbBus(self.dut))
@@ -146,6 +160,8 @@ class Surroundings:
         """One from the peer."""
         inward = dataclasses.replace(route(connection % 2, inward=True), **envelope or {})
         fields = {"connection": connection, "incarnation": INCARNATION} | fields
+        if kind == PacketType.PUSH_DATA:
+            fields = {"source": PEER_CONNECTION + connection} | fields
         return build(inward, kind, self.settings.window, payload, **fields)
 
     def expected(self, kind, connection, payload=b"", label=0, **fields):
@@ -159,6 +175,8 @@ class Surroundings:
             ecn=wire.ECN_CAPABLE if is_data else 0,
         )
         fields = {"connection": PEER_CONNECTION + connection, "incarnation": INCARNATION} | fields
+        if is_data:
+            fields["source"] = connection
         return build(outward, kind, self.settings.window, payload, **fields)
 
     def deliver(self, frame, *, is_bad=False, telemetry=0):

@@ -5,17 +5,18 @@ import pytest
 from lightpace.defs.transport import wire
 from lightpace.defs.transport.wire import PacketType
 from lightpace.host.wireshark import dissectors
-from lightpace.sim.models.transport.packets import Route, build, parse
+from lightpace.sim.models.transport.packets import Route, build, crc_of, parse
 from lightpace.sim.runs.transport.pair import Opening, Pair
 from lightpace.sim.runs.transport.world import HEADER_BYTES, SENT, Conditions, Traffic
 from tb.lib.captures import tshark, write_capture
 
 SCRIPTS = [f"-Xlua_script:{path}" for path in dissectors()]
 SHIM_BYTES = 16
+CRC_STATUS = "lightpace.crc_status"
 
 
-def frame(kind, window=128, payload=b"", **fields):
-    route = Route(source_mac=2, destination_mac=4, source_ip=1, destination_ip=2, ipv6=False)
+def frame(kind, window=128, payload=b"", ipv6=False, **fields):
+    route = Route(source_mac=2, destination_mac=4, source_ip=1, destination_ip=2, ipv6=ipv6)
     return build(route, kind, window, payload, **fields)
 
 
@@ -34,7 +35,7 @@ def test_headers_have_falcons_sizes_and_bit_positions():
         PacketType.PUSH_DATA, payload=b"hi", connection=0xABCDEF, ack_request=1, psn=1, rsn=2
     )
     words = "10abcdef 0000004b 00000000 00000000 00000001 00000002 00000002 6869"
-    assert data[wire.envelope_bytes(False) + SHIM_BYTES :] == bytes.fromhex(words)
+    assert data[wire.envelope_bytes(False) + SHIM_BYTES : -wire.CRC_BYTES] == bytes.fromhex(words)
 
 
 def test_tshark_reads_what_the_gateware_sends(design, settings, tmp_path):
@@ -49,12 +50,14 @@ def test_tshark_reads_what_the_gateware_sends(design, settings, tmp_path):
     assert rows["length"].max() <= HEADER_BYTES
     frames = [row["header"][: row["length"]].tobytes() for row in rows]
     names = ["type", "connection", "incarnation", "data_base", "psn", "rsn", "length", "t2", "code"]
-    shown = dissect(tmp_path, frames, names, ["ip.checksum.status", "ipv6.plen"])
+    names += ["source", "slot"]
+    shown = dissect(tmp_path, frames, names, ["ip.checksum.status", "ipv6.plen", CRC_STATUS])
     kinds = set()
     for data, row in zip(frames, shown, strict=True):
         packet = parse(data, settings.window)
         kinds.add((packet.kind, bool(row["ipv6.plen"])))
         assert row["ip.checksum.status"] == ("" if row["ipv6.plen"] else "1")
+        assert row["crc_status"] == "1"
         assert [row[name] for name in names] == [str(packet.fields.get(name, "")) for name in names]
     assert len(kinds) == 2 * len(PacketType)
 
@@ -66,6 +69,27 @@ def test_the_dissector_lists_the_holes(tmp_path, window):
     )
     (row,) = dissect(tmp_path, [ack], ["missing", "hops", "marks"])
     assert row == {"missing": "4294967294,0,2", "hops": "9", "marks": "12345"}
+
+
+def test_the_dissector_shows_failures(tmp_path):
+    frames = [
+        frame(PacketType.EACK, failed=1 << 63 | 0b101),
+        frame(PacketType.PUSH_DATA, abort=1),
+        frame(PacketType.NACK, code=wire.NackCode.ABORTED),
+    ]
+    failed, abort, nack = dissect(tmp_path, frames, ["failed_slot"], ["_ws.col.Info"])
+    assert failed["failed_slot"] == "0,2,63"
+    assert abort["_ws.col.Info"].endswith("abort") and nack["_ws.col.Info"].endswith("Aborted")
+
+
+@pytest.mark.parametrize("ipv6", [False, True])
+def test_the_dissector_and_the_model_agree_on_what_the_crc_covers(tmp_path, ipv6):
+    good = frame(PacketType.PUSH_DATA, payload=b"abcde", ipv6=ipv6)
+    frames = [good[:at] + bytes([good[at] ^ 2]) + good[at + 1 :] for at in range(len(good))]
+    verdicts = [row["crc_status"] for row in dissect(tmp_path, frames, ["crc_status"])]
+    assert verdicts.count("1") > 14 and verdicts.count("0") > 50
+    for data, verdict in zip(frames, verdicts, strict=True):
+        assert verdict in ("", str(int(crc_of(data[:-4]) == data[-4:])))
 
 
 def test_the_dissector_survives_packets_cut_anywhere(tmp_path):

@@ -4,6 +4,7 @@ from ....defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
 from ....defs.link.headroom import stored_bytes
 from ....defs.link.wire import CLASSES
 from ...models.link import buffer
+from ...models.recovery import sender as recovery
 from . import meters
 from .agenda import PAUSE, schedule
 from .chance import CERTAIN
@@ -33,8 +34,20 @@ def obey(world: World, subject: int) -> int:
     sender, classes = subject >> CLASSES, subject & (1 << CLASSES) - 1
     number = world.ports[sender].back
     if number != NONE and world.ports[number].loss < CERTAIN:  # a dark port waits for nobody
-        world.ports[number].paused = classes
+        set_paused(world, number, classes, world.progress[0].now)
     return number
+
+
+def set_paused(world: World, number: int, classes: int, now: int) -> None:
+    port = world.ports[number]
+    for priority in range(CLASSES):
+        if (classes & ~port.paused) >> priority & 1:
+            world.accounts[number][priority].paused_at = now
+        elif (port.paused & ~classes) >> priority & 1:
+            account = world.accounts[number][priority]
+            thaw = recovery.thaw_time(world.policy, account.paused_at, now)
+            account.frozen_until = max(account.frozen_until, thaw)
+    port.paused = classes
 
 
 def _stored(setup: Setup, packet: Packet) -> int:

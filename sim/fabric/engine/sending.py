@@ -24,7 +24,11 @@ def review(world: World, row: int) -> None:
         return
     sender, ring = world.senders[row], world.rings[row]
     due = recovery.deadline(world.policy, sender, ring)
-    if not connection.ready and recovery.next_psn(world.policy, sender, ring) != recovery.NOTHING:
+    # One whose timers wait for the end of a pause learns of it by its turn.
+    if not connection.ready and (
+        sender.frozen_until == NEVER
+        or recovery.next_psn(world.policy, sender, ring) != recovery.NOTHING
+    ):
         if connection.sent_at + connection.gap > progress.now:
             due = min(due, connection.sent_at + connection.gap)
         else:
@@ -47,6 +51,8 @@ def take_turn(world: World, lane: Lane) -> tuple[int, int]:
     row, setup, progress = lane.first_ready, world.setup[0], world.progress[0]
     connection, sender, ring = world.connections[row], world.senders[row], world.rings[row]
     lane.first_ready, connection.ready = connection.next, False
+    if sender.frozen_until == NEVER:
+        sender.frozen_until = world.accounts[connection.port][connection.priority].frozen_until
     if connection.flow == NONE or connection.sent_at + connection.gap > progress.now:
         return row, NONE
     psn = recovery.next_psn(world.policy, sender, ring)
@@ -115,6 +121,10 @@ def ring_timer(world: World, row: int) -> int:
     prefetch(world.ports[connection.port])
     prefetch(world.lanes[connection.port])
     prefetch(world.rings[row][world.senders[row].next & (world.policy.window - 1)])
+    if world.setup[0].lossless:
+        is_paused = world.ports[connection.port].paused >> connection.priority & 1
+        thaw = world.accounts[connection.port][connection.priority].frozen_until
+        world.senders[row].frozen_until = NEVER if is_paused else thaw
     found = recovery.expire(world.policy, world.senders[row], world.rings[row], progress.now)
     progress.probes += found == recovery.PROBE
     progress.timeouts += found == recovery.TIMEOUT

@@ -87,6 +87,8 @@ class Account:
     held: int = 0  # buffer taken by packets that came in through this port
     last_depth: int = 0  # these two at the end of the last window
     growth: int = 0
+    paused_at: int = 0  # when the peer last stopped this class
+    frozen_until: int = 0  # for the timers of a host's connections, after that pause
 
 
 @dataclass

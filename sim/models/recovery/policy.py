@@ -3,6 +3,8 @@
 from typing import NamedTuple, Protocol
 
 from ....defs.fabric.settings import RecoverySettings
+from ....defs.transport.settings import LEAST_PAUSE_TICKS, LONGEST_PAUSE_TICKS
+from ....defs.transport.wire import TICK_SECONDS
 
 NEVER = 1 << 62
 WORD_BITS = 32
@@ -32,6 +34,8 @@ class Policy(NamedTuple):
     initial_rto: int
     backoff_limit: int
     retry_limit: int
+    least_pause: int  # a shorter one earns no grace
+    longest_pause: int  # and a longer one no more
 
 
 def policy_of(settings: RecoverySettings, ticks_per_second: float) -> Policy:
@@ -48,6 +52,8 @@ def policy_of(settings: RecoverySettings, ticks_per_second: float) -> Policy:
         initial_rto=round(settings.initial_rto * ticks_per_second),
         backoff_limit=settings.backoff,
         retry_limit=settings.retry_limit,
+        least_pause=round(LEAST_PAUSE_TICKS * TICK_SECONDS * ticks_per_second),
+        longest_pause=round(LONGEST_PAUSE_TICKS * TICK_SECONDS * ticks_per_second),
     )
 
 

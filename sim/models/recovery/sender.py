@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from ....defs.transport.settings import GRACE_SHIFT
 from .policy import NACK, NEVER, OUT_OF_WINDOW, Bitmap, Policy, has_bit
 
 NOTHING = -1  # in place of a PSN
@@ -48,6 +49,7 @@ class Sender:
     hole_at: int = NEVER  # when the next hole will be old enough to call lost
     active_at: int = NEVER  # the last new packet or progress, unless a probe has left since
     timeouts: int = 0  # since the last progress
+    frozen_until: int = 0  # no probe or timeout falls due before this, as the link was paused
 
 
 class Answer(NamedTuple):
@@ -139,6 +141,14 @@ def expire(policy: Policy, sender: Sender, ring: Ring, now: int) -> int:
     return QUIET
 
 
+def thaw_time(policy: Policy, paused_at: int, resumed_at: int) -> int:
+    """``frozen_until`` after a pause of the link: the queues behind it need a while to drain."""
+    length = resumed_at - paused_at
+    if length < policy.least_pause:
+        return resumed_at
+    return resumed_at + (min(length, policy.longest_pause) >> GRACE_SHIFT)
+
+
 def _sent(policy: Policy, ring: Ring, psn: int) -> Sent:
     return ring[psn & (policy.window - 1)]
 
@@ -148,13 +158,16 @@ def _timeout_at(policy: Policy, sender: Sender, ring: Ring) -> int:
     if oldest.status != IN_FLIGHT:
         return NEVER
     rto = sender.rto if sender.srtt else max(sender.rto, policy.initial_rto)
-    return oldest.at + (rto << min(sender.timeouts, policy.backoff_limit))
+    # The first two waits are alike, so that none is longer than all before it together.
+    doublings = min(max(sender.timeouts - 1, 0), policy.backoff_limit)
+    return max(oldest.at + (rto << doublings), sender.frozen_until)
 
 
 def _probe_at(policy: Policy, sender: Sender) -> int:
     if policy.probe_floor == 0 or sender.srtt == 0:
         return NEVER
-    return sender.active_at + max(policy.probe_floor, 2 * sender.srtt + policy.ack_delay)
+    wait = max(policy.probe_floor, 2 * sender.srtt + policy.ack_delay)
+    return max(sender.active_at + wait, sender.frozen_until)
 
 
 def _find_holes(policy: Policy, sender: Sender, ring: Ring, now: int) -> int:

@@ -1,5 +1,6 @@
 """Frames as bytes, and as fields."""
 
+import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ def build(route: Route, kind: int, window: int, payload: bytes = b"", **fields: 
     body = pack(layout_of(kind, window), **given | fields) + payload
     port, length = (
         wire.FIRST_SOURCE_PORT | route.label % (1 << 14),
-        wire.size_of(wire.UDP) + len(body),
+        wire.size_of(wire.UDP) + len(body) + wire.CRC_BYTES,
     )
     udp = pack(wire.UDP, source=port, destination=route.udp_port, length=length)
 
@@ -73,7 +74,26 @@ def build(route: Route, kind: int, window: int, payload: bytes = b"", **fields: 
         header = pack(wire.IPV4, **ip, checksum=checksum)
     ethertype = ETHERTYPE_IPV6 if route.ipv6 else ETHERTYPE_IPV4
     macs = {"destination": route.destination_mac, "source": route.source_mac}
-    return pack(wire.ETHERNET, **macs, ethertype=ethertype) + header + udp + body
+    frame = pack(wire.ETHERNET, **macs, ethertype=ethertype) + header + udp + body
+    return frame + crc_of(frame)
+
+
+def _is_ipv6(frame: bytes) -> bool:
+    return unpack(wire.ETHERNET, frame)["ethertype"] == ETHERTYPE_IPV6
+
+
+def crc_of(frame: bytes) -> bytes:
+    """The end-to-end CRC that follows ``frame``."""
+    mask = wire.crc_mask(_is_ipv6(frame))
+    covered = bytes(a & b for a, b in zip(frame, mask, strict=False)) + frame[len(mask) :]
+    return (zlib.crc32(covered) ^ 0xFFFF_FFFF).to_bytes(wire.CRC_BYTES, "little")
+
+
+def is_intact(frame: bytes) -> bool:
+    """Whether the CRC, and on IPv4 the header's checksum, are right. No padding may follow."""
+    header = frame[wire.size_of(wire.ETHERNET) :][: wire.size_of(wire.IPV4)]
+    has_good_header = _is_ipv6(frame) or int.from_bytes(header) % 0xFFFF == 0
+    return has_good_header and crc_of(frame[: -wire.CRC_BYTES]) == frame[-wire.CRC_BYTES :]
 
 
 class Packet(NamedTuple):
@@ -85,7 +105,7 @@ class Packet(NamedTuple):
 
 def parse(frame: bytes, window: int) -> Packet:
     """A well-formed frame, or its start."""
-    ipv6 = unpack(wire.ETHERNET, frame)["ethertype"] == ETHERTYPE_IPV6
+    ipv6 = _is_ipv6(frame)
     ip = unpack(wire.IPV6 if ipv6 else wire.IPV4, frame[wire.size_of(wire.ETHERNET) :])
     body = frame[wire.envelope_bytes(ipv6) :]
     kind = PacketType(unpack(wire.PUSH_DATA, body)["type"])

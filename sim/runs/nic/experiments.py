@@ -72,3 +72,23 @@ def slow_receiver(config: Config, designs: Designs) -> dict[str, Any]:
     run = Incast(config.updated(wide_open), designs)
     run.receiver.memory.write_cycles = nic.width * nic.clock / (_SLOW_MEMORY_SHARE * nic.rate)
     return _outcome(run.run())
+
+
+def stalled_receiver(
+    config: Config, designs: Designs, cwnd: float, seconds: float
+) -> dict[str, Any]:
+    """The receiver's memory stalls once, a quarter of the way through. No timer is changed."""
+    run = Incast(config, designs)
+    memory, us_per_cycle = run.receiver.memory, 1e6 / run.nic.clock
+    run.start(cwnd)
+    while memory.bytes_written < run.bench.senders * run.bench.size // 4:
+        run.advance(1)
+    end = run.cycle + round(seconds * run.nic.clock)
+    memory.stall_until(end)
+    run.advance(end - run.cycle)
+    run.finish()
+    resumed = [min(c.cycle for c in host.up.log if c.cycle >= end) for host in run.senders]
+    return _outcome(run) | {
+        "sending_us": (max(resumed) - end) * us_per_cycle,
+        "rest_us": max(run.finish_times) * 1e6 - end * us_per_cycle,
+    }

@@ -107,7 +107,11 @@ class Incast:
         return host
 
     def run(self, cwnd: float = 0) -> "Incast":
-        """Until every message has completed at both ends. ``cwnd`` is the first window."""
+        """``cwnd`` is the first window."""
+        self.start(cwnd)
+        return self.finish()
+
+    def start(self, cwnd: float = 0) -> None:
         last, size = len(self.senders), self.bench.size
         for n, sender in enumerate(self.senders):
             peer = Peer(mac=mac_of(n), ip=ip_of(n), connection=0, incarnation=1)
@@ -119,12 +123,18 @@ class Incast:
             sender.sim.run(_STRIDE_CYCLES)  # for the rule to answer the opening
             sender.post("s_send", 0, 0, size)
 
-        nodes, written, written_at = [*self.hosts, self.switch], 0, 0
-        while sum(len(host.completions) for host in self.hosts) < 2 * last:
-            for now in range(self.cycle, self.cycle + _STRIDE_CYCLES):
-                for node in nodes:
-                    node.step(now)
-            self.cycle += _STRIDE_CYCLES
+    def advance(self, cycles: int) -> None:
+        nodes = [*self.hosts, self.switch]
+        for now in range(self.cycle, self.cycle + cycles):
+            for node in nodes:
+                node.step(now)
+        self.cycle += cycles
+
+    def finish(self) -> "Incast":
+        """Run until every message has completed at both ends."""
+        written, written_at = 0, self.cycle
+        while sum(len(host.completions) for host in self.hosts) < 2 * len(self.senders):
+            self.advance(_STRIDE_CYCLES)
             if self.receiver.memory.bytes_written > written:
                 written, written_at = self.receiver.memory.bytes_written, self.cycle
             elif self.cycle - written_at > _PATIENCE_SECONDS * self.nic.clock:

@@ -33,6 +33,10 @@ class Memory:
         self._writes_at = 0.0
         sim["m_axi_arready"] = sim["m_axi_awready"] = 1
 
+    def stall_until(self, cycle: int) -> None:
+        """It takes no written beat before then."""
+        self._writes_at = cycle
+
     def drive(self, now: int) -> None:
         words, reads = self._words, self._reads
         words[self._r[0]] = is_due = bool(reads) and reads[0].due <= now

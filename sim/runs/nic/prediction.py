@@ -33,7 +33,7 @@ def finish_times(config: Config, host_delay_s: float, cwnd: float = 0) -> list[f
         "rate": nic.rate,
         "link_delay": bench.link_delay,
         "mtu": nic.mtu,
-        "header": wire_bytes(wire.payload_offset(False) + stack),
+        "header": wire_bytes(wire.frame_overhead(False) + stack),
         "ack_bytes": wire_bytes(wire.envelope_bytes(False) + wire.size_of(wire.BACK)),
         "pfc": nic.pfc,
         "host_delay": host_delay_s,

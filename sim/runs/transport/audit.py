@@ -2,9 +2,11 @@
 
 The receiver must give the model's answers exactly. The sender acts some cycles after the model
 would, so each thing that it does must be one that the model allows, to within ``SLACK_TICKS``.
+What the completions promise has been checked during the run, by ``claims``.
 """
 
 import copy
+import ipaddress
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -14,10 +16,10 @@ from ....defs.swift.events import ONE_PACKET, TIME_MASK, EventKind
 from ....defs.transport.wire import NackCode, PacketType
 from ...models.recovery import sender as recovery
 from ...models.recovery.policy import ACK, NACK, NEVER, OUT_OF_WINDOW, WORD_BITS, words_for
-from ...models.transport.connection import Buffer, Receiving, policy_for
-from ...models.transport.packets import Packet, parse, unwrap
-from .pair import Pair
-from .world import DELIVERED, EVENT, RESPONSE, SENT
+from ...models.transport.connection import Buffer, Origin, Receiving, policy_for
+from ...models.transport.packets import Packet, is_intact, parse, unwrap
+from .pair import IPS, MACS, Pair
+from .world import DELIVERED, EVENT, HEADER_BYTES, RESPONSE, SENT
 
 SLACK_TICKS = 2
 _INCARNATION = 1
@@ -42,12 +44,13 @@ def audit(pair: Pair) -> Findings:
         what, side = int(row["what"]), int(row["end"])
         if what in (EVENT, RESPONSE):
             control[what, side, int(row["flow"])].append(row)
-        elif what == SENT or not row["is_bad"]:
+        elif what == SENT or _is_sound(row):
             packet = parse(row["header"].tobytes(), window)
+            number = packet.fields["connection"]
+            if what == DELIVERED and packet.ip["source"] != _peer_ip(pair, side, number):
+                continue
             is_data = packet.kind == PacketType.PUSH_DATA
-            frames[what, side, packet.fields["connection"], is_data].append(
-                (int(row["cycle"]), packet)
-            )
+            frames[what, side, number, is_data].append((int(row["cycle"]), packet))
     for side in range(2):
         for number in range(int(pair.plan["connections"])):
 
@@ -55,20 +58,34 @@ def audit(pair: Pair) -> Findings:
                 findings.mismatches.append(f"{where}: {text}")
 
             data, answers = frames[DELIVERED, side, number, True], frames[SENT, side, number, False]
-            findings.answers += _audit_receiver(pair, data, answers, differ)
+            peer = Origin(_peer_ip(pair, side, number), number)
+            findings.answers += _audit_receiver(pair, peer, data, answers, differ)
             data, answers = frames[SENT, side, number, True], frames[DELIVERED, side, number, False]
             events, responses = (control[what, side, number] for what in (EVENT, RESPONSE))
             _SenderAudit(pair, side, findings, differ).replay(data, answers, events, responses)
     return findings
 
 
+def _is_sound(row: Any) -> bool:
+    """A frame longer than the trace keeps is taken to be undamaged."""
+    frame = row["header"][: row["length"]].tobytes()
+    if row["is_bad"] or frame[:6] != bytes.fromhex(MACS[row["end"]].replace(":", "")):
+        return False
+    return row["length"] > HEADER_BYTES or is_intact(frame)
+
+
+def _peer_ip(pair: Pair, side: int, connection: int) -> int:
+    return int(ipaddress.ip_address(IPS[1 - side][pair.opening.ipv6(connection)]))
+
+
 def _audit_receiver(
     pair: Pair,
+    peer: Origin,
     data: list[tuple[int, Packet]],
     answers: list[tuple[int, Packet]],
     differ: Callable[[str], None],
 ) -> int:
-    model = Receiving(pair.settings, _INCARNATION, pair.opening.first_psn)
+    model = Receiving(pair.settings, _INCARNATION, pair.opening.first_psn, peer)
     for (cycle, packet), (_, answer) in zip(data, answers, strict=False):
         # When buffers were posted is not traced: the first packet taken shows that one is there.
         is_refused = answer.fields.get("code") == NackCode.NOT_READY

@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ....defs.ethernet import wire_bytes
 from ....defs.transport.endpoint import swift_for
 from ....defs.transport.settings import TransportSettings
-from ....defs.transport.wire import payload_offset
+from ....defs.transport.wire import frame_overhead
 from ....hdl.export.verilog import Design
 from ...models.transport.packets import parse
+from .incidents import Incidents
 from .pair import Opening, Pair
 from .world import SENT, Conditions, Traffic
 
@@ -17,6 +19,19 @@ RTT_SECONDS = 10e-6
 WARM_UP_PACKETS = 400
 SMALL_BYTES = 16
 _MESSAGE_PACKETS = 64
+_WATCH_SECONDS, _LONGEST_WATCH_SECONDS = 100e-6, 10e-3
+
+
+class Comeback(NamedTuple):
+    """From the end of a stall or an outage. A time is infinite if it is over 10 ms."""
+
+    sending_us: float
+    """Until a frame of data leaves."""
+    new_data_us: float
+    """Until one that was never sent before does."""
+    goodput_us: float
+    """Until the end of the first 100 us with 90% of the earlier goodput."""
+    retransmits: int
 
 
 class Rig:
@@ -29,7 +44,7 @@ class Rig:
             bytes_per_cycle=LINK_BPS / 8 / settings.clock, delay=self.rtt_cycles // 2
         )
         self.packet_cycles = (
-            wire_bytes(payload_offset(False) + settings.mtu) / self.link.bytes_per_cycle
+            wire_bytes(frame_overhead(False) + settings.mtu) / self.link.bytes_per_cycle
         )
 
     def _stream(self, conditions: Conditions, *, cut: bool = True, trace_rows: int = 0) -> Pair:
@@ -54,6 +69,39 @@ class Rig:
         pair.run(round(packets * self.packet_cycles))
         return (pair.total("bytes_written") - before) / (packets * self.settings.mtu)
 
+    def comeback(self, seconds: float, *, is_outage: bool, jumps: bool = False) -> Comeback:
+        """The link is down, or else the receiver's memory stalls. Swift has its defaults."""
+        clock, pair = self.settings.clock, self._stream(self.link, trace_rows=1 << 16)
+        watch, incidents = round(_WATCH_SECONDS * clock), Incidents(pair, self.link, jumps=jumps)
+
+        def written() -> int:
+            before = pair.total("bytes_written")
+            pair.run(watch)
+            return pair.total("bytes_written") - before
+
+        usual = written()
+        if is_outage:
+            incidents.cut_link(round(seconds * clock))
+        else:
+            incidents.stall_memory(1, round(seconds * clock))
+        end, goodput_at = pair.cycle, float("inf")
+        while pair.cycle < min(goodput_at, end + _LONGEST_WATCH_SECONDS * clock):
+            if written() >= 0.9 * usual:
+                goodput_at = pair.cycle
+        cycles, psns = self._departures(pair)
+        highest = max(psn for cycle, psn in zip(cycles, psns, strict=True) if cycle < end)
+        later = [(cycle, psn) for cycle, psn in zip(cycles, psns, strict=True) if cycle >= end]
+        sending_at = min((cycle for cycle, _ in later), default=float("inf"))
+        new_at = min((cycle for cycle, psn in later if psn > highest), default=float("inf"))
+        times_us = ((at - end) / clock * 1e6 for at in (sending_at, new_at, goodput_at))
+        return Comeback(*times_us, pair.counters()["retransmits"])  # type: ignore[call-arg]
+
+    def _departures(self, pair: Pair) -> tuple[list[int], list[int]]:
+        """The cycle and the PSN of each frame from end 0."""
+        rows = pair.trace[(pair.trace["what"] == SENT) & (pair.trace["end"] == 0)]
+        packets = (parse(row.tobytes(), self.settings.window) for row in rows["header"])
+        return rows["cycle"].tolist(), [packet.fields["psn"] for packet in packets]
+
     def recovery_times(self, drops: int) -> Iterator[float]:
         """Round trips from a dropped frame's first beat to that of its retransmission."""
         for drop in range(drops):
@@ -61,11 +109,7 @@ class Rig:
             conditions = dataclasses.replace(self.link, drop_frame=psn)
             pair = self._stream(conditions, trace_rows=8 * (psn + 400))
             pair.run(round(37 * drop * self.packet_cycles) + 5 * self.rtt_cycles)
-            rows = pair.trace[(pair.trace["what"] == SENT) & (pair.trace["end"] == 0)]
-            psns = [
-                parse(row.tobytes(), self.settings.window).fields["psn"] for row in rows["header"]
-            ]
-            cycles = [cycle for cycle, sent in zip(rows["cycle"], psns, strict=True) if sent == psn]
+            cycles = [at for at, sent in zip(*self._departures(pair), strict=True) if sent == psn]
             yield int(cycles[1] - cycles[0]) / self.rtt_cycles if cycles[1:] else float("inf")
 
     def needless_share(self, packets: int, *, jitter: bool) -> float:

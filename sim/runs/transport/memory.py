@@ -1,8 +1,8 @@
-"""An AXI4 memory that counts the writes to every byte."""
+"""An AXI4 memory that counts the writes to every byte, and serves only what is lent out."""
 
 from typing import Any
 
-from .world import BURST, OUTSIDE, QUEUE, World, complain, happens
+from .world import BURST, OUTSIDE, QUEUE, TOO_LATE, World, complain, happens
 
 _SLAVE_ERROR = 2
 _PAGE_BYTES = 4096
@@ -10,7 +10,7 @@ _PAGE_BYTES = 4096
 
 def drive_memory(world: World, side: int, pins: Any) -> None:
     plan, conditions, end = world.plan[0], world.conditions[0], world.ends[side]
-    stall = conditions.stall
+    stall = 1.0 if conditions.held_memory == side else conditions.stall
     pins.m_axi_arready = end.read_tail - end.read_head < QUEUE and not happens(stall)
     pins.m_axi_awready = end.write_tail - end.answer_head < QUEUE and not happens(stall)
     pins.m_axi_wready = end.write_head < end.write_tail and not happens(stall)
@@ -25,23 +25,31 @@ def drive_memory(world: World, side: int, pins: Any) -> None:
                 for lane in range(plan.bus_bytes):
                     pins.m_axi_rdata[lane] ^= 0xFF
     if not pins.m_axi_bvalid and end.answer_head < end.write_head and not happens(stall):
-        pins.m_axi_bvalid = world.writes_due[side, end.answer_head % QUEUE].due <= plan.cycle
-        pins.m_axi_bresp = _SLAVE_ERROR if happens(conditions.write_error) else 0
+        burst = world.writes_due[side, end.answer_head % QUEUE]
+        pins.m_axi_bvalid = burst.due <= plan.cycle
+        pins.m_axi_bresp = _SLAVE_ERROR if burst.fails else 0
 
 
 def serve_memory(world: World, side: int, pins: Any) -> None:
     plan, end = world.plan[0], world.ends[side]
     if pins.m_axi_rvalid and pins.m_axi_rready:
         pins.m_axi_rvalid = 0
-        end.read_head += _advance(world, world.reads_due[side, end.read_head % QUEUE])
+        burst = world.reads_due[side, end.read_head % QUEUE]
+        if _advance(world, burst):
+            world.regions[side, burst.region].bursts -= 1
+            end.read_head += 1
     if pins.m_axi_bvalid and pins.m_axi_bready:
         pins.m_axi_bvalid = 0
+        burst = world.writes_due[side, end.answer_head % QUEUE]
+        world.regions[side, burst.region].bursts -= 1
+        world.regions[side, burst.region].has_failed |= burst.fails
         end.answer_head += 1
     if pins.m_axi_wvalid and pins.m_axi_wready:
         burst = world.writes_due[side, end.write_head % QUEUE]
         for lane in range(plan.bus_bytes):
             if pins.m_axi_wstrb >> lane & 1:
-                world.memory[side, burst.address + lane] = pins.m_axi_wdata[lane]
+                if not burst.fails:
+                    world.memory[side, burst.address + lane] = pins.m_axi_wdata[lane]
                 world.writes[side, burst.address + lane] += 1
                 end.bytes_written += 1
         if pins.m_axi_wlast != (burst.beats == 1):
@@ -50,13 +58,14 @@ def serve_memory(world: World, side: int, pins: Any) -> None:
         end.write_head += _advance(world, burst)
     if pins.m_axi_arvalid and pins.m_axi_arready:
         burst = world.reads_due[side, end.read_tail % QUEUE]
-        end.read_tail += _accept(world, burst, pins.m_axi_araddr, pins.m_axi_arlen)
+        end.read_tail += _accept(world, side, burst, pins.m_axi_araddr, pins.m_axi_arlen)
     if pins.m_axi_awvalid and pins.m_axi_awready:
         burst = world.writes_due[side, end.write_tail % QUEUE]
-        end.write_tail += _accept(world, burst, pins.m_axi_awaddr, pins.m_axi_awlen)
+        end.write_tail += _accept(world, side, burst, pins.m_axi_awaddr, pins.m_axi_awlen)
+        burst.fails = happens(world.conditions[0].write_error)
 
 
-def _accept(world: World, burst: Any, address: int, more_beats: int) -> int:
+def _accept(world: World, side: int, burst: Any, address: int, more_beats: int) -> int:
     plan = world.plan[0]
     size = (more_beats + 1) * plan.bus_bytes
     if address % plan.bus_bytes or address % _PAGE_BYTES + size > _PAGE_BYTES:
@@ -64,7 +73,11 @@ def _accept(world: World, burst: Any, address: int, more_beats: int) -> int:
     if not 0 <= address <= world.memory.shape[1] - size:
         complain(world, OUTSIDE, address)
         return 0
-    burst.address, burst.beats = address, more_beats + 1
+    burst.address, burst.beats, burst.region = address, more_beats + 1, address // plan.stride
+    region = world.regions[side, burst.region]
+    region.bursts += 1
+    if not region.is_lent:
+        complain(world, TOO_LATE, address)
     burst.due = plan.cycle + world.conditions[0].memory_latency
     return 1
 

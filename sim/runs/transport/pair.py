@@ -1,6 +1,7 @@
 """Two endpoints with their drivers, joined by a link."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from ....defs.swift.settings import SwiftSettings
 from ....defs.transport.endpoint import SWIFT_BASE, swift_for
 from ....defs.transport.settings import TransportSettings
 from ....defs.transport.wire import TICK_SECONDS
+from ....defs.transport.work import Status
 from ....hdl.export.verilog import Design
 from ....host.bus import Window
 from ....host.swift import SwiftDriver
@@ -64,7 +66,7 @@ class _PausedPins:
 class Pair:
     """Connection n of end 0 is joined to connection n of end 1.
 
-    ``run`` raises ``DeviceError`` at the first byte, completion or handshake that is wrong. A
+    ``run`` raises ``DeviceError`` at the first handshake that is wrong, or breach of ``claims``. A
     register access clocks its own endpoint alone, so measure times between accesses.
     """
 
@@ -129,6 +131,19 @@ class Pair:
         """A figure of ``world.END``, over both ends."""
         return int(self.ends[name].sum())
 
+    def completions(self, side: int | None = None) -> tuple[Counter[Status], Counter[Status]]:
+        """How many messages, and how many buffers, have had each status: at one end, or both."""
+        tables = self.world.statuses.sum(axis=0) if side is None else self.world.statuses[side]
+        sent, received = (+Counter({s: int(table[s]) for s in Status}) for table in tables)
+        return sent, received
+
+    @property
+    def is_finished(self) -> bool:
+        """All the traffic has been posted, and has completed."""
+        senders = 1 + int(self.plan["both_ways"])
+        queues = self.world.sends[:senders], self.world.buffers[::-1][:senders]
+        return all((each["done"] >= self.plan["messages"]).all() for each in queues)
+
     def counters(self) -> dict[str, int]:
         """The transports' counters, over both ends."""
         ours, theirs = (driver.counters() for driver in self.drivers)
@@ -141,7 +156,7 @@ class Pair:
         if self.plan["complaint"] != FINE:
             raise DeviceError(
                 f"cycle {self.cycle}, seed {self.seed}: {COMPLAINTS[self.plan['complaint']]} "
-                f"(connection, address or frame {self.plan['culprit']})"
+                f"(connection, message, address or frame {self.plan['culprit']})"
             )
 
     def run_until(self, is_done: Callable[[], bool], patience: int = 3_000_000) -> None:
@@ -156,18 +171,10 @@ class Pair:
                 raise DeviceError(f"cycle {self.cycle}, seed {self.seed}: the transfer is stuck")
 
     def finish(self, patience: int = 3_000_000) -> None:
-        """Run until every message has arrived, then a while in which nothing may be written."""
-        plan = self.plan
-        messages = int(plan["messages"] * plan["connections"] * (1 + plan["both_ways"]))
-        self.run_until(
-            lambda: self.total("sends_done") == self.total("buffers_done") == messages, patience
-        )
+        """Run until every message has arrived, then a while in which nothing may happen."""
+        self.run_until(lambda: self.is_finished, patience)
         conditions = self.world.conditions[0]
         self.run(int(conditions["delay"] + conditions["reorder_most"]) + _STRIDE_CYCLES)
-        if failed := self.total("sends_failed") + self.total("buffers_failed"):
-            raise DeviceError(f"seed {self.seed}: {failed} completions carried an error")
-        if (
-            self.world.writes.any()
-            or self.total("sends_done") + self.total("buffers_done") > 2 * messages
-        ):
-            raise DeviceError(f"seed {self.seed}: something arrived after the last completion")
+        for queues in (self.world.sends, self.world.buffers):
+            if status := queues["ended_by"].max():
+                raise DeviceError(f"seed {self.seed}: a connection ended in {Status(status).name}")

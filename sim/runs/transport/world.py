@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....defs.transport.settings import TransportSettings
+from ....defs.transport.work import Status
 
 NONE = -1
 QUEUE = 256
@@ -15,26 +16,31 @@ WHEEL = 1 << 15
 """No frame is on the link for this long."""
 POOL = 4096
 """Frames on their way to one end."""
-HEADER_BYTES = 256
-SOURCE_BYTES = 1 << 14
-"""Messages start anywhere in this much of the memory; buffers lie behind what they can reach."""
+HEADER_BYTES = 384
+"""Of a frame in the trace. That is all of it at the least MTU."""
+TEXT_STARTS = 1 << 14
+"""A message's bytes start anywhere in this much of one random text."""
 GUARD_BYTES = 128
+REGIONS_PER_SLOT = 3
+"""Memory is cut into regions of ``stride`` bytes, each for one message or buffer at a time."""
 
 # What a row of the trace shows.
 SENT, DELIVERED, EVENT, RESPONSE = range(4)
 
 COMPLAINTS = (
     "",
-    "a message completed out of order",
-    "a buffer completed out of order",
+    "work completed out of order, or twice",
     "a buffer completed with the wrong length",
     "a byte is wrong, or was not written exactly once",
+    "a message completed OK, but is not in the peer's memory",
+    "a memory error was reported for a message that had none",
+    "memory was read or written after its completion",
     "a byte was written outside its message",
     "a burst breaks the rules of AXI",
     "a frame breaks the rules of AXI-Stream",
     "the link holds more frames than it can",
 )
-(FINE, SENT_ORDER, RECEIVED_ORDER, LENGTH, BYTES, OUTSIDE, BURST, FRAME, OVERFLOW) = range(9)
+FINE, ORDER, LENGTH, BYTES, EARLY, BLAME, TOO_LATE, OUTSIDE, BURST, FRAME, OVERFLOW = range(11)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,16 +63,25 @@ class Conditions:
     drop: float = 0.0
     duplicate: float = 0.0
     corrupt: float = 0.0
+    """A bit flips on a cable, so the MAC marks the frame."""
+    flip: float = 0.0
+    """A bit flips inside a switch, which then writes a good FCS."""
+    stray: float = 0.0
+    """A third host sends a sound packet with the same numbers first, and other bytes."""
     reorder: float = 0.0
     reorder_least: int = 0
     reorder_most: int = 0
     drop_frame: int = NONE
     """The one frame from end 0 to drop, counted from its first."""
     memory_latency: int = 50
+    held_memory: int = NONE
+    """The end whose memory takes and answers nothing."""
     stall: float = 0.0
     """Chance that any port waits in a cycle."""
     buffer_chance: float = 1.0
     """Chance in a cycle that a receiver thinks of posting a buffer."""
+    short_buffer: float = 0.0
+    """Chance that a buffer is a byte too small."""
     read_error: float = 0.0
     write_error: float = 0.0
 
@@ -80,17 +95,18 @@ def _record_of(kind: Any, integers: str = "") -> np.dtype[Any]:
     return _record(integers, **types)
 
 
-PLAN = _record_of(
-    Traffic, "seed depth bus_bytes stride first_buffer cycle traced complaint culprit"
-)
+PLAN = _record_of(Traffic, "seed depth bus_bytes stride cycle traced complaint culprit")
 END = _record(
-    "send_cursor buffer_cursor sends_done sends_failed buffers_done buffers_failed last_status "
+    "send_cursor buffer_cursor sends_done buffers_done "
     "bytes_written read_head read_tail write_head write_tail answer_head "
     "frames_sent length started_at free_frames ready_head ready_tail arriving position",
     wire_free_at=np.float64,
 )
-FLOW = _record("sends_posted sends_done buffers_posted buffers_done")
-BURST_RECORD = _record("address beats due")
+WORK_QUEUE = _record("posted done refused ended_by")
+"""Nothing more is posted once a status has ended it."""
+REGION = _record("is_lent message bursts has_failed last_filled last_contents")
+"""``bursts`` counts those that memory has taken and not finished."""
+BURST_RECORD = _record("address beats due region fails")
 FRAME_RECORD = _record("length is_bad")
 TRACE = _record(
     "what end cycle length is_bad flow kind t1 t2 t3 t4 hops acked marked cwnd rto srtt",
@@ -99,12 +115,17 @@ TRACE = _record(
 
 
 class World(NamedTuple):
-    """Apart from ``plan``, ``conditions`` and ``trace``, the first index is the end."""
+    """Apart from ``plan``, ``conditions``, ``text`` and ``trace``, the first index is the end."""
 
     plan: Any
     conditions: Any
     ends: Any
-    flows: Any
+    sends: Any
+    buffers: Any
+    statuses: Any
+    """How many messages, and how many buffers, have completed with each."""
+    text: Any
+    regions: Any
     memory: Any
     writes: Any
     """How often each byte has been written since its buffer was posted."""
@@ -122,13 +143,13 @@ class World(NamedTuple):
 
 def new_world(settings: TransportSettings, traffic: Traffic, seed: int, trace_rows: int) -> World:
     plan = np.zeros(1, PLAN)
-    stride = traffic.most_bytes + 2 * GUARD_BYTES
-    first_buffer = SOURCE_BYTES + stride
+    stride = (traffic.most_bytes // GUARD_BYTES + 3) * GUARD_BYTES
     known = {"seed": seed, "depth": settings.messages, "bus_bytes": settings.bus_bytes}
-    known |= {"stride": stride, "first_buffer": first_buffer}
-    for name, value in (dataclasses.asdict(traffic) | known).items():
+    for name, value in (dataclasses.asdict(traffic) | known | {"stride": stride}).items():
         plan[name] = value
-    size = first_buffer + traffic.connections * settings.messages * stride + GUARD_BYTES
+    regions = np.zeros((2, traffic.connections * settings.messages * REGIONS_PER_SLOT), REGION)
+    regions["last_filled"] = NONE
+    size = regions.shape[1] * stride
     ends = np.zeros(2, END)
     ends["free_frames"], ends["arriving"] = POOL, NONE
     frame_bytes = settings.mtu + 2 * HEADER_BYTES
@@ -136,8 +157,12 @@ def new_world(settings: TransportSettings, traffic: Traffic, seed: int, trace_ro
         plan=plan,
         conditions=np.zeros(1, _record_of(Conditions)),
         ends=ends,
-        flows=np.zeros((2, traffic.connections), FLOW),
-        memory=np.random.default_rng(seed).integers(256, size=(2, size), dtype=np.uint8),
+        sends=np.zeros((2, traffic.connections), WORK_QUEUE),
+        buffers=np.zeros((2, traffic.connections), WORK_QUEUE),
+        statuses=np.zeros((2, 2, len(Status)), np.int64),
+        text=np.random.default_rng(seed).integers(256, size=TEXT_STARTS + stride, dtype=np.uint8),
+        regions=regions,
+        memory=np.zeros((2, size), np.uint8),
         writes=np.zeros((2, size), np.uint8),
         reads_due=np.zeros((2, QUEUE), BURST_RECORD),
         writes_due=np.zeros((2, QUEUE), BURST_RECORD),

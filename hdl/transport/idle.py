@@ -11,7 +11,7 @@ from .clock import JUMP_BITS
 _QUIET_CYCLES = 16
 """Longer than any stretch of pipeline that does not report itself busy."""
 ROUND_BITS = 24
-"""Resting tables are scanned once in this many bits of cycles, before their stamps can wrap."""
+"""Sleeping tables are scanned once in this many bits of cycles, before their stamps can wrap."""
 
 
 def round_is_due(m: Module, now: Any) -> Signal:
