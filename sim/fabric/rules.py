@@ -20,10 +20,10 @@ from ...defs.swift.records import check_fits
 from ...defs.swift.rule import Rule
 from ...defs.swift.settings import SwiftSettings
 from ...files.rules import load_rule, rule_error
+from ..jit import prepare
 from ..models.baselines import dctcp, none
 from ..models.hpcc import integer as hpcc
 from ..models.swift import floating, integer
-from .jit import prepare
 from .native import FLOAT_RULE_SIGNATURE, RULE_SIGNATURE, Words, fits, load, store
 
 __all__ = ["native_rule"]

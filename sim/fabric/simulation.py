@@ -11,11 +11,11 @@ from ...defs.config import Config
 from ...defs.errors import InputError
 from ...defs.swift.events import Event
 from ...files.workloads.workload import Workload
+from ..jit import prepare
 from .controls import Controls
 from .engine import loop
 from .engine.control import CONNECTION, EVENT, RESPONSE
 from .engine.state import CROWDED, FINISHED, NO_ROUTE, PAUSED, RULE_FAILED, Progress, World
-from .jit import prepare
 from .native import Words
 from .network import Network
 from .rules import NativeRule

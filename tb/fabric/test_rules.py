@@ -4,7 +4,7 @@ import pytest
 
 from lightpace.defs.swift.events import ONE_PACKET, Event, EventKind
 from lightpace.defs.swift.settings import SwiftSettings
-from lightpace.sim.fabric import jit
+from lightpace.sim import jit
 from lightpace.sim.fabric.engine.control import CONNECTION, EVENT, RESPONSE, TELEMETRY
 from lightpace.sim.fabric.rules import find_rule
 from lightpace.sim.models.baselines import dctcp

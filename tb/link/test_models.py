@@ -15,7 +15,7 @@ from lightpace.defs.link.settings import EgressSettings
 from lightpace.defs.link.wire import QUANTUM_BITS
 from lightpace.hdl.export.cores.egress import CORE
 from lightpace.hdl.export.ports import ports_of
-from lightpace.sim.fabric.jit import prepare
+from lightpace.sim.jit import prepare
 from lightpace.sim.models.link import buffer, scheduling
 from lightpace.sim.models.link.frames import class_of, marked, pfc_frame, read_pfc
 from lightpace.sim.runs.link.traffic import ipv4_frame, sending_order

@@ -9,7 +9,7 @@ from lightpace.defs.multipath import maglev
 from lightpace.defs.multipath.settings import MODES, MultipathSettings
 from lightpace.defs.swift.events import EventKind
 from lightpace.host.multipath import path_table
-from lightpace.sim.fabric.jit import prepare
+from lightpace.sim.jit import prepare
 from lightpace.sim.models import multipath as model
 from lightpace.sim.runs.multipath.balancer import ModelBalancer
 

@@ -13,7 +13,7 @@ from ....defs.ocs.chips import ADC_CHANNELS
 from ....defs.ocs.formats import TICK_HZ, TICK_SECONDS, Power
 from ....defs.ocs.settings import OcsSettings, OpticsSettings, PlantSettings, ServoSettings
 from ....host.ocs.driver import OcsDriver
-from ...fabric.jit import prepare
+from ...jit import prepare
 from ...models.ocs import servo
 from ...models.ocs.controller import ServoModel
 from ...optics.plant import NO_LIGHT_DBM, Plant

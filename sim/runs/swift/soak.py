@@ -12,7 +12,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 from ....defs.swift.events import Event
 from ....defs.swift.formats import Params, State
 from ....defs.swift.settings import SwiftSettings
-from ...fabric.jit import prepare
+from ...jit import prepare
 from ...models.swift.integer import update
 from .compare import first_divergence
 from .port import RESPONSE_COLUMNS, Rows, RtlPort

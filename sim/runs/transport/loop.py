@@ -5,7 +5,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ...fabric.jit import prepare
+from ...jit import prepare
 from .link import drive_link, serve_link
 from .memory import drive_memory, serve_memory
 from .users import drive_users, serve_users
