@@ -1,6 +1,5 @@
 """Whole frames through the AXI-Stream ports of a compiled core."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from ...defs.errors import DeviceError
 from .pump import Transfers, pump
 from .simulation import Simulation
+
+__all__ = ["Frames", "pump_frames"]
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,6 @@ class Frames:
         """Cycles without a transfer inside frames."""
         cycles = self.beats.cycles.astype(np.int64)
         return int((cycles[self.last] - cycles[self.first] - (self.last - self.first)).sum())
-
-
-def attach(sim: Simulation, stream: str, ports: Sequence[str]) -> None:
-    """Treat plain ``ports`` as further fields of ``stream``, under their own names."""
-    regrouped = tuple(
-        dataclasses.replace(port, group=stream) if port.name in ports else port
-        for port in sim.design.ports
-    )
-    sim.design = dataclasses.replace(sim.design, ports=regrouped)
 
 
 def to_beats(

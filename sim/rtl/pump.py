@@ -9,7 +9,11 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from ...defs.errors import DeviceError
+from .loop import seed_chances
+from .ports import StreamPins
 from .simulation import CYCLES_WORD, Pins, Simulation
+
+__all__ = ["Transfers", "pump"]
 
 _CHUNK_ROWS = 1 << 14
 # Columns of a stream's state.
@@ -34,16 +38,12 @@ class _Stream:
     """A stream's ports. A row holds the cycle of a transfer, then the words of each field."""
 
     def __init__(self, sim: Simulation, name: str) -> None:
-        spans = {
-            port.name.removeprefix(f"{name}_"): sim.words(port.name)
-            for port in sim.design.ports
-            if port.group == name
-        }
-        valid, ready = ("tvalid", "tready") if "tvalid" in spans else ("valid", "ready")
-        self.state = np.array([0, spans.pop(valid).start, spans.pop(ready).start])
+        stream = StreamPins(sim, name)
+        self.state = np.array([0, stream.valid, stream.ready])
         self.columns: dict[str, slice] = {}
         words = [CYCLES_WORD]
-        for field, span in spans.items():
+        for field, port in stream.fields.items():
+            span = sim.words(port)
             self.columns[field] = slice(len(words), len(words) + span.stop - span.start)
             words += range(span.start, span.stop)
         self.words = np.array(words)
@@ -85,7 +85,7 @@ def pump(
     input_state = np.stack([stream.state for stream in inputs])
     input_words = tuple(stream.words for stream in inputs)
     output_words = tuple(stream.words for stream in outputs)
-    _seed(seed)
+    seed_chances(seed)
     finished = False
     while not finished:
         output_state = np.stack([stream.state for stream in outputs])
@@ -106,11 +106,6 @@ def pump(
         [*sources, *sinks], inputs + outputs, [*given, *map(np.concatenate, collected)], strict=True
     )
     return {name: stream.transfers(rows) for name, stream, rows in every}
-
-
-@njit(cache=True)
-def _seed(seed: int) -> None:
-    np.random.seed(seed)
 
 
 @njit(cache=True)

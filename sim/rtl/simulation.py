@@ -1,8 +1,10 @@
 """A compiled core, running."""
 
 import ctypes
+import functools
 import weakref
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,9 +53,8 @@ class Simulation:
     stream transferred if its ``valid`` and ``ready`` pins are both set. ``now`` advances by one at
     each step; write it to jump. A port takes as many 64-bit words as it needs, lowest first.
 
-    From Python use ``sim["port"]`` and ``run``. A Numba function takes ``step``, ``handle``,
-    ``pins`` and some ``word`` indices as arguments and calls ``step(handle)``. The object is also
-    a ``Bus`` on the core's ``s_axil``, so drivers run on it.
+    From Python use ``sim["port"]`` and ``run``, or a ``Bench``. Compiled code calls
+    ``step(handle)``. The object is also a ``Bus`` on the core's ``s_axil``, so drivers run on it.
     """
 
     OPTIMISATION = "-O2"
@@ -66,6 +67,7 @@ class Simulation:
         for name, width in ({"now": 64} | self.widths).items():
             self._spans[name] = slice(free_word, free_word := free_word + -(-width // 64))
         self.pins: Pins = np.zeros(free_word, np.uint64)
+        self._octets = self.pins.data.cast("B")  # far quicker than NumPy for one port
 
         library = ctypes.CDLL(str(self._compile()))
         library.core_new.argtypes = [ctypes.c_void_p, ctypes.c_int]
@@ -111,12 +113,26 @@ class Simulation:
     def word(self, port: str) -> int:
         return self.words(port).start
 
+    def octets(self, port: str) -> memoryview:
+        span = self.words(port)
+        return self._octets[8 * span.start : 8 * span.stop]
+
     def __getitem__(self, port: str) -> int:
-        return int.from_bytes(self.pins[self.words(port)].tobytes(), "little")
+        return int.from_bytes(self.octets(port), "little")
 
     def __setitem__(self, port: str, value: int) -> None:
-        span = self.pins[self.words(port)]
-        span[:] = np.frombuffer(int(value).to_bytes(span.nbytes, "little"), np.uint64)
+        octets = self.octets(port)
+        octets[:] = int(value).to_bytes(len(octets), "little")
+
+    @functools.cached_property
+    def named_pins(self) -> NDArray[np.void]:
+        """``pins`` as one record: bytes for each data bus, and the lowest word of other ports."""
+        fields: Any = {"cycles_evaluated": (np.int64, 8 * CYCLES_WORD)}
+        for name, span in self._spans.items():
+            is_bus = name.endswith(("tdata", "m_axi_rdata", "m_axi_wdata"))
+            kind = (np.uint8, self.widths[name] // 8) if is_bus else np.int64
+            fields[name] = (kind, 8 * span.start)
+        return np.ndarray(1, fields, self.pins)
 
     @property
     def cycles_evaluated(self) -> int:
@@ -132,26 +148,24 @@ class Simulation:
         self["rst"] = 0
 
     def read32(self, address: int) -> int:
-        self._pin("araddr", address)
+        self["s_axil_araddr"] = address
         self._handshake("arvalid", "arready")
         self._handshake("rready", "rvalid")
-        return int(self.pins[self.word("s_axil_rdata")])
+        return self["s_axil_rdata"]
 
     def write32(self, address: int, value: int) -> None:
         for name, level in (("awaddr", address), ("wdata", value), ("wstrb", 0xF), ("wvalid", 1)):
-            self._pin(name, level)
+            self[f"s_axil_{name}"] = level
         self._handshake("awvalid", "awready")  # our cores take address and data together
-        self._pin("wvalid", 0)
+        self["s_axil_wvalid"] = 0
         self._handshake("bready", "bvalid")
 
-    def _pin(self, name: str, level: int) -> None:
-        self.pins[self.word(f"s_axil_{name}")] = level
-
     def _handshake(self, ours: str, theirs: str) -> None:
-        answer = self.word(f"s_axil_{theirs}")
-        self._pin(ours, 1)
+        words, asks, answers = self.pins.data, *(self.word(f"s_axil_{n}") for n in (ours, theirs))
+        words[asks] = 1
         for _ in range(_BUS_PATIENCE_CYCLES):
             self.step(self.handle)
-            if self.pins[answer]:
-                return self._pin(ours, 0)
+            if words[answers]:
+                words[asks] = 0
+                return
         raise DeviceError(f"{self.design.top} never raised s_axil_{theirs}")

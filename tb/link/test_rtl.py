@@ -19,7 +19,7 @@ from lightpace.sim.models.link.frames import marked, pfc_frame, read_pfc
 from lightpace.sim.rtl.axis import to_beats
 from lightpace.sim.rtl.pump import pump
 from lightpace.sim.runs.link import experiments
-from lightpace.sim.runs.link.testbed import Testbed
+from lightpace.sim.runs.link.testbed import Peer, Testbed
 from lightpace.sim.runs.link.traffic import ipv4_frame, sending_order
 from tb.lib.tools import require
 from tb.link.suite import NARROW
@@ -91,7 +91,7 @@ def test_backlogs_of_short_frames_leave_in_the_models_order(seed):
     bed.output = "free"
     bed.pause(dict.fromkeys(range(8), 0))
     bed.drain()
-    left = [(each.hop["ingress_port"], each.data) for each in bed.departures]
+    left = [(each.sidebands["hop_ingress_port"], each.data) for each in bed.departures]
     assert left == sending_order(bed.settings, backlog)
 
 
@@ -101,7 +101,10 @@ def test_weights_share_the_wire_whatever_the_frame_sizes():
         bed.peers[index].frames.extend([ipv4_frame(200, 3)] * 1000)
     bed.peers[1].frames.extend([ipv4_frame(1500, 4)] * 200)
     bed.run(20_000)
-    sent = [sum(len(d.data) + 24 for d in bed.departures if d.hop["queue_id"] == c) for c in (3, 4)]
+    sent = [
+        sum(len(d.data) + 24 for d in bed.departures if d.sidebands["hop_queue_id"] == c)
+        for c in (3, 4)
+    ]
     assert sent[0] / sent[1] == pytest.approx(3, rel=0.05)
 
 
@@ -110,7 +113,7 @@ def test_admission_and_pauses_turn_at_the_models_levels():
     bed.pause({3: wire.MAX_QUANTA})
     bed.run(20)
     settings, held, paused = bed.settings, 0, False
-    bed.peers[0].hear = lambda pause, now: bed.peers[0].pauses.append(pause)  # but obeys none
+    bed.peers[0].obeys = False
     for _ in range(settings.lossless_buffer // 64):
         bed.peers[0].frames.append(ipv4_frame(64, 3))
         bed.run(12)
@@ -141,7 +144,7 @@ def test_a_pause_holds_its_class_alone_for_its_time():
     bed.run(100)
     assert bed.driver.paused_classes() == [3]
     bed.drain()
-    assert [each.hop["queue_id"] for each in bed.departures][-1] == 3
+    assert [each.sidebands["hop_queue_id"] for each in bed.departures][-1] == 3
     late = bed.departures[-1].cycle - bed.downstream.sent[0].cycle
     assert 0 <= late - PfcReceiver.LATENCY - 100 / bed.settings.quanta_per_cycle < 12
     assert bed.departures[1].cycle - bed.downstream.sent[0].cycle < 40
@@ -187,8 +190,8 @@ def incast(bed, frames):
 def test_frames_are_marked_while_the_queue_is_deep():
     bed = bed_with(ecn_depth=4096, ecn_growth=0)
     incast(bed, 20)
-    judged = [each for each in bed.departures if abs(each.hop["queue_depth"] - 4096) > 96]
-    expected = [marks(each.hop["queue_depth"], 0, 4096, 0) for each in judged]
+    judged = [each for each in bed.departures if abs(each.sidebands["hop_queue_depth"] - 4096) > 96]
+    expected = [marks(each.sidebands["hop_queue_depth"], 0, 4096, 0) for each in judged]
     assert list(map(is_marked, judged)) == expected
     assert 0 < sum(expected) < len(expected)
 
@@ -196,7 +199,7 @@ def test_frames_are_marked_while_the_queue_is_deep():
 def test_growth_marks_before_depth_would_and_not_while_the_queue_drains():
     bed = bed_with(ecn_depth=1 << 20, ecn_growth=1024)
     incast(bed, 20)
-    depths = [each.hop["queue_depth"] for each in bed.departures if is_marked(each)]
+    depths = [each.sidebands["hop_queue_depth"] for each in bed.departures if is_marked(each)]
     assert 0 < depths[0] < 4096
     assert not any(map(is_marked, bed.departures[-25:]))
     bed.departures.clear()
@@ -215,16 +218,16 @@ def test_telemetry_describes_each_frames_stay_across_the_wrap_of_time():
     bed.drain()
     held = 320 + 352 + 384
     for index, (left, peer) in enumerate(zip(bed.departures, bed.peers, strict=True)):
-        assert left.hop["ingress_port"] == index
-        assert left.hop["latency"] == left.cycle - peer.sent[0].cycle > 200
-        assert left.hop["egress_time"] == left.cycle % 2**32
-        assert left.hop["queue_depth"] == left.hop["buffer_depth"] == held
+        assert left.sidebands["hop_ingress_port"] == index
+        assert left.sidebands["hop_latency"] == left.cycle - peer.sent[0].cycle > 200
+        assert left.sidebands["hop_egress_time"] == left.cycle % 2**32
+        assert left.sidebands["hop_queue_depth"] == left.sidebands["hop_buffer_depth"] == held
         held -= 320 + 32 * index
 
 
 def test_utilisation_follows_the_model():
     bed, expected = bed_with(), 0
-    bed.run(-bed.now % NARROW.window)
+    bed.run(-bed.sim["now"] % NARROW.window)
     for length in (100, 400, 700, 700, 0, 60):
         bed.peers[0].frames.extend([ipv4_frame(length, 0)] if length else [])
         bed.output = "free"
@@ -234,10 +237,10 @@ def test_utilisation_follows_the_model():
     bed.run(10)
     bed.peers[0].frames.append(ipv4_frame(60, 0))
     bed.run(10)
-    assert bed.departures[-1].hop["utilisation"] == expected > 0
+    assert bed.departures[-1].sidebands["hop_utilisation"] == expected > 0
     bed.output = "line"
     incast(bed, 40)
-    assert bed.departures[-1].hop["utilisation"] / wire.FULL_UTILISATION == pytest.approx(
+    assert bed.departures[-1].sidebands["hop_utilisation"] / wire.FULL_UTILISATION == pytest.approx(
         1, abs=0.02
     )
 
@@ -270,13 +273,12 @@ def test_an_input_that_stalls_inside_a_frame_does_not_wedge_the_output():
     bed = bed_with()
     bed.peers[0].frames.append(ipv4_frame(500, 0))
     bed.run(5)
-    stalled = bed.peers.pop(0)
-    bed.peers.insert(0, type(stalled)(bed, "s_axis_0"))
-    bed.peers[0].drive = lambda now: None
+    stalled = bed.parts.pop(0)
+    bed.parts.append(Peer(bed, "s_axis_0"))
     bed.peers[1].frames.append(ipv4_frame(64, 7))
     bed.run(wire.STALL_CYCLES + 40)
     assert [each.error for each in bed.departures] == [True, False]
-    bed.peers[0] = stalled
+    bed.parts[-1] = stalled
     stalled.frames.append(ipv4_frame(70, 0))
     bed.drain()
     assert [len(each.data) for each in bed.departures[1:]] == [64, 70]

@@ -69,13 +69,14 @@ class RtlRole:
         # Imported here, so that the model alone needs neither Amaranth nor Numba.
         from ....hdl.export.core import find_core
         from ...rtl import axis, simulation
+        from ...rtl.ports import attach
 
         core, sizes = find_core(f"int-{role}"), settings.sizes_only()
         self.sim = simulation.Simulation.of(core, sizes, seed=seed)
         self._pump_frames = axis.pump_frames
         self._hop_fields = [name for name in Hop._fields if f"hop_{name}" in self.sim.widths]
-        axis.attach(self.sim, "s_axis", [f"hop_{name}" for name in self._hop_fields])
-        axis.attach(self.sim, "m_axis", ["length_change"])
+        attach(self.sim, "s_axis", [f"hop_{name}" for name in self._hop_fields])
+        attach(self.sim, "m_axis", ["length_change"])
         is_sink = role == "sink"
         self.outputs = ["m_axis", *(["m_axis_records", "m_axis_reports"] if is_sink else [])]
         self.ports: dict[str, Frames] = {}

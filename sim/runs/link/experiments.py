@@ -13,7 +13,7 @@ from ....defs.link import wire
 from ....defs.link.headroom import worst_length
 from ....defs.link.settings import EgressSettings
 from ...models.link.frames import class_of, marked
-from ...rtl.axis import attach, from_beats, to_beats
+from ...rtl.axis import from_beats, to_beats
 from ...rtl.pump import pump
 from .testbed import Testbed
 from .traffic import ipv4_frame, random_frame
@@ -87,8 +87,9 @@ def priority_waits(built: EgressSettings, length: int, probes: int, seed: int) -
         urgent.frames.append(bulk)
         bed.run(int(frame_cycles) + 2)
     arrivals = [each.cycle for each in urgent.sent if len(each.data) == 64]
-    leavings = [each.cycle for each in bed.departures if each.hop["queue_id"] == TOP_CLASS]
-    others = np.array([each.cycle for each in bed.departures if each.hop["queue_id"] != TOP_CLASS])
+    urgent_left = np.array([d.sidebands["hop_queue_id"] == TOP_CLASS for d in bed.departures])
+    cycles = np.array([each.cycle for each in bed.departures])
+    leavings, others = cycles[urgent_left].tolist(), cycles[~urgent_left]
     stays = list(zip(arrivals, leavings, strict=True))
     frames = max(int(((came < others) & (others < left)).sum()) for came, left in stays)
     return Waits(frames, max(left - came for came, left in stays), frame_cycles)
@@ -119,7 +120,6 @@ def soak(settings: EgressSettings, built: EgressSettings, frames: int, seed: int
     """Random frames under stalls. Each leaves as the model says and in order, or is counted."""
     bed, rng = Testbed(settings, built), random.Random(seed)
     sim, ports = bed.sim, [f"s_axis_{n}" for n in range(built.inputs)]
-    attach(sim, "m_axis", ["hop_ingress_port", "hop_queue_id"])
     missing = delivered = marks = mismatches = 0
     batch = 500
     for round_ in range(-(-frames // (batch * len(ports)))):
