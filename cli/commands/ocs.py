@@ -11,6 +11,7 @@ from ...files.config import load_config
 from ...sim.runs.engine import Engine
 from ...sim.runs.ocs.commands import run_calibrate, run_hold, run_switch
 from ...sim.runs.ocs.serve import run_apply, run_serve
+from ...sim.runs.ocs.verdict import NO_LIGHT_FOUND
 from ..options import (
     ConfigOption,
     EngineOption,
@@ -43,7 +44,7 @@ TokenOption = Annotated[
 
 def _finish(summary: dict[str, Any], table: Path | None, as_json: bool) -> None:
     print_result(summary, as_json)
-    if table and summary["locked"] < summary["circuits"]:
+    if table and any(NO_LIGHT_FOUND in failure for failure in summary["failures"]):
         warn(f"each --seed is another die: was {table} calibrated with --seed {summary['seed']}?")
     exit_if(not summary["passed"])
 

@@ -62,6 +62,15 @@ def test_a_failed_run_gives_its_real_cause_and_marks_the_circuits(tmp_path, sett
     assert cause in report and 'class="marked"' in report and "Passed" not in report
 
 
+def test_a_path_just_within_the_loss_limit_is_not_blamed_on_the_timeout(tmp_path):
+    given = ("ocs.ports=16", "servo.loss_limit=1.5dB")
+    done = lightpace(
+        "ocs", "switch", "-o", tmp_path, "--engine=model", "--json", *(f"--set={g}" for g in given)
+    )
+    failures = done.json["failures"]
+    assert len(failures) == 2 and all("servo.loss_limit" in failure for failure in failures)
+
+
 def test_every_engine_gives_the_same_figures(tmp_path):
     def figures(engine):
         arguments = ("-o", tmp_path, "--engine", engine, "--move", 2, "--seed", 5, "--json")

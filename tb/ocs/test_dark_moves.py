@@ -51,6 +51,15 @@ def test_regular_maps_partial_ones_and_disconnects_stay_dark():
         assert states(switch).count(PortState.TUNED) == len(routes)
 
 
+def test_mirrors_that_all_move_together_are_seen_to_light_a_hundred_strangers():
+    switch = new_switch(ocs=FULL).start()
+    old, new = shift(1, 136), shift(-1, 136)
+    change(switch, old)
+    switch.driver.write("overlap_ticks", switch.driver.read("move_ticks"))
+    switch.driver.replace(new)
+    assert len(watched(switch, lambda: switch.advance(8e-3), old, new).lit(below_db=5)) > 100
+
+
 def test_the_verilog_keeps_a_ring_dark_as_it_turns_round():
     switch = new_switch(Engine.BOTH, ocs=AD5372_PORTS).start()
     assert min(change(switch, shift(by, 17)) for by in (1, -1)) > 50

@@ -11,6 +11,7 @@ from .reshuffle import LOCK_DB, LOCK_STAY_TICKS, Reshuffle
 from .stray import STRAY_LIMIT_DB
 from .switch import SimulatedSwitch
 
+NO_LIGHT_FOUND = "to find any light near the table's entry"
 _MOST_NAMED = 4
 
 
@@ -59,11 +60,14 @@ def _why_failed(switch: SimulatedSwitch, source: int, target: int, least_db: flo
         return ["FAILED with a mirror pulled in"]
     if best_dbm < servo.dark:
         return [f"FAILED with less light than servo.dark = {servo.dark:g} dBm"]
+    limit = f"servo.loss_limit = {servo.loss_limit:g} dB"
     if path_db > servo.loss_limit:
-        limit = f"servo.loss_limit = {servo.loss_limit:g} dB"
         return [f"FAILED on a path that loses more than {limit}", f"{path_db:.2f} dB"]
     if best_dbm - least_db < servo.dark:
-        return [f"FAILED to find any light near the table's entry within {timeout}"]
+        return [f"FAILED {NO_LIGHT_FOUND} within {timeout}"]
+    if least_db < LOCK_DB and path_db + 3 * plant.settings.wander + servo.dither > servo.loss_limit:
+        cause = f"FAILED at the peak, where the source's wander took the loss past {limit}"
+        return [cause, f"{path_db:.2f} dB"]
     return [f"saw light, but FAILED to settle within {timeout}", f"{least_db:.2f} dB off at best"]
 
 
