@@ -7,6 +7,7 @@ import numpy as np
 
 from ...defs.config import Config
 from ...defs.errors import InputError
+from ...defs.ocs.settings import OcsSettings
 from ...defs.training.settings import TrainingBenchSettings
 from ..fabric.statistics import percentile
 from ..runs.fabric.scenario import load_scenario
@@ -85,6 +86,8 @@ def _first_light(bench: TrainingBenchSettings) -> list[dict[str, Any]]:
         ("model", "400urad", bench.cuts),
     ):
         changes = f"run.engine={engine} plant.table_error={error}"
+        if engine == "both":  # the full switch, whose mirrors have the furthest to go
+            changes += f" ocs.ports={OcsSettings().ports}"
         cases = [_cut(seed, changes) for seed in range(1, cuts + 1)]
         times_ms = np.array([case.reaction["first_light_ms"] or np.inf for case in cases])
         rows.append(
