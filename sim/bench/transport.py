@@ -22,7 +22,6 @@ LOSSES = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1)
 REORDER_WINDOWS = (0.0625, 0.25, 0.375)
 DROPS = 5
 STALLS_MS, OUTAGES_MS = (2, 50), (2,)
-STEPPED_MS = 2
 AUDITED_EPISODES = 6
 AUDITED_PACKETS = 5000
 
@@ -80,7 +79,7 @@ def measure(config: Config) -> dict[str, Any]:
         ],
         "comeback": [
             {"event": event, "ms": ms}
-            | rig.comeback(ms / 1e3, is_outage=event == "outage", jumps=ms > STEPPED_MS)._asdict()
+            | rig.comeback(ms / 1e3, is_outage=event == "outage", jumps=True)._asdict()
             for event, lengths in (("memory stall", STALLS_MS), ("outage", OUTAGES_MS))
             for ms in lengths
         ],

@@ -90,7 +90,7 @@ class FreesItsBuffer(_Timed):
     how long each read takes.
     """
 
-    depth = 330
+    depth = 480
     _OPEN, _RESPOND, _POST, _FIRST_END = 20, 24, 36, 50
 
     def __init__(self):
