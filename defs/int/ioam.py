@@ -3,6 +3,8 @@
 HOP_BY_HOP = 0
 """The IPv6 Next Header value."""
 OPTION = 0x31
+UNCHANGING_OPTION = 0x11
+"""Of the kinds that no hop writes into: edge-to-edge and direct export."""
 PREALLOCATED_TRACE = 0
 PAD_1, PAD_N = 0, 1
 HEADER_WORDS = 4

@@ -55,9 +55,13 @@ def _verdict(found: Congestion | None) -> str:
         return f"No hop is congested: none shows {MARGIN} times the queue or latency of the rest."
     if found.evidence == "reports":
         return f"Congested: {found.hop.name}, which says so in {found.value:,.0f} reports."
+    if found.others is None:
+        compared = "and no other hop of its path gives one"
+    else:
+        compared = f"against {found.others:,.0f} for the rest of its path"
     return (
         f"Congested: {found.hop.name}. Its {_LABELS[found.evidence].lower()} is {found.value:,.0f} "
-        f"at the {PERCENTILE}th percentile, against {found.others:,.0f} for the rest of its path."
+        f"at the {PERCENTILE}th percentile, {compared}."
     )
 
 

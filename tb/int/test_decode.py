@@ -249,3 +249,15 @@ def test_the_report_replaces_neither_the_capture_nor_an_earlier_one_on_failure(t
     capture.write_bytes(b"no capture")
     assert lightpace("int", "decode", capture, "--report", page).status == 2
     assert page.read_text() == earlier
+
+
+def test_a_node_that_sets_q_without_metadata_is_the_congested_one(decode, tmp_path):
+    frame = datagram(report(0x03, inner=TWO_HOPS, flags=0x60))
+    result = decode(frame, options=["--report", tmp_path / "paths.html"])
+    assert (result["congested_node"], result["congested_hop"]) == (3, 3)
+
+
+def test_a_lone_queue_is_not_compared_with_hops_that_gave_none(decode, tmp_path):
+    frame = crossing((1, 500, 40), (2, 500, 2**24 - 1))
+    decode(frame, options=["--report", tmp_path / "paths.html"])
+    assert "no other hop of its path gives one" in (tmp_path / "paths.html").read_text()

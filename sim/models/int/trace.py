@@ -124,12 +124,12 @@ def _pack_record(trace_type: int, hop_limit: int, node_id: int, hop: Hop) -> byt
     return record + _EMPTY_SNAPSHOT * ioam.asks_for(trace_type, ioam.SNAPSHOT_BIT)
 
 
-def ioam_options(packet: Packet) -> Iterator[int]:
-    """The offset of each IOAM option that the frame holds in its hop-by-hop header."""
-    at, end = packet.l4 + 2, min(packet.l4 + extension_bytes(packet), len(packet.data))
-    while packet.has_hop_by_hop and at < end:
-        if packet.data[at] == ioam.OPTION:
-            yield at
+def ioam_options(packet: Packet, options: range) -> Iterator[range]:
+    """For each IOAM option that the frame holds among ``options``, all from it to their end."""
+    at = options.start
+    while at < min(options.stop, len(packet.data)):
+        if packet.data[at] in (ioam.OPTION, ioam.UNCHANGING_OPTION):
+            yield range(at, options.stop)
         at += 1 if packet.data[at] == ioam.PAD_1 else 2 + packet.get(at + 1, 1)
 
 

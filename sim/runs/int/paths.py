@@ -58,8 +58,8 @@ class Congestion(NamedTuple):
     evidence: str
     """``reports``, or one of ``MEASURES``."""
     value: float
-    others: float
-    """The median of the same over the path's other hops."""
+    others: float | None
+    """The median of the same over the path's other hops, if any gives it."""
 
     @property
     def severity(self) -> tuple[int, float]:
@@ -79,14 +79,14 @@ class NetworkPath:
     def congestion(self) -> Congestion | None:
         """A node's own word counts first, then the deepest queue, then the longest latency."""
         if (hop := max(self.hops, key=lambda hop: hop.congestion_reports)).congestion_reports:
-            return Congestion(hop, "reports", hop.congestion_reports, 0)
+            return Congestion(hop, "reports", hop.congestion_reports, None)
         for measure in MEASURES:
             found = [(v, hop) for hop in self.hops if (v := hop.percentile(measure)) is not None]
             if len(found) < (1 if measure == "queue_depth" else 2):
                 continue  # an idle hop has no queue, but it has a latency
             *rest, (value, hop) = sorted(found, key=lambda pair: pair[0])
-            others = float(np.median([other for other, _ in rest] or [0]))
-            if value > 0 and value >= MARGIN * others:
+            others = float(np.median([other for other, _ in rest])) if rest else None
+            if value > 0 and value >= MARGIN * (others or 0):
                 return Congestion(hop, measure, value, others)
         return None
 

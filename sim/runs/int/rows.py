@@ -3,41 +3,27 @@
 import ipaddress
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....defs.int import ioam, wire
 from ....defs.int.settings import IntSettings
 from ....defs.int.wire import Mode
 from ...models.int.collector import Report, unpack_reports
+from ...models.int.layers import Layers, Transport, find_ip, find_layers
 from ...models.int.packet import Packet
-from ...models.int.stack import (
-    HEADERS_BYTES,
-    Header,
-    count_records,
-    find_header,
-    is_marked,
-    unpack_records,
-)
-from ...models.int.trace import Trace, extension_bytes, ioam_options, unpack_trace
-from ...models.int.tunnels import tunnelled_stack
+from ...models.int.stack import HEADERS_BYTES, Header, count_records, unpack_records
+from ...models.int.trace import Trace, ioam_options, unpack_trace
+from ...models.int.tunnels import carried_frame, tunnelled_stack
 
 Row = dict[str, Any]
 
+_CONGESTED = 0x40
 _INT_FLAGS = {"D": wire.FLAG_DISCARD, "E": wire.FLAG_EXHAUSTED, "M": wire.FLAG_MTU}
 _TRACE_FLAGS = {"O": ioam.FLAG_OVERFLOW, "L": ioam.FLAG_LOOPBACK, "A": ioam.FLAG_ACTIVE}
-_REPORT_FLAGS = {"D": 0x80, "Q": 0x40, "F": wire.REPORT_TRACKED_FLOW, "I": 0x10}
+_REPORT_FLAGS = {"D": 0x80, "Q": _CONGESTED, "F": wire.REPORT_TRACKED_FLOW, "I": 0x10}
 _PROTOCOLS = {wire.TCP: "tcp", wire.UDP: "udp"}
-_OPTION_HEADERS = (ioam.HOP_BY_HOP, 43, 60)
-"""Hop-by-hop, routing and destination options: each gives the next header, and its length."""
-_FRAGMENT_HEADER = 44
-
-
-class _Flow(NamedTuple):
-    """A packet's transport as it was before any INT."""
-
-    protocol: int
-    ports: tuple[int, int] | tuple[None, None]
-    udp_payload: int
+_PROBE_MARKER_BYTES = 8
+_MAX_TUNNELS = 8
 
 
 class RowReader:
@@ -49,30 +35,51 @@ class RowReader:
 
     def journeys(self, frame: bytes) -> Iterator[list[Row]]:
         """The rows of each stack, trace or report in ``frame``, first hop first."""
-        if (packet := Packet.find(frame)) is None:
-            return
-        flow, journeys = self._embedded(packet)
-        yield from journeys
-        if flow.protocol == wire.UDP and flow.ports[1] == self._settings.collector_port:
-            payload, unread = frame[flow.udp_payload : packet.end], list[str]()
-            for report in unpack_reports(payload, packet.end - flow.udp_payload, unread):
-                yield from self._reported(report)
-            if _has_more_fragments(packet):
-                unread.append("the later fragments of a datagram of reports")
-            self.unread.update(unread)
+        for packet, layers, flow, journeys in self._packets(frame):
+            yield from journeys
+            if flow.udp_port == self._settings.collector_port:
+                payload, unread = bytes(packet.data[flow.payload : flow.end]), list[str]()
+                for report in unpack_reports(payload, flow.end - flow.payload, unread):
+                    yield from self._reported(report)
+                if layers.has_more_fragments:
+                    unread.append("the later fragments of a datagram of reports")
+                self.unread.update(unread)
+
+    def _packets(self, frame: bytes) -> Iterator[tuple[Packet, Layers, Transport, list[list[Row]]]]:
+        """The outermost first, each with its transport as it was before any INT, and its rows."""
+        for _ in range(1 + _MAX_TUNNELS):
+            if (packet := find_ip(frame)) is None:
+                return
+            layers = find_layers(packet)
+            flow, stack = self._find_stack(packet, layers)
+            options = (
+                at for header in layers.option_headers for at in ioam_options(packet, header)
+            )
+            journeys = list(filter(None, (self._trace(packet, flow, at) for at in options)))
+            self.counts["ioam_packets"] += bool(journeys)
+            if stack:
+                journeys.append(self._stack(packet, flow, stack))
+            yield packet, layers, flow, journeys
+            frame = carried_frame(packet, flow)
+        if frame:
+            self.unread[f"a packet inside more than {_MAX_TUNNELS} tunnels"] += 1
 
     def _reported(self, report: Report) -> Iterator[list[Row]]:
         self.counts.update(reports=1, domain_extensions=report.extensions)
         journeys: list[list[Row]] = []
         for frame in report.frames:
-            if packet := Packet.find(frame):
-                flow, found = self._embedded(packet)
+            if packets := list(self._packets(frame)):
+                # The reporter forwarded the outermost packet, so its own record goes with that.
+                (packet, _, flow, found), *inner = packets
+                journeys += [rows for *_, inside in inner for rows in inside]
                 journeys += found or [[_flow_columns(packet, flow)]]
             else:
                 self.unread["a reported packet that has no whole IP header"] += 1
         rows = journeys.pop() if journeys else [{}]
         last = rows[-1]
-        if report.own or ("hop" not in last and report.flags & ~wire.REPORT_TRACKED_FLOW):
+        is_unlisted = last.get("node_id", report.node_id) != report.node_id
+        telling = _CONGESTED * is_unlisted if "hop" in last else ~wire.REPORT_TRACKED_FLOW
+        if report.own or report.flags & telling:
             # A report about one hop alone does not say how far along the path that is.
             hop = last["hop"] + 1 if "hop" in last else None
             shared = {key: last[key] for key in last if key in _SHARED}
@@ -86,33 +93,37 @@ class RowReader:
         for journey in (*journeys, rows):
             yield [row | about for row in journey]
 
-    def _embedded(self, packet: Packet) -> tuple[_Flow, list[list[Row]]]:
-        flow = _find_flow(packet)
-        if packet.has_hop_by_hop:
-            traces = (self._trace(packet, flow, at) for at in ioam_options(packet))
-            journeys = list(filter(None, traces))
-            self.counts["ioam_packets"] += bool(journeys)
-            return flow, journeys
-        marks = (Mode.UDP_PORT, Mode.DSCP) if packet.has_l4 else ()
-        modes = [mode for mode in marks if is_marked(packet, self._settings, mode)]
-        headers = (find_header(packet, mode) for mode in modes if packet.can_carry_int)
-        if (header := next(filter(None, headers), None)) is None:
-            stack = tunnelled_stack(packet) or b""
-            if len(stack) >= HEADERS_BYTES and Header.unpack(stack).is_sound:
-                return flow, [self._stack(packet, flow, stack)]
-            if modes or stack:
-                self.unread["a packet with INT's mark but no sound INT header"] += 1
-            return flow, []
+    def _find_stack(self, packet: Packet, layers: Layers) -> tuple[Transport, bytes | None]:
+        """The transport as it was before any INT, and all from the shim to the stack's end."""
+        flow, settings = layers.transport, self._settings
+        if layers.is_later_fragment:
+            return flow, None
+        has_dscp = flow.protocol in _PROTOCOLS and packet.dscp == settings.dscp
+        has_port = flow.udp_port == settings.udp_port
+        at, header = flow.payload, _header_at(packet, layers, flow.payload)
+        if header is None:
+            at += _PROBE_MARKER_BYTES
+            header = _header_at(packet, layers, at)
+            if header and header.next_protocol == Mode.DSCP:
+                # Any 8 bytes may be the marker, so only lengths that agree show that this is INT.
+                if header.has_whole_records and not header.has_domain_data:
+                    return _unstacked(packet, flow, header, at)
+                self.unread["INT behind a probe marker, whose lengths cannot be checked"] += 1
+                return flow, None
+        elif has_dscp if header.next_protocol == Mode.DSCP else has_port:
+            return _unstacked(packet, flow, header, at)
+        elif header.next_protocol == Mode.DSCP or flow.udp_port is not None:
+            mark = f"udp_port={flow.udp_port}" if header.next_protocol else f"dscp={packet.dscp:#x}"
+            self.unread[f"INT with another mark, which needs --set int.{mark}"] += 1
+            return flow, None
+        stack = tunnelled_stack(packet, flow) or b""
+        if len(stack) >= HEADERS_BYTES and Header.unpack(stack).is_sound:
+            return flow, stack
+        if has_dscp or has_port or stack:
+            self.unread["a packet with INT's mark but no sound INT header"] += 1
+        return flow, None
 
-        behind = packet.payload + header.total_bytes
-        if header.next_protocol == Mode.UDP_ENCAP:
-            flow = _flow_at(packet, header.saved & 0xFF, behind)
-        else:
-            port = header.saved if header.next_protocol == Mode.UDP_PORT else packet.ports[1]
-            flow = _Flow(packet.protocol, (packet.ports[0], port), behind)
-        return flow, [self._stack(packet, flow, bytes(packet.data[packet.payload : behind]))]
-
-    def _stack(self, packet: Packet, flow: _Flow, stack: bytes) -> list[Row]:
+    def _stack(self, packet: Packet, flow: Transport, stack: bytes) -> list[Row]:
         header = Header.unpack(stack)
         has_domain_data = header.has_domain_data
         self.counts.update(
@@ -132,12 +143,12 @@ class RowReader:
         rows = [shared | {"hop": hop} | record for hop, record in enumerate(records, first_hop)]
         return rows or [shared]  # the flags may say why there is no record
 
-    def _trace(self, packet: Packet, flow: _Flow, at: int) -> list[Row]:
-        option = bytes(packet.data[at : packet.l4 + extension_bytes(packet)])
+    def _trace(self, packet: Packet, flow: Transport, room: range) -> list[Row]:
+        option = bytes(packet.data[room.start : room.stop])
         if (trace := Trace.unpack(option, 0)) is None:
             self.unread["an IOAM option that is cut short or is no pre-allocated trace"] += 1
             return []
-        is_inside = at + trace.total_bytes <= packet.l4 + extension_bytes(packet)
+        is_inside = trace.total_bytes <= len(room)
         if not is_inside or (records := unpack_trace(option[: trace.total_bytes])) is None:
             self.unread["an IOAM trace whose lengths disagree"] += 1
             return []
@@ -164,35 +175,27 @@ def _letters(names: Mapping[str, int], flags: int) -> str:
     return "".join(name for name, mask in names.items() if flags & mask)
 
 
-def _transport(packet: Packet) -> tuple[int, int, int]:
-    """Its protocol and offset, and the packet's fragment offset above the More Fragments bit."""
-    protocol, at, fragment = packet.protocol, packet.l4, 0
-    if packet.version == 4:
-        bits = packet.get(packet.ip + 6)
-        return protocol, at, (bits & 0x1FFF) << 1 | bits >> 13 & 1
-    while protocol in (*_OPTION_HEADERS, _FRAGMENT_HEADER) and at + 4 <= len(packet.data):
-        if protocol == _FRAGMENT_HEADER:
-            fragment = packet.get(at + 2) >> 3 << 1 | packet.get(at + 2) & 1
-        protocol, at = packet.data[at], at + 8 + 8 * packet.data[at + 1]
-    return protocol, at, fragment
+def _header_at(packet: Packet, layers: Layers, at: int) -> Header | None:
+    """A sound shim and INT header in a TCP or UDP payload."""
+    if layers.transport.protocol not in _PROTOCOLS or len(packet.data) < at + HEADERS_BYTES:
+        return None
+    header = Header.unpack(packet.data, at)
+    is_inside = layers.has_more_fragments or at + header.total_bytes <= layers.transport.end
+    return header if is_inside and header.next_protocol <= max(Mode) and header.is_sound else None
 
 
-def _has_more_fragments(packet: Packet) -> bool:
-    return bool(_transport(packet)[2] & 1)
+def _unstacked(packet: Packet, flow: Transport, header: Header, at: int) -> tuple[Transport, bytes]:
+    behind = at + header.total_bytes
+    if header.next_protocol == Mode.UDP_ENCAP:
+        flow = Transport.at(packet, header.saved & 0xFF, behind, flow.end)
+    elif header.next_protocol == Mode.UDP_PORT:
+        flow = flow._replace(ports=(flow.ports[0], header.saved), payload=behind)
+    else:
+        flow = flow._replace(payload=behind)
+    return flow, bytes(packet.data[at : min(behind, flow.end)])
 
 
-def _find_flow(packet: Packet) -> _Flow:
-    protocol, at, fragment = _transport(packet)
-    return _flow_at(packet, protocol, len(packet.data) if fragment >> 1 else at)
-
-
-def _flow_at(packet: Packet, protocol: int, l4: int) -> _Flow:
-    has_ports = protocol in _PROTOCOLS and len(packet.data) >= l4 + 4
-    ports = (packet.get(l4), packet.get(l4 + 2)) if has_ports else (None, None)
-    return _Flow(protocol, ports, l4 + 8)
-
-
-def _flow_columns(packet: Packet, flow: _Flow) -> Row:
+def _flow_columns(packet: Packet, flow: Transport) -> Row:
     addresses = (str(ipaddress.ip_address(address)) for address in packet.addresses)
     protocol = _PROTOCOLS.get(flow.protocol, str(flow.protocol))
     return dict(zip(FLOW_COLUMNS, (*addresses, protocol, *flow.ports), strict=True))
