@@ -106,8 +106,11 @@ class Card:
             settings = self.config[IntSettings]
             if self._is_nic:
                 settings = parts_of(NicSettings(), self.config).int
-            if "mtu" in driver.registers and "mtu" not in self.config.given.get("int", {}):
+            given = self.config.given.get("int", {})
+            if "mtu" in driver.registers and "mtu" not in given:
                 settings = replace(settings, mtu=driver.read("mtu"))  # a shell may have set it
+            if "ioam" in driver.registers and "ioam" not in given:
+                settings = replace(settings, ioam=bool(driver.read_fields("ioam")["enable"]))
             driver.configure(settings)
             if enable and role == "sink":
                 driver.enable(records=self._is_nic, reports=reports)

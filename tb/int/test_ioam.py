@@ -1,5 +1,7 @@
 """IOAM in the models, the Verilog and the commands. ``test_linux`` has the kernel as peer."""
 
+from dataclasses import replace
+
 import pytest
 
 from lightpace.defs.config import Config
@@ -10,6 +12,7 @@ from lightpace.defs.nic.parts import parts_of
 from lightpace.defs.nic.settings import NicSettings
 from lightpace.files.captures import read_packets
 from lightpace.sim.models.int import MODELS
+from lightpace.sim.runs.ctl import open_card
 from lightpace.sim.runs.int.checks import Pair, with_int
 from lightpace.sim.runs.int.engines import RtlRole
 from tb.int.frames import every_shape
@@ -126,3 +129,14 @@ def test_the_commands_give_ipv6_a_trace_and_ipv4_int(tmp_path):
 def test_what_a_trace_cannot_hold_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         IntSettings(ioam=True, **settings)
+
+
+@pytest.mark.parametrize(
+    ("before", "given", "after"),
+    [(1, {}, 1), (0, {}, 0), (1, {"ioam": False}, 0), (0, {"ioam": True}, 1)],
+)
+def test_ctl_int_switches_ioam_only_when_told(before, given, after):
+    with open_card(Config({"int": {"ioam": True}}), None, "int-transit", 0) as card:
+        card.write(None, [f"ioam.enable={before}"])
+        replace(card, config=Config({"int": given})).configure_int(None, True, False)
+        assert card.read(None, ["ioam.enable"]) == {"ioam.enable": after}
