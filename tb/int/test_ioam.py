@@ -140,3 +140,19 @@ def test_ctl_int_switches_ioam_only_when_told(before, given, after):
         card.write(None, [f"ioam.enable={before}"])
         replace(card, config=Config({"int": given})).configure_int(None, True, False)
         assert card.read(None, ["ioam.enable"]) == {"ioam.enable": after}
+
+
+@pytest.mark.parametrize("role", ["transit", "sink"])
+@pytest.mark.parametrize(
+    ("is_on", "message"),
+    [
+        ("false", "3 of 4 packets have IOAM that passes unchanged: int.ioam is off"),
+        ("true", "2 of 4 packets have IOAM that passes unchanged: it is not"),
+    ],
+)
+def test_the_commands_say_when_they_pass_a_trace_by(tmp_path, role, is_on, message):
+    ours, foreign = (f"0100 31120000 {space}0802 80000000 {'00' * 8}" for space in ("0000", "007b"))
+    frames = [PLAIN, traced(ours), traced(foreign), traced(f"{ROUTER_ALERT} {ours} 01020000")]
+    capture = write_capture(tmp_path / "in.pcap", frames)
+    options = "-o", tmp_path / "out.pcap", "--engine=model", f"--set=int.ioam={is_on}"
+    assert message in lightpace("int", role, capture, *options).stderr

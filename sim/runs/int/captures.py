@@ -11,8 +11,10 @@ from ....defs.int.wire import Hop
 from ....files.atomic import atomic_file
 from ....files.captures import Packet, PcapWriter, open_capture
 from ...feedback import OnProgress, Warn, ignore
+from ...models.int.layers import find_layers
 from ...models.int.packet import Packet as IpPacket
 from ...models.int.report import unpack_report
+from ...models.int.trace import find_trace, ioam_options
 from ..engine import Engine
 from .engines import (
     BATCH_FRAMES,
@@ -41,7 +43,7 @@ def run_capture(
 ) -> dict[str, Any]:
     """Frames keep their captured times. Those that the capture cut short go around the core."""
     engine.refuse_float(f"int {role}")
-    packets = cut_short = mismatches = 0
+    packets = cut_short = mismatches = unknown_traces = 0
     first_mismatch = ""
     with ExitStack() as stack:
         capture = stack.enter_context(open_capture(source))
@@ -60,6 +62,8 @@ def run_capture(
             packets += len(batch)
             cut_short += len(batch) - len(whole)
             mismatches += len(problems)
+            if role != "source":
+                unknown_traces += sum(_has_unknown_trace(p.data, settings) for p in whole)
             progress(capture.bytes_read, capture.total_bytes or 0)
         counters, problems = engines.counters()
     for problem in [] if mismatches else problems:
@@ -68,6 +72,14 @@ def run_capture(
         warn(f"{cut_short} of {packets} packets were cut short by the capture, and pass unchanged")
     for message in _shortfalls(counters, packets, settings):
         warn(message)
+    if unknown_traces:
+        reason = (
+            "it is not a pre-allocated trace, not the first hop-by-hop option, or of another "
+            f"namespace than 0 and int.ioam_namespace ({settings.ioam_namespace})"
+            if settings.ioam
+            else "int.ioam is off"
+        )
+        warn(f"{unknown_traces} of {packets} packets have IOAM that passes unchanged: {reason}")
     result = {
         "packets": packets,
         "bypassed": cut_short + sum(counters.get(name, 0) for name in BYPASSES),
@@ -128,6 +140,14 @@ class _Engines:
         return found, counter_differences(
             found, self._model.counters()
         ) if self._is_compared else []
+
+
+def _has_unknown_trace(frame: bytes, settings: IntSettings) -> bool:
+    """The core counts these as ``other``, among all traffic that has no telemetry."""
+    packet = IpPacket.find(frame)
+    if not (packet and packet.has_hop_by_hop) or find_trace(frame, settings):
+        return False
+    return any(any(ioam_options(packet, header)) for header in find_layers(packet).option_headers)
 
 
 def _is_whole(packet: Packet) -> bool:
