@@ -1,42 +1,43 @@
 """The ports and registers that all three roles have."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from amaranth import Module, Signal, signed
+from amaranth import Module, signed
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.int.settings import IntSettings
 from ...defs.registers import RegisterMap
 from ..lib.axil import AxiLite, axil_signature
+from ..lib.ports import Component, In, Out
 from ..lib.registers import RegisterFile
 from .lanes import Bus
 
 LENGTH_CHANGE = signed(12)
 
 
-class Role(wiring.Component):
-    s_axis: stream.Interface
-    m_axis: stream.Interface
-    length_change: Signal
-    hop: Any
-    s_axil: AxiLite
+class Role(Component):
+    """Frames go from ``s_axis`` to ``m_axis``. ``hop`` is sampled with a frame's first beat.
+
+    ``length_change`` gives the bytes added, or minus those removed, on every beat of ``m_axis``.
+    """
 
     def __init__(
-        self,
-        settings: IntSettings,
-        register_map: RegisterMap,
-        hop: data.StructLayout,
-        more: Mapping[str, wiring.Member] | None = None,
+        self, settings: IntSettings, register_map: RegisterMap, hop: data.StructLayout
     ) -> None:
         self.settings = settings
         self.register_map = register_map
         self.bus = Bus.of(settings)
         frames = stream.Signature(self.bus.layout)
-        members = {"s_axis": In(frames), "hop": In(hop), "m_axis": Out(frames)}
-        members |= {"length_change": Out(LENGTH_CHANGE), **(more or {})}
-        super().__init__(members | {"s_axil": In(axil_signature())})
+        self.s_axis = In(frames)
+        self.hop = In(hop)
+        self.m_axis = Out(frames)
+        self.length_change = Out(LENGTH_CHANGE)
+        self.add_ports()
+        self.s_axil: AxiLite = In(axil_signature())
+        super().__init__()
+
+    def add_ports(self) -> None:
+        """A role's own."""
 
     def add_registers(self, m: Module) -> RegisterFile:
         m.submodules.registers = registers = RegisterFile(self.register_map)

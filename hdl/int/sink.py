@@ -4,12 +4,12 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux
 from amaranth.lib import data, stream
-from amaranth.lib.wiring import Out
 
 from ...defs.int import wire
 from ...defs.int.registers import sink_registers
 from ...defs.int.settings import IntSettings
 from ...defs.int.wire import Mode
+from ..lib.ports import Out
 from ..lib.registers import RegisterFile
 from . import fields, ioam
 from .buffers import Outlet
@@ -45,19 +45,15 @@ class IntSink(Role):
     Throughput: one input beat a cycle, whatever the frame sizes.
     """
 
-    m_axis_records: stream.Interface
-    m_axis_reports: stream.Interface
-
     def __init__(self, settings: IntSettings) -> None:
-        size = settings.width // 8
         hop = data.StructLayout({name: wire.FIELD_BITS[name] for name in wire.SINK_FIELDS})
-        taps = {
-            "m_axis_records": Out(stream.Signature(Bus(size, FRAME_NUMBER_BITS).layout)),
-            "m_axis_reports": Out(stream.Signature(Bus(size).layout)),
-        }
-        super().__init__(settings, sink_registers(settings), hop, taps)
+        super().__init__(settings, sink_registers(settings), hop)
         first_pass = wait_cycles(self.bus, _CUE_AGE) + _PLAN_AGE + survey_cycles(self.bus) + 1
         self.latency = first_pass + _EDIT_AGE + CUT_CYCLES + 1
+
+    def add_ports(self) -> None:
+        self.m_axis_records = Out(stream.Signature(Bus(self.bus.bytes, FRAME_NUMBER_BITS).layout))
+        self.m_axis_reports = Out(stream.Signature(Bus(self.bus.bytes).layout))
 
     def elaborate(self, platform: Any) -> Module:
         m, bus = Module(), self.bus

@@ -4,25 +4,25 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
+from .ports import Component, In, Out
 from .streams import SkidBuffer, fired
 
 
-class Merge(wiring.Component):
+class Merge(Component):
     """``first`` wins whenever it has something. Frames, if there is a ``tlast``, stay whole.
 
     Latency: one cycle. Throughput: one a cycle.
     """
 
-    first: stream.Interface
-    second: stream.Interface
-    o: stream.Interface
-
     def __init__(self, layout: Any) -> None:
         self._layout = layout
         items = stream.Signature(layout)
-        super().__init__({"first": In(items), "second": In(items), "o": Out(items)})
+        self.first = In(items)
+        self.second = In(items)
+        """Waits while ``first`` has something."""
+        self.o = Out(items)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

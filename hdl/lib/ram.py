@@ -3,10 +3,10 @@
 from typing import Any, ClassVar
 
 from amaranth import Module, Mux, Signal, Value
-from amaranth.lib import memory, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import memory
 
 from .logic import named, registered
+from .ports import Component, In, Out
 
 _URAM_DEPTH = 4096
 _COLUMN_BITS = 8
@@ -17,7 +17,7 @@ class HostileRamPlatform:
     """Elaborate with this platform and every ``Ram`` returns junk where a real one might."""
 
 
-class Ram(wiring.Component):
+class Ram(Component):
     """One write port and one read port. Reset leaves the contents, so clear them (``Sweep``).
 
     Latency: ``read_data`` follows ``read_address`` by one cycle, and holds while ``read_enable``
@@ -29,26 +29,17 @@ class Ram(wiring.Component):
 
     LATENCY: ClassVar[int] = 1
 
-    write_enable: Signal
-    write_address: Signal
-    write_data: Any
-    read_enable: Signal
-    read_address: Signal
-    read_data: Any
-
     def __init__(self, shape: Any, depth: int, *, no_uram: bool = False) -> None:
         self.depth = depth
         self.no_uram = no_uram
-        super().__init__(
-            {
-                "write_enable": In(1),
-                "write_address": In(range(depth)),
-                "write_data": In(shape),
-                "read_enable": In(1, init=1),
-                "read_address": In(range(depth)),
-                "read_data": Out(shape),
-            }
-        )
+        self.write_enable = In(1)
+        """``write_data`` is stored at ``write_address`` at the end of this cycle."""
+        self.write_address = In(range(depth))
+        self.write_data = In(shape)
+        self.read_enable = In(1, init=1)
+        self.read_address = In(range(depth))
+        self.read_data = Out(shape)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -81,7 +72,7 @@ class Ram(wiring.Component):
         return m
 
 
-class ForwardingRam(wiring.Component):
+class ForwardingRam(Component):
     """A table for read-modify-write pipelines that may touch one address in every cycle.
 
     Latency: ``read_data`` follows ``read_address`` by ``latency`` cycles, straight from flip-flops,
@@ -92,12 +83,6 @@ class ForwardingRam(wiring.Component):
 
     LATENCY: ClassVar[int] = 2
 
-    write_enable: Signal
-    write_address: Signal
-    write_data: Any
-    read_address: Signal
-    read_data: Any
-
     def __init__(
         self, shape: Any, depth: int, *, latency: int = LATENCY, no_uram: bool = False
     ) -> None:
@@ -106,15 +91,13 @@ class ForwardingRam(wiring.Component):
         self.depth = depth
         self.latency = latency
         self.no_uram = no_uram
-        super().__init__(
-            {
-                "write_enable": In(1),
-                "write_address": In(range(depth)),
-                "write_data": In(shape),
-                "read_address": In(range(depth)),
-                "read_data": Out(shape),
-            }
-        )
+        self.write_enable = In(1)
+        """``write_data`` is stored at ``write_address`` at the end of this cycle."""
+        self.write_address = In(range(depth))
+        self.write_data = In(shape)
+        self.read_address = In(range(depth))
+        self.read_data = Out(shape)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -144,15 +127,14 @@ class ForwardingRam(wiring.Component):
         return m
 
 
-class Sweep(wiring.Component):
+class Sweep(Component):
     """After reset, ``address`` visits 0 to ``depth - 1`` while ``active``, one a cycle."""
-
-    address: Signal
-    active: Signal
 
     def __init__(self, depth: int) -> None:
         self.depth = depth
-        super().__init__({"address": Out(range(depth)), "active": Out(1, init=1)})
+        self.address = Out(range(depth))
+        self.active = Out(1, init=1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,15 +3,15 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In
+from amaranth.lib import stream
 
 from ...defs.registers import WORD_BITS, WORD_BYTES, Access, Register, RegisterMap
 from .axil import AxiLite, axil_signature
 from .logic import any_of, registered
+from .ports import Component, In
 
 
-class RegisterFile(wiring.Component):
+class RegisterFile(Component):
     """Connect ``bus`` to the core's ``s_axil``, and reach the registers by name.
 
     ========  ==================================================================
@@ -28,8 +28,6 @@ class RegisterFile(wiring.Component):
     registers; wide ones take whole words. No bus output depends combinationally on an input.
     """
 
-    bus: AxiLite
-
     def __init__(self, register_map: RegisterMap) -> None:
         self.map = register_map
         self._values = {r.name: Signal(r.width, init=r.reset, name=r.name) for r in register_map}
@@ -39,7 +37,8 @@ class RegisterFile(wiring.Component):
             for r in register_map
             if r.access is Access.COMMAND
         }
-        super().__init__({"bus": In(axil_signature())})
+        self.bus: AxiLite = In(axil_signature())
+        super().__init__()
 
     def __getitem__(self, key: str | tuple[str, str]) -> Value:
         if isinstance(key, str):

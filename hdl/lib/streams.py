@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, memory, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, memory, stream
 
 from .logic import named
+from .ports import Component, In, Out
 from .ram import Ram
 
 
@@ -43,7 +43,7 @@ def fired(port: stream.Interface) -> Value:
     return port.valid & port.ready
 
 
-class SkidBuffer(wiring.Component):
+class SkidBuffer(Component):
     """Cuts every combinational path through a stream.
 
     Latency: one cycle. Throughput: one a cycle.
@@ -51,11 +51,10 @@ class SkidBuffer(wiring.Component):
 
     LATENCY: ClassVar[int] = 1
 
-    i: stream.Interface
-    o: stream.Interface
-
     def __init__(self, shape: Any) -> None:
-        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+        self.i = In(stream.Signature(shape))
+        self.o = Out(stream.Signature(shape))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -74,7 +73,7 @@ class SkidBuffer(wiring.Component):
         return m
 
 
-class Fifo(wiring.Component):
+class Fifo(Component):
     """A queue of ``depth`` entries, a power of two; ``level`` counts them.
 
     With ``block_ram`` the output comes from the RAM's read register, which holds one entry more;
@@ -83,10 +82,6 @@ class Fifo(wiring.Component):
     Latency: ``latency`` cycles, 1 or 2. Throughput: one a cycle. ``i.ready``, ``o.valid`` and
     ``level`` come from flip-flops.
     """
-
-    i: stream.Interface
-    o: stream.Interface
-    level: Signal
 
     def __init__(
         self, shape: Any, depth: int, *, block_ram: bool = False, no_uram: bool = False
@@ -98,7 +93,10 @@ class Fifo(wiring.Component):
         self.no_uram = no_uram
         self.latency = 2 if block_ram else 1
         entries = stream.Signature(shape)
-        super().__init__({"i": In(entries), "o": Out(entries), "level": Out(range(depth + 1))})
+        self.i = In(entries)
+        self.o = Out(entries)
+        self.level = Out(range(depth + 1))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.link.wire import CLASSES, DEPTH_BITS
+from ..lib.ports import Component, In, Out
 
 _UNCOUNTED_CELLS = 2
 """Admitted, but not yet seen by the comparison that grants room."""
 
 
-class Accounts(wiring.Component):
+class Accounts(Component):
     """Counts cells. A frame is admitted at its first cell, if the largest frame would fit.
 
     Interface: ``valid``, ``first`` and ``classes`` describe an arriving cell; in the same cycle,
@@ -22,37 +21,24 @@ class Accounts(wiring.Component):
     Latency: ``pause`` follows the cell that reaches ``xoff`` by three cycles.
     """
 
-    valid: Signal
-    first: Signal
-    classes: Signal
-    freed: Signal
-    xoff: Signal
-    xon: Signal
-    room: Signal
-    stored: Signal
-    dropped: Signal
-    pause: Signal
-
     def __init__(self, sizes: Sequence[int], frame_cells: int, lossless_mask: int) -> None:
         self.limits = [size - frame_cells - _UNCOUNTED_CELLS for size in sizes]
         self.lossless_mask = lossless_mask
         self.levels = [Signal(range(size + 1), name=f"level{n}") for n, size in enumerate(sizes)]
         self.keeping = Signal(CLASSES)
         self.just_stored = Signal(CLASSES)
-        super().__init__(
-            {
-                "valid": In(1),
-                "first": In(1),
-                "classes": In(CLASSES),
-                "freed": In(CLASSES),
-                "xoff": In(DEPTH_BITS),
-                "xon": In(DEPTH_BITS),
-                "room": Out(CLASSES, init=-1),
-                "stored": Out(CLASSES),
-                "dropped": Out(CLASSES),
-                "pause": Out(CLASSES),
-            }
-        )
+        self.valid = In(1)
+        self.first = In(1)
+        self.classes = In(CLASSES)
+        self.freed = In(CLASSES)
+        self.xoff = In(DEPTH_BITS)
+        self.xon = In(DEPTH_BITS)
+        self.room = Out(CLASSES, init=-1)
+        """The classes that would admit a frame now."""
+        self.stored = Out(CLASSES)
+        self.dropped = Out(CLASSES)
+        self.pause = Out(CLASSES)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

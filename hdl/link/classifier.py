@@ -3,19 +3,19 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.ethernet import ETHERTYPE_AT, ETHERTYPE_IPV4, ETHERTYPE_IPV6, VLAN_BYTES
 from ...defs.link import wire
 from ..lib.lanes import big_endian
 from ..lib.logic import any_of, named, registered
 from ..lib.one_hot import decode, encode
+from ..lib.ports import Component, In, Out
 from ..lib.streams import axis_layout
 from .cells import cell_layout
 
 
-class Classifier(wiring.Component):
+class Classifier(Component):
     """Every frame comes out with a last cell, and with at most ``frame_cells``.
 
     Interface: ``i`` is always ready. ``classes`` is one-hot and holds for the whole frame; it is
@@ -23,35 +23,23 @@ class Classifier(wiring.Component):
     Latency: two cycles. Throughput: one beat a cycle.
     """
 
-    i: stream.Interface
-    now: Signal
-    trust_dscp: Signal
-    default_class: Signal
-    dscp_map: Signal
-    valid: Signal
-    first: Signal
-    cell: Any
-    classes: Signal
-    truncated: Signal
-    idle: Signal
-
     def __init__(self, width: int, frame_cells: int) -> None:
         self.frame_cells = frame_cells
-        super().__init__(
-            {
-                "i": In(stream.Signature(axis_layout(width))),
-                "now": In(wire.TIME_BITS),
-                "trust_dscp": In(1),
-                "default_class": In(3),
-                "dscp_map": In(3 * 64),
-                "valid": Out(1),
-                "first": Out(1),
-                "cell": Out(cell_layout(width)),
-                "classes": Out(wire.CLASSES),
-                "truncated": Out(1),
-                "idle": Out(1),
-            }
-        )
+        self.i = In(stream.Signature(axis_layout(width)))
+        self.now = In(wire.TIME_BITS)
+        self.trust_dscp = In(1)
+        """The register of that name, as are ``default_class`` and ``dscp_map``."""
+        self.default_class = In(3)
+        self.dscp_map = In(3 * 64)
+        self.valid = Out(1)
+        """``cell`` holds a beat, which is its frame's ``first`` or not."""
+        self.first = Out(1)
+        self.cell = Out(cell_layout(width))
+        self.classes = Out(wire.CLASSES)
+        self.truncated = Out(1)
+        self.idle = Out(1)
+        """No frame is open, and no beat is inside."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.link import wire
 from ...defs.link.registers import register_map
@@ -13,6 +12,7 @@ from ..lib.axil import AxiLite, axil_signature
 from ..lib.lanes import lowest_lanes
 from ..lib.logic import any_of, named, registered
 from ..lib.one_hot import encode, pick
+from ..lib.ports import Component, In, Out
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, axis_layout, fired
 from .cells import cell_layout, with_mark
@@ -37,7 +37,7 @@ _UNSEEN_CELLS = 4
 """Cells that can be on their way to the output queue when its level is read."""
 
 
-class Egress(wiring.Component):
+class Egress(Component):
     """Queues frames by input and class, and sends them on one output.
 
     Interface: ``s_axis_<n>`` is always ready; ``m_pause_<n>`` carries the PFC frames for that
@@ -49,23 +49,19 @@ class Egress(wiring.Component):
 
     LATENCY: ClassVar[int] = 4
 
-    m_axis: stream.Interface
-    hop: Any
-    s_pause: stream.Interface
-    now: Signal
-    idle: Signal
-    s_axil: AxiLite
-
     def __init__(self, settings: EgressSettings) -> None:
         self.settings = settings
         frames = stream.Signature(axis_layout(settings.width))
         pauses = stream.Signature(axis_layout(settings.width, user_bits=0))
-        members: dict[str, Any] = {}
         for n in range(settings.inputs):
-            members |= {f"s_axis_{n}": In(frames), f"m_pause_{n}": Out(pauses)}
-        members |= {"m_axis": Out(frames), "hop": Out(HOP_LAYOUT), "s_pause": In(frames)}
-        members |= {"now": In(wire.TIME_BITS), "idle": Out(1), "s_axil": In(axil_signature())}
-        super().__init__(members)
+            vars(self).update({f"s_axis_{n}": In(frames), f"m_pause_{n}": Out(pauses)})
+        self.m_axis = Out(frames)
+        self.hop = Out(HOP_LAYOUT)
+        self.s_pause = In(frames)
+        self.now = In(wire.TIME_BITS)
+        self.idle = Out(1)
+        self.s_axil: AxiLite = In(axil_signature())
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,16 +3,16 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data
 
 from ...defs.ethernet import OVERHEAD_BYTES
 from ...defs.link import wire
 from ...defs.link.settings import EgressSettings
 from ..lib.logic import registered
+from ..lib.ports import Component, In, Out
 
 
-class Meters(wiring.Component):
+class Meters(Component):
     """Windows end where ``now`` is a multiple of ``settings.window``.
 
     Interface: ``stored`` has each input's class of an arriving cell, and ``freed`` the class of one
@@ -21,41 +21,27 @@ class Meters(wiring.Component):
     Latency: two cycles from a cell to ``depths``, and one more to ``marking``.
     """
 
-    now: Signal
-    stored: Any
-    freed: Signal
-    sent_bytes: Signal
-    sent_frame: Signal
-    ecn_classes: Signal
-    ecn_depth: Signal
-    ecn_growth: Signal
-    utilisation_scale: Signal
-    depths: Any
-    total_depth: Signal
-    marking: Signal
-    utilisation: Signal
-    idle: Signal
-
     def __init__(self, settings: EgressSettings) -> None:
         self.settings = settings
-        super().__init__(
-            {
-                "now": In(wire.TIME_BITS),
-                "stored": In(data.ArrayLayout(wire.CLASSES, settings.inputs)),
-                "freed": In(wire.CLASSES),
-                "sent_bytes": In(range(settings.cell_bytes + 1)),
-                "sent_frame": In(1),
-                "ecn_classes": In(wire.CLASSES),
-                "ecn_depth": In(wire.DEPTH_BITS),
-                "ecn_growth": In(wire.DEPTH_BITS),
-                "utilisation_scale": In(wire.SCALE_BITS),
-                "depths": Out(data.ArrayLayout(wire.DEPTH_BITS, wire.CLASSES)),
-                "total_depth": Out(wire.DEPTH_BITS),
-                "marking": Out(wire.CLASSES),
-                "utilisation": Out(wire.UTILISATION_BITS),
-                "idle": Out(1),
-            }
-        )
+        self.now = In(wire.TIME_BITS)
+        self.stored = In(data.ArrayLayout(wire.CLASSES, settings.inputs))
+        self.freed = In(wire.CLASSES)
+        self.sent_bytes = In(range(settings.cell_bytes + 1))
+        """Of the cell that left; ``sent_frame`` if it was the last of its frame."""
+        self.sent_frame = In(1)
+        self.ecn_classes = In(wire.CLASSES)
+        """The register of that name, as are ``ecn_depth``, ``ecn_growth`` and so on."""
+        self.ecn_depth = In(wire.DEPTH_BITS)
+        self.ecn_growth = In(wire.DEPTH_BITS)
+        self.utilisation_scale = In(wire.SCALE_BITS)
+        """From a window's wire bytes to ``utilisation``, their smoothed share of the line."""
+        self.depths = Out(data.ArrayLayout(wire.DEPTH_BITS, wire.CLASSES))
+        self.total_depth = Out(wire.DEPTH_BITS)
+        self.marking = Out(wire.CLASSES)
+        self.utilisation = Out(wire.UTILISATION_BITS)
+        self.idle = Out(1)
+        """Every level and average has fallen to 0."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

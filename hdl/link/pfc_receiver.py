@@ -3,18 +3,18 @@
 from typing import Any, ClassVar
 
 from amaranth import Cat, Const, Module, Signal
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, stream
 
 from ...defs.ethernet import ETHERTYPE_AT
 from ...defs.link import wire
 from ..lib.lanes import big_endian
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.registers import RegisterFile
 from ..lib.streams import fired
 
 
-class PfcReceiver(wiring.Component):
+class PfcReceiver(Component):
     """Takes the MAC control frames out of a stream, and obeys those that are PFC.
 
     Interface: other frames pass from ``i`` to ``o`` without a register; the bus has 128 bits or
@@ -26,34 +26,23 @@ class PfcReceiver(wiring.Component):
 
     LATENCY: ClassVar[int] = 4
 
-    i: stream.Interface
-    o: stream.Interface
-    obey: Signal
-    quanta_per_cycle: Signal
-    watchdog: Signal
-    paused: Signal
-    storms: Signal
-    received: Signal
-    ignored: Signal
-    idle: Signal
-
     def __init__(self, layout: data.StructLayout) -> None:
         if layout["tdata"].width < 128:
             raise ValueError("the first beat must hold the EtherType: use 128 bits or more")
-        super().__init__(
-            {
-                "i": In(stream.Signature(layout)),
-                "o": Out(stream.Signature(layout)),
-                "obey": In(wire.CLASSES),
-                "quanta_per_cycle": In(16),
-                "watchdog": In(24),
-                "paused": Out(wire.CLASSES),
-                "storms": Out(wire.CLASSES),
-                "received": Out(1),
-                "ignored": Out(1),
-                "idle": Out(1),
-            }
-        )
+        self.i = In(stream.Signature(layout))
+        self.o = Out(stream.Signature(layout))
+        self.obey = In(wire.CLASSES)
+        self.quanta_per_cycle = In(16)
+        """How fast a pause runs out, in fixed point."""
+        self.watchdog = In(24)
+        """Ticks of unbroken pause that make a storm; 0 is never."""
+        self.paused = Out(wire.CLASSES)
+        self.storms = Out(wire.CLASSES)
+        self.received = Out(1)
+        self.ignored = Out(1)
+        self.idle = Out(1)
+        """No pause or storm is being timed."""
+        super().__init__()
 
     def attached(self, registers: RegisterFile) -> list[Any]:
         """The statements that join it to registers named as the egress port's."""

@@ -3,31 +3,24 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.ethernet import MIN_FRAME_BYTES
 from ...defs.link import wire
 from ..lib.lanes import swap_bytes
 from ..lib.logic import named
 from ..lib.one_hot import pick
+from ..lib.ports import Component, In, Out
 from ..lib.streams import axis_layout, fired
 
 
-class PfcSender(wiring.Component):
+class PfcSender(Component):
     """Sends a frame when ``wanted`` changes, and every ``refresh`` cycles while any bit is set.
 
     Interface: a frame on ``o`` pauses every wanted class for ``quanta``, and resumes those that
     the frame before it paused and that are wanted no longer. ``sent`` pulses at its end.
     Latency: one cycle. A frame follows another with no gap that a data frame could take.
     """
-
-    wanted: Signal
-    quanta: Signal
-    refresh: Signal
-    mac: Signal
-    o: stream.Interface
-    sent: Signal
 
     def __init__(self, width: int) -> None:
         self.width = width
@@ -36,16 +29,14 @@ class PfcSender(wiring.Component):
         """The classes that the latest frame pauses."""
         self.named = Signal(wire.CLASSES)
         self.beat = Signal(self.beats, init=1)
-        super().__init__(
-            {
-                "wanted": In(wire.CLASSES),
-                "quanta": In(16),
-                "refresh": In(24),
-                "mac": In(48),
-                "o": Out(stream.Signature(axis_layout(width, user_bits=0))),
-                "sent": Out(1),
-            }
-        )
+        self.wanted = In(wire.CLASSES)
+        self.quanta = In(16)
+        self.refresh = In(24)
+        self.mac = In(48)
+        """The frames' source address."""
+        self.o = Out(stream.Signature(axis_layout(width, user_bits=0)))
+        self.sent = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

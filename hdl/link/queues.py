@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data
 
 from ...defs.link.wire import CLASSES
 from ..lib.logic import named, registered
 from ..lib.one_hot import pick
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 
 
-class Queues(wiring.Component):
+class Queues(Component):
     """Stores every admitted cell, and shows the cells of the frame being sent.
 
     Interface: ``cell`` is kept in class ``stored``. ``waiting`` has the classes with a frame that
@@ -27,46 +27,31 @@ class Queues(wiring.Component):
     ANNOUNCE_CYCLES: ClassVar[int] = 3
     """From a frame's cell until it is seen in ``waiting``."""
 
-    cell: Any
-    first: Signal
-    stored: Signal
-    cut_through: Signal
-    waiting: Signal
-    settled: Signal
-    started: Signal
-    sending: Signal
-    seek: Signal
-    seek_class: Signal
-    read: Signal
-    bypass: Signal
-    stop: Signal
-    shown: Signal
-    shown_cell: Any
-
     def __init__(self, layout: data.StructLayout, sizes: Sequence[int]) -> None:
         self.sizes = sizes
         # With the largest rings first, each starts at a multiple of its size.
         order = sorted(range(CLASSES), key=lambda number: -sizes[number])
         self.bases = [sum(sizes[n] for n in order[: order.index(each)]) for each in range(CLASSES)]
-        super().__init__(
-            {
-                "cell": In(layout),
-                "first": In(1),
-                "stored": In(CLASSES),
-                "cut_through": In(1),
-                "waiting": Out(CLASSES),
-                "settled": Out(1),
-                "started": In(CLASSES),
-                "sending": In(CLASSES),
-                "seek": In(1),
-                "seek_class": In(CLASSES),
-                "read": In(1),
-                "bypass": In(1),
-                "stop": In(1),
-                "shown": Out(1),
-                "shown_cell": Out(layout),
-            }
-        )
+        self.cell = In(layout)
+        self.first = In(1)
+        """``cell`` begins a frame."""
+        self.stored = In(CLASSES)
+        self.cut_through = In(1)
+        """A frame may start from its first cell, not only from its last."""
+        self.waiting = Out(CLASSES)
+        self.settled = Out(1)
+        """``waiting`` has every frame that may start."""
+        self.started = In(CLASSES)
+        self.sending = In(CLASSES)
+        self.seek = In(1)
+        self.seek_class = In(CLASSES)
+        self.read = In(1)
+        self.bypass = In(1)
+        self.stop = In(1)
+        self.shown = Out(1)
+        self.shown_cell = Out(layout)
+        """Valid while ``shown``."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,17 +3,17 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, signed
-from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data
 
 from ...defs.ethernet import OVERHEAD_BYTES
 from ...defs.link.settings import MAX_WEIGHT
 from ...defs.link.wire import CLASSES
 from ..lib.logic import any_of, named, registered
 from ..lib.one_hot import above, highest, next_in_turn, pick
+from ..lib.ports import Component, In, Out
 
 
-class Scheduler(wiring.Component):
+class Scheduler(Component):
     """Keeps a choice ready: ``next_class`` and ``next_input``, one-hot, if ``has_choice``.
 
     Interface: ``take`` takes it, at most once in four cycles. From three cycles later,
@@ -21,29 +21,18 @@ class Scheduler(wiring.Component):
     Latency: one cycle from ``waiting`` and ``paused`` to the choice.
     """
 
-    waiting: Any
-    paused: Signal
-    weights: Any
-    has_choice: Signal
-    next_class: Signal
-    next_input: Signal
-    take: Signal
-    sent_bytes: Signal
-
     def __init__(self, inputs: int, cell_bytes: int, turn_bits: int) -> None:
         self.turn_bits = turn_bits
-        super().__init__(
-            {
-                "waiting": In(data.ArrayLayout(CLASSES, inputs)),
-                "paused": In(CLASSES),
-                "weights": In(data.ArrayLayout(MAX_WEIGHT.bit_length(), CLASSES)),
-                "has_choice": Out(1),
-                "next_class": Out(CLASSES),
-                "next_input": Out(inputs),
-                "take": In(1),
-                "sent_bytes": In(range(cell_bytes + 1)),
-            }
-        )
+        self.waiting = In(data.ArrayLayout(CLASSES, inputs))
+        self.paused = In(CLASSES)
+        self.weights = In(data.ArrayLayout(MAX_WEIGHT.bit_length(), CLASSES))
+        """By class; 0 is strict priority."""
+        self.has_choice = Out(1)
+        self.next_class = Out(CLASSES)
+        self.next_input = Out(inputs)
+        self.take = In(1)
+        self.sent_bytes = In(range(cell_bytes + 1))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,15 +3,15 @@
 from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data
 
 from ...defs.link.wire import CLASSES
 from ..lib.logic import named, registered
 from ..lib.one_hot import lowest, pick
+from ..lib.ports import Component, In, Out
 
 
-class Sender(wiring.Component):
+class Sender(Component):
     """Starts the scheduler's choice or, if it has none, a frame that is just arriving.
 
     Such a frame bypasses the RAM for as long as the output has ``room``, and then goes on from it.
@@ -23,48 +23,32 @@ class Sender(wiring.Component):
 
     GAP_CYCLES: ClassVar[int] = 3
 
-    has_choice: Signal
-    next_class: Signal
-    next_input: Signal
-    take: Signal
-    arriving: Signal
-    arriving_classes: Any
-    may_bypass: Signal
-    room: Signal
-    ending: Signal
-    source: Signal
-    sending: Signal
-    started: Signal
-    scheduled: Signal
-    seek: Signal
-    seek_class: Signal
-    read: Signal
-    bypass: Signal
-    idle: Signal
-
     def __init__(self, inputs: int) -> None:
-        super().__init__(
-            {
-                "has_choice": In(1),
-                "next_class": In(CLASSES),
-                "next_input": In(inputs),
-                "take": Out(1),
-                "arriving": In(inputs),
-                "arriving_classes": In(data.ArrayLayout(CLASSES, inputs)),
-                "may_bypass": In(inputs),
-                "room": In(1),
-                "ending": In(1),
-                "source": Out(inputs),
-                "sending": Out(CLASSES),
-                "started": Out(1),
-                "scheduled": Out(1),
-                "seek": Out(1),
-                "seek_class": Out(CLASSES),
-                "read": Out(inputs),
-                "bypass": Out(inputs),
-                "idle": Out(1, init=1),
-            }
-        )
+        self.has_choice = In(1)
+        """The scheduler offers ``next_class`` and ``next_input``, until ``take``."""
+        self.next_class = In(CLASSES)
+        self.next_input = In(inputs)
+        self.take = Out(1)
+        self.arriving = In(inputs)
+        """By input: a cell of ``arriving_classes`` is at its queues."""
+        self.arriving_classes = In(data.ArrayLayout(CLASSES, inputs))
+        self.may_bypass = In(inputs)
+        """By input: that cell begins a frame with none ahead of it."""
+        self.room = In(1)
+        self.ending = In(1)
+        self.source = Out(inputs)
+        self.sending = Out(CLASSES)
+        self.started = Out(1)
+        self.scheduled = Out(1)
+        """The frame was the scheduler's choice, so its class is charged for it."""
+        self.seek = Out(1)
+        """With ``seek_class``, for every ``Queues``; ``read`` and ``bypass`` are by input."""
+        self.seek_class = Out(CLASSES)
+        self.read = Out(inputs)
+        self.bypass = Out(inputs)
+        self.idle = Out(1, init=1)
+        """No frame is being sent."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

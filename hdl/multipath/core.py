@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.multipath import formats
 from ...defs.multipath.formats import TOKEN_BITS, Mode
@@ -13,6 +12,7 @@ from ...defs.multipath.settings import MultipathSettings
 from ...defs.swift.events import EventKind
 from ..lib.axil import AxiLite, axil_signature
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Sweep
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, fired
@@ -27,7 +27,7 @@ _LAST_STAGE = _LOOKUP_STAGE + LOOKUP_CYCLES
 _QUEUE_DEPTH = 16
 
 
-class Multipath(wiring.Component):
+class Multipath(Component):
     """Gives each packet a path, and the flow label and UDP source port that stand for it.
 
     Interface: every transfer on ``s_packet`` gives one on ``m_packet``, in order. ``s_feedback``
@@ -39,23 +39,14 @@ class Multipath(wiring.Component):
 
     LATENCY: ClassVar[int] = _LAST_STAGE + 2
 
-    s_packet: stream.Interface
-    s_feedback: stream.Interface
-    m_packet: stream.Interface
-    now: Signal
-    s_axil: AxiLite
-
     def __init__(self, settings: MultipathSettings) -> None:
         self.settings = settings
-        super().__init__(
-            {
-                "s_packet": In(stream.Signature(packet_layout(settings))),
-                "s_feedback": In(stream.Signature(feedback_layout(settings))),
-                "m_packet": Out(stream.Signature(choice_layout(settings))),
-                "now": In(formats.TIME_BITS),
-                "s_axil": In(axil_signature()),
-            }
-        )
+        self.s_packet = In(stream.Signature(packet_layout(settings)))
+        self.s_feedback = In(stream.Signature(feedback_layout(settings)))
+        self.m_packet = Out(stream.Signature(choice_layout(settings)))
+        self.now = In(formats.TIME_BITS)
+        self.s_axil: AxiLite = In(axil_signature())
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.nic.parts import parts_of
 from ...defs.nic.registers import NIC_ADDRESS_BITS, own_registers
@@ -18,6 +17,7 @@ from ..lib.axil import AxiLite, axil_signature
 from ..lib.decoder import split_pages
 from ..lib.logic import struct
 from ..lib.merge import Merge
+from ..lib.ports import Component, In, Out
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, SkidBuffer, axis_layout, fired, join
 from ..multipath.core import Multipath
@@ -25,7 +25,7 @@ from ..pacer.core import Pacer
 from ..swift.core import Swift
 from ..swift.hpcc import hpcc_gateware
 from ..swift.rule import SWIFT_GATEWARE
-from ..transport.core import Transport, user_members
+from ..transport.core import HOST_PORTS, Transport
 from .echo import Echo
 from .port import Port
 
@@ -33,7 +33,7 @@ _BEAT = ("tdata", "tkeep", "tlast", "tuser")
 _EVENTS_UNDER_WAY = 256
 
 
-class Nic(wiring.Component):
+class Nic(Component):
     """Moves messages between memories over lossless or lossy Ethernet, paced by the path's state.
 
     It is the transport, congestion control, the pacer, the load balancer, an INT source and sink,
@@ -46,12 +46,6 @@ class Nic(wiring.Component):
     Throughput: a beat a cycle, each way.
     """
 
-    m_axis: stream.Interface
-    s_axis: stream.Interface
-    m_axis_reports: stream.Interface
-    s_axil: AxiLite
-    now: Signal
-
     def __init__(self, settings: NicSettings, rule: Rule | None = None) -> None:
         self.settings, parts = settings, parts_of(settings)
         self.rule = rule or (hpcc_gateware(parts.hpcc) if settings.cc == "hpcc" else SWIFT_GATEWARE)
@@ -61,13 +55,15 @@ class Nic(wiring.Component):
         self.multipath = Multipath(parts.multipath)
         self.source, self.sink = IntSource(parts.int), IntSink(parts.int)
 
-        members, frames = user_members(self.transport.layouts), axis_layout(settings.width)
-        self._passed = [name for name in members if name not in ("m_axis", "s_axis")]
-        members |= {"m_axis": Out(stream.Signature(frames)), "s_axis": In(stream.Signature(frames))}
+        vars(self).update({name: self.transport.signature.members[name] for name in HOST_PORTS})
+        self.m_axis = Out(stream.Signature(axis_layout(settings.width)))
+        self.s_axis = In(stream.Signature(axis_layout(settings.width)))
         if settings.reports:
-            members["m_axis_reports"] = self.sink.signature.members["m_axis_reports"]
-        members |= {"s_axil": In(axil_signature(NIC_ADDRESS_BITS)), "now": In(TIME_BITS)}
-        super().__init__(members)
+            self.m_axis_reports = Out(self.sink.m_axis_reports.signature)
+            """The INT sink's Telemetry Reports."""
+        self.s_axil: AxiLite = In(axil_signature(NIC_ADDRESS_BITS))
+        self.now = In(TIME_BITS)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, registers = Module(), RegisterFile(own_registers(self.settings, self.rule))
@@ -78,7 +74,7 @@ class Nic(wiring.Component):
         # Last, as the port names its counters while it is elaborated.
         m.submodules.registers = registers
         split_pages(m, self.s_axil, [registers.bus, *(getattr(self, n).s_axil for n in parts)])
-        for name in self._passed:
+        for name in HOST_PORTS:
             wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(self.transport, name))
         timed = (self.transport, self.swift, self.pacer, self.multipath)
         m.d.comb += [core.now.eq(self.now) for core in timed]

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from amaranth import Array, Cat, Const, Module, Mux, Signal, signed
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.hpcc.telemetry import TELEMETRY_BITS
 from ...defs.int import wire
@@ -14,6 +13,7 @@ from ...defs.nic.parts import DEPTH_INSTRUCTION, UTILISATION_INSTRUCTION
 from ..int.fields import asked, words_before
 from ..lib.lanes import big_endian
 from ..lib.logic import named, registered, struct
+from ..lib.ports import Component, In, Out
 from ..lib.timeline import Timeline
 
 NUMBER_BITS = 8
@@ -25,7 +25,7 @@ _MASKED = 6
 """The stage in which all words but the wanted ones are zero."""
 
 
-class Digest(wiring.Component):
+class Digest(Component):
     """Takes the INT sink's records, and gives the telemetry of each packet that the sink delivers.
 
     Interface: ``i`` is always ready and ``o`` does not wait. ``number`` is the records' ``tuser``.
@@ -33,13 +33,12 @@ class Digest(wiring.Component):
     Latency: ``latency`` cycles from the last beat. Throughput: a beat a cycle.
     """
 
-    i: stream.Interface
-    o: stream.Interface
-
     def __init__(self, records: Any) -> None:
         self.lanes = records["tdata"].width // 32
         self.latency = _MASKED + self.lanes.bit_length()
-        super().__init__({"i": In(stream.Signature(records)), "o": Out(stream.Signature(DIGEST))})
+        self.i = In(stream.Signature(records))
+        self.o = Out(stream.Signature(DIGEST))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, beat = Module(), self.i.payload

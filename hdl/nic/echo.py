@@ -4,10 +4,10 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.hpcc.telemetry import TELEMETRY_BITS
 from ..lib.logic import delayed, is_before, named, struct
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, axis_layout, fired
 from .digest import DIGEST, NUMBER_BITS, Digest
 
@@ -18,7 +18,7 @@ _PATIENCE_CYCLES = 40
 """About twice as long as a digest can come after its frame's last beat."""
 
 
-class Echo(wiring.Component):
+class Echo(Component):
     """Joins the INT sink's ``frames`` and ``records``.
 
     Interface: ``was_stripped`` says that the frame on offer had INT. Its last beat then waits for
@@ -28,26 +28,16 @@ class Echo(wiring.Component):
     Throughput: a beat a cycle.
     """
 
-    frames: stream.Interface
-    was_stripped: Signal
-    records: stream.Interface
-    o: stream.Interface
-    read: Signal
-    missed: Signal
-
     def __init__(self, frames: Any, records: Any) -> None:
         self._digest = Digest(records)
         echoed = axis_layout(frames["tdata"].width, user_bits=1 + TELEMETRY_BITS)
-        super().__init__(
-            {
-                "frames": In(stream.Signature(frames)),
-                "was_stripped": In(1),
-                "records": In(stream.Signature(records)),
-                "o": Out(stream.Signature(echoed)),
-                "read": Out(1),
-                "missed": Out(1),
-            }
-        )
+        self.frames = In(stream.Signature(frames))
+        self.was_stripped = In(1)
+        self.records = In(stream.Signature(records))
+        self.o = Out(stream.Signature(echoed))
+        self.read = Out(1)
+        self.missed = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, frames = Module(), self.frames

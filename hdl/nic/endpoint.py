@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal
-from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth import Cat, Module
+from amaranth.lib import wiring
 
 from ...defs.pacer.settings import TIME_BITS
 from ...defs.swift.events import Event
@@ -13,42 +12,41 @@ from ...defs.transport.endpoint import ENDPOINT_ADDRESS_BITS, pacer_for, swift_f
 from ...defs.transport.settings import TransportSettings
 from ..lib.axil import AxiLite, axil_signature
 from ..lib.decoder import split_pages
+from ..lib.logic import struct
+from ..lib.ports import Component, In, Out
 from ..lib.streams import fired, join
 from ..pacer.core import Pacer
 from ..swift.core import Swift
 from ..swift.rule import SWIFT_GATEWARE
-from ..transport.core import Transport, user_members
+from ..transport.core import HOST_PORTS, Transport
+
+_PASSED = (*HOST_PORTS, "m_axis", "s_axis")
 
 
-class Endpoint(wiring.Component):
+class Endpoint(Component):
     """One end of many connections, with the transport's message, memory and frame ports.
 
     The registers of the transport, of Swift and of the pacer are on pages 0, 1 and 2 of ``s_axil``.
     ``trace_event`` and ``trace_response`` show what passes between the transport and Swift.
     """
 
-    s_axil: AxiLite
-    now: Signal
-    trace_event: Any
-    trace_response: Any
-
     def __init__(self, settings: TransportSettings, rule: Rule = SWIFT_GATEWARE) -> None:
         self.transport = Transport(settings)
         self.swift = Swift(swift_for(settings), rule)
         self.pacer = Pacer(pacer_for(settings))
-        self._passed = user_members(self.transport.layouts)
-        own = {"s_axil": In(axil_signature(ENDPOINT_ADDRESS_BITS)), "now": In(TIME_BITS)}
-        layouts = self.transport.layouts
-        for name, layout in (("event", layouts.event), ("response", layouts.response)):
-            own[f"trace_{name}"] = Out(data.StructLayout({**layout.members, "valid": 1}))
-        super().__init__(self._passed | own)
+        vars(self).update({name: self.transport.signature.members[name] for name in _PASSED})
+        self.s_axil: AxiLite = In(axil_signature(ENDPOINT_ADDRESS_BITS))
+        self.now = In(TIME_BITS)
+        self.trace_event = Out(struct(**self.transport.layouts.event.members, valid=1))
+        self.trace_response = Out(struct(**self.transport.layouts.response.members, valid=1))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.transport = transport = self.transport
         m.submodules.swift = swift = self.swift
         m.submodules.pacer = pacer = self.pacer
-        for name in self._passed:
+        for name in _PASSED:
             wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(transport, name))
         split_pages(m, self.s_axil, [transport.s_axil, swift.s_axil, pacer.s_axil])
         m.d.comb += [core.now.eq(self.now) for core in (transport, swift, pacer)]

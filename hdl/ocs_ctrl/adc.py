@@ -5,50 +5,40 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.chips import ADC_ADDRESS_LSB, ADC_CHANNELS, ADC_CONVERT, ADC_FRAME_BITS, ADC_WAKE
 from ...defs.ocs.formats import PORT_BITS, TAP_BITS, TAP_MAX
 from ...defs.ocs.settings import OcsSettings
 from ..lib.logic import named
+from ..lib.ports import Component, In, Out
 from .spi import SpiClock
 
 _CHANNEL_BITS = (ADC_CHANNELS - 1).bit_length()
 
 
 def adc_pins(settings: OcsSettings) -> wiring.Signature:
-    shared = {name: Out(1) for name in ("sclk", "cs_n", "din")}
-    return wiring.Signature({**shared, "dout": In(settings.adc_lanes)})
+    shared = {name: wiring.Out(1) for name in ("sclk", "cs_n", "din")}
+    return wiring.Signature({**shared, "dout": wiring.In(settings.adc_lanes)})
 
 
-class AdcLanes(wiring.Component):
+class AdcLanes(Component):
     """After ``start``, gives each ``output``'s ``sample`` once, with ``valid``.
 
     A sample with the wrong address echo, or at full scale as a DOUT stuck high would be, is a
     ``fault`` and reads as 0. While ``waking``, the frames are the chip's power-up words.
     """
 
-    start: Signal
-    waking: Signal
-    pins: Any
-    valid: Signal
-    output: Signal
-    sample: Signal
-    fault: Signal
-
     def __init__(self, settings: OcsSettings) -> None:
         self.settings = settings
-        super().__init__(
-            {
-                "start": In(1),
-                "waking": In(1),
-                "pins": Out(adc_pins(settings)),
-                "valid": Out(1),
-                "output": Out(PORT_BITS),
-                "sample": Out(TAP_BITS),
-                "fault": Out(1),
-            }
-        )
+        self.start = In(1)
+        self.waking = In(1)
+        self.pins = Out(adc_pins(settings))
+        """SPI to the ADCs, with a DOUT for each lane."""
+        self.valid = Out(1)
+        self.output = Out(PORT_BITS)
+        self.sample = Out(TAP_BITS)
+        self.fault = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out, connect, flipped
+from amaranth import Cat, Module, Mux
+from amaranth.lib.wiring import connect, flipped
 
 from ...defs.ocs.formats import Event, Power, Region
 from ...defs.ocs.registers import ocs_registers
 from ...defs.ocs.settings import OcsSettings
 from ..lib.axil import AxiLite, axil_signature
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from ..lib.registers import RegisterFile
 from .adc import AdcLanes, adc_pins
@@ -24,7 +24,7 @@ from .sequencer import Sequencer
 from .trajectory import Trajectory
 
 
-class OcsCtrl(wiring.Component):
+class OcsCtrl(Component):
     """Steers, locks and holds two mirrors for each circuit, through DAC and ADC pins.
 
     Each 50 us tick one datapath serves all circuits: router and interlock, then sequencer, then
@@ -36,25 +36,19 @@ class OcsCtrl(wiring.Component):
 
     LOOP_TICKS = 2
 
-    s_axil: AxiLite
-    dac: Any
-    adc: Any
-    hv_enable: Signal
-    irq: Signal
-    tick: Signal
-
     def __init__(self, settings: OcsSettings) -> None:
         self.settings = settings
-        super().__init__(
-            {
-                "s_axil": In(axil_signature()),
-                "dac": Out(dac_pins(settings)),
-                "adc": Out(adc_pins(settings)),
-                "hv_enable": Out(1),
-                "irq": Out(1),
-                "tick": Out(1),
-            }
-        )
+        self.s_axil: AxiLite = In(axil_signature())
+        self.dac = Out(dac_pins(settings))
+        """SPI, load and reset pins of the DACs."""
+        self.adc = Out(adc_pins(settings))
+        """SPI pins of the ADCs."""
+        self.hv_enable = Out(1)
+        """Switches the high-voltage supply on."""
+        self.irq = Out(1)
+        """High while an enabled event is set."""
+        self.tick = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,33 +3,21 @@
 from typing import Any
 
 from amaranth import Array, Cat, Const, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.chips import DAC_CHANNELS
 from ...defs.ocs.settings import OcsSettings
+from ..lib.ports import Component, In, Out
 from .spi import SpiClock
 
 CHANNEL_BITS = (DAC_CHANNELS - 1).bit_length()
 
 
-class DacLanes(wiring.Component):
+class DacLanes(Component):
     """After ``start``, fetches one channel's code for each lane while it shifts out the one before.
 
     Each ``fetch`` must be answered, in order and within four cycles, by a ``code``. With
     ``configuring`` the frames are the chip's set-up words, if it has any.
     """
-
-    start: Signal
-    configuring: Signal
-    fetch: Signal
-    electrode: Signal
-    valid: Signal
-    code: Signal
-    sclk: Signal
-    sync_n: Signal
-    din: Signal
-    ldac_n: Signal
 
     def __init__(self, settings: OcsSettings) -> None:
         self.settings = settings
@@ -44,20 +32,20 @@ class DacLanes(wiring.Component):
             Signal(lanes, name=f"gathered_{bit}", reset_less=True) for bit in range(chip.code_bits)
         ]
         self.outgoing = [Signal(lanes, name=f"outgoing_{bit}") for bit in range(chip.frame_bits)]
-        super().__init__(
-            {
-                "start": In(1),
-                "configuring": In(1),
-                "fetch": Out(1),
-                "electrode": Out(range(DAC_CHANNELS * lanes)),
-                "valid": In(1),
-                "code": In(chip.code_bits),
-                "sclk": Out(1),
-                "sync_n": Out(1),
-                "din": Out(lanes),
-                "ldac_n": Out(1, init=1),
-            }
-        )
+        self.start = In(1)
+        self.configuring = In(1)
+        self.fetch = Out(1)
+        self.electrode = Out(range(DAC_CHANNELS * lanes))
+        """The one that ``fetch`` asks for; ``valid`` marks its ``code``."""
+        self.valid = In(1)
+        self.code = In(chip.code_bits)
+        self.sclk = Out(1)
+        """SPI with ``sync_n``, and a bit of ``din`` for each lane."""
+        self.sync_n = Out(1)
+        self.din = Out(lanes)
+        self.ldac_n = Out(1, init=1)
+        """Low after a sweep, for a chip that loads its outputs together."""
+        super().__init__()
 
     def header(self, channel: Any) -> Any:
         chip = self.settings.chip

@@ -4,7 +4,6 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.formats import (
     ANGLE_MAX,
@@ -15,6 +14,7 @@ from ...defs.ocs.formats import (
     WEIGHT_FRACTION,
 )
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from .records import ANGLE, bounded
 
@@ -24,45 +24,37 @@ _RECORD = data.StructLayout({"centre": ANGLE, "correction": _CORRECTION})
 
 CONTROLS = wiring.Signature(
     {
-        "port": Out(PORT_BITS),
-        "load": Out(1),  # take the record of `port`, which was set a cycle before
-        "take_probe": Out(1),
-        "take_entry": Out(1),  # centre on the table's entry
-        "rise": Out(signed(LEVEL_BITS + 1)),  # the level, less the round's first
-        "first": Out(1),
-        "weigh": Out(1),  # a cycle after `rise` and the probe are there
-        "correct": Out(1),
-        "limit": Out(14),
-        "adopt": Out(1),  # centre on the probe
-        "holding": Out(1),  # aim at the centre, not at a probe
-        "store": Out(1),
+        "port": wiring.Out(PORT_BITS),
+        "load": wiring.Out(1),  # take the record of `port`, which was set a cycle before
+        "take_probe": wiring.Out(1),
+        "take_entry": wiring.Out(1),  # centre on the table's entry
+        "rise": wiring.Out(signed(LEVEL_BITS + 1)),  # the level, less the round's first
+        "first": wiring.Out(1),
+        "weigh": wiring.Out(1),  # a cycle after `rise` and the probe are there
+        "correct": wiring.Out(1),
+        "limit": wiring.Out(14),
+        "adopt": wiring.Out(1),  # centre on the probe
+        "holding": wiring.Out(1),  # aim at the centre, not at a probe
+        "store": wiring.Out(1),
     }
 )
 
 
-class AxisEstimate(wiring.Component):
+class AxisEstimate(Component):
     """Does as the sequencer's ``controls`` say. ``target`` follows ``probe`` by a cycle.
 
     ``correct`` and ``adopt`` take two cycles to show in ``centre``.
     """
 
-    controls: Any
-    probe: Any
-    entry: Signal
-    centre: Signal
-    target: Signal
-
     def __init__(self, ports: int) -> None:
         self.ports = ports
-        super().__init__(
-            {
-                "controls": In(CONTROLS),
-                "probe": In(PROBE),
-                "entry": In(signed(16)),
-                "centre": Out(ANGLE),
-                "target": Out(ANGLE),
-            }
-        )
+        self.controls = In(CONTROLS)
+        self.probe = In(PROBE)
+        self.entry = In(signed(16))
+        """The calibration table's angle, read with ``take_entry``."""
+        self.centre = Out(ANGLE)
+        self.target = Out(ANGLE)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,18 +3,17 @@
 from typing import Any, ClassVar
 
 from amaranth import Module, Mux, Signal, signed
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.chips import DAC_CHANNELS
 from ...defs.ocs.formats import DRIVE_BITS, Power
 from ...defs.ocs.settings import OcsSettings
 from ..lib.logic import delayed, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from .supply import TICK_COUNT_BITS
 
 
-class Guard(wiring.Component):
+class Guard(Component):
     """Gives each electrode that is fetched its next code, whatever ``drive`` asks for.
 
     ``drive`` is that of the electrode's axis, a cycle after ``fetch``. Electrodes past the last
@@ -24,39 +23,27 @@ class Guard(wiring.Component):
 
     LATENCY: ClassVar[int] = 3
 
-    start: Signal
-    power: Signal
-    waking: Signal
-    count: Signal
-    fetch: Signal
-    electrode: Signal
-    drive: Signal
-    valid: Signal
-    code: Signal
-    clamped: Signal
-    slew_limited: Signal
-    at_rest: Signal
-
     def __init__(self, settings: OcsSettings) -> None:
         self.settings = settings
         channels = DAC_CHANNELS * settings.dac_lanes
         self.sent: Any = Ram(settings.chip.code_bits, channels)
-        super().__init__(
-            {
-                "start": In(1),
-                "power": In(range(len(Power))),
-                "waking": In(1),
-                "count": In(TICK_COUNT_BITS),
-                "fetch": In(1),
-                "electrode": In(range(channels)),
-                "drive": In(signed(DRIVE_BITS)),
-                "valid": Out(1),
-                "code": Out(settings.chip.code_bits),
-                "clamped": Out(1),
-                "slew_limited": Out(1),
-                "at_rest": Out(1),
-            }
-        )
+        self.start = In(1)
+        """Opens a tick. It, ``power``, ``waking`` and ``count`` are the supply's."""
+        self.power = In(range(len(Power)))
+        self.waking = In(1)
+        self.count = In(TICK_COUNT_BITS)
+        self.fetch = In(1)
+        self.electrode = In(range(channels))
+        """The one that ``fetch`` asks for."""
+        self.drive = In(signed(DRIVE_BITS))
+        self.valid = Out(1)
+        """Marks ``code``, which may be ``clamped`` to the range or ``slew_limited``."""
+        self.code = Out(settings.chip.code_bits)
+        self.clamped = Out(1)
+        self.slew_limited = Out(1)
+        self.at_rest = Out(1)
+        """Since ``start``, every electrode has reached its aim."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

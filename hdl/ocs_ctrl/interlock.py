@@ -3,15 +3,14 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.formats import SEARCH_GROUPS, TIMER_BITS, TURN_STEPS, Stage
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from .records import CLEARANCE, REQUEST
 
 
-class Interlock(wiring.Component):
+class Interlock(Component):
     """Starts one set of moves at a time, input mirrors first, and lets searches run in between.
 
     ``due`` comes a cycle before the supply opens a tick, and ``checked`` from the router, just
@@ -20,25 +19,19 @@ class Interlock(wiring.Component):
     register file.
     """
 
-    due: Signal
-    checked: Signal
-    running: Signal
-    enable: Signal
-    powered: Signal
-    leaving: Signal
-    request: Any
-    clearance: Any
-
     def __init__(self, tuning: Any) -> None:
         self.tuning = tuning
-        super().__init__(
-            {
-                **{name: In(1) for name in ("due", "checked", "running", "enable")},
-                **{name: Out(1) for name in ("powered", "leaving")},
-                "request": In(REQUEST),
-                "clearance": Out(CLEARANCE),
-            }
-        )
+        self.due = In(1)
+        self.checked = In(1)
+        self.running = In(1)
+        """The supply is in RUN."""
+        self.enable = In(1)
+        self.powered = Out(1)
+        self.leaving = Out(1)
+        self.request = In(REQUEST)
+        """From the router, while ``clearance`` goes to the sequencer."""
+        self.clearance = Out(CLEARANCE)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

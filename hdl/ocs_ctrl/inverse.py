@@ -2,9 +2,8 @@
 
 from typing import Any, ClassVar
 
-from amaranth import Module, Signal, signed
+from amaranth import Module, signed
 from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.formats import (
     ANGLE_BITS,
@@ -17,6 +16,7 @@ from ...defs.ocs.formats import (
     Region,
 )
 from ..lib.logic import delayed, named
+from ..lib.ports import Component, In, Out
 from .memories import row_port
 from .records import ANGLE, bounded
 
@@ -25,11 +25,16 @@ def point_signature(ports: int) -> wiring.Signature:
     """``push`` is extra torque, as the angle through which it would turn the spring."""
     axis, push = range(AXES_PER_PORT * ports), signed(ANGLE_BITS + 2)
     return wiring.Signature(
-        {"valid": Out(1), "axis": Out(axis), "angle": Out(ANGLE), "push": Out(push)}
+        {
+            "valid": wiring.Out(1),
+            "axis": wiring.Out(axis),
+            "angle": wiring.Out(ANGLE),
+            "push": wiring.Out(push),
+        }
     )
 
 
-class MirrorInverse(wiring.Component):
+class MirrorInverse(Component):
     """``drive = slope(angle) * angle + effort(angle) * (push + trim * angle)``, saturated.
 
     Latency: ``LATENCY`` cycles. Throughput: an axis a cycle. No intermediate value can wrap.
@@ -37,23 +42,17 @@ class MirrorInverse(wiring.Component):
 
     LATENCY: ClassVar[int] = 5
 
-    point: Any
-    trims: Any
-    valid: Signal
-    axis: Signal
-    drive: Signal
-
     def __init__(self, ports: int, tuning: Any) -> None:
         self.tuning = tuning
-        super().__init__(
-            {
-                "point": In(point_signature(ports)),
-                "trims": Out(row_port(Region.TRIM, ports)),
-                "valid": Out(1),
-                "axis": Out(range(AXES_PER_PORT * ports)),
-                "drive": Out(signed(DRIVE_BITS)),
-            }
-        )
+        self.point = In(point_signature(ports))
+        """Where an axis is to be, from the trajectory."""
+        self.trims = Out(row_port(Region.TRIM, ports))
+        """Reads that axis's trim."""
+        self.valid = Out(1)
+        """``drive`` is that of ``axis``."""
+        self.axis = Out(range(AXES_PER_PORT * ports))
+        self.drive = Out(signed(DRIVE_BITS))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -4,12 +4,12 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.formats import AXES_PER_PORT, LEVEL_BITS, Region, region_words
 from ...defs.ocs.settings import OcsSettings
 from ...defs.registers import WORD_BITS
 from ..lib.logic import any_of, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from ..lib.registers import RegisterFile
 
@@ -29,38 +29,31 @@ def row_port(region: Region, ports: int) -> wiring.Signature:
     words, bits = _ORGANISATION[region]
     return wiring.Signature(
         {
-            "row": Out(range(region_words(region, ports) // words)),
-            "read": Out(1),
-            "read_data": In(words * bits),
-            "write": Out(1),
-            "write_data": Out(words * bits),
+            "row": wiring.Out(range(region_words(region, ports) // words)),
+            "read": wiring.Out(1),
+            "read_data": wiring.In(words * bits),
+            "write": wiring.Out(1),
+            "write_data": wiring.Out(words * bits),
         }
     )
 
 
-class SharedRam(wiring.Component):
+class SharedRam(Component):
     """The servo reaches a row at once and never waits; the host reaches a word in between."""
-
-    servo: Any
-    word: Signal
-    read_data: Signal
-    write: Signal
-    write_data: Signal
-    free: Signal
 
     def __init__(self, region: Region, ports: int) -> None:
         self.row_words, self.bits = _ORGANISATION[region]
         self.words = region_words(region, ports)
-        super().__init__(
-            {
-                "servo": In(row_port(region, ports)),
-                "word": In(range(self.words)),
-                "read_data": Out(self.bits),
-                "write": In(1),
-                "write_data": In(self.bits),
-                "free": Out(1),
-            }
-        )
+        self.servo = In(row_port(region, ports))
+        """Reads or writes a row."""
+        self.word = In(range(self.words))
+        """The host's address. ``read_data`` follows it by a cycle, if that one was ``free``."""
+        self.read_data = Out(self.bits)
+        self.write = In(1)
+        """Stores ``write_data`` at ``word``, in a cycle that is ``free`` of the servo."""
+        self.write_data = In(self.bits)
+        self.free = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

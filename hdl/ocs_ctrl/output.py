@@ -2,45 +2,38 @@
 
 from typing import Any
 
-from amaranth import Module, Signal, signed
+from amaranth import Module, signed
 from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.formats import AXES_PER_PORT, DRIVE_BITS, Power
 from ...defs.ocs.settings import OcsSettings
+from ..lib.ports import Component, In, Out
 from .dac import DacLanes
 from .guard import Guard
 from .supply import Supply
 
 
 def dac_pins(settings: OcsSettings) -> wiring.Signature:
-    single = {name: Out(1) for name in ("sclk", "sync_n", "ldac_n", "reset_n")}
-    return wiring.Signature({**single, "din": Out(settings.dac_lanes)})
+    single = {name: wiring.Out(1) for name in ("sclk", "sync_n", "ldac_n", "reset_n")}
+    return wiring.Signature({**single, "din": wiring.Out(settings.dac_lanes)})
 
 
-class OutputStage(wiring.Component):
+class OutputStage(Component):
     """Asks for each ``axis``'s ``drive`` (a cycle later) every tick, and trusts none of them.
 
     The proof of the limits takes this component, with both of its inputs free.
     """
 
-    enable: Signal
-    axis: Signal
-    drive: Signal
-    dac: Any
-    hv_enable: Signal
-
     def __init__(self, settings: OcsSettings) -> None:
         self.supply, self.guard, self.lanes = Supply(settings), Guard(settings), DacLanes(settings)
-        super().__init__(
-            {
-                "enable": In(1),
-                "axis": Out(range(AXES_PER_PORT * settings.ports)),
-                "drive": In(signed(DRIVE_BITS)),
-                "dac": Out(dac_pins(settings)),
-                "hv_enable": Out(1),
-            }
-        )
+        self.enable = In(1)
+        """Powers up while high, and shuts down in order when it falls."""
+        self.axis = Out(range(AXES_PER_PORT * settings.ports))
+        self.drive = In(signed(DRIVE_BITS))
+        self.dac = Out(dac_pins(settings))
+        """The DACs' pins; ``hv_enable`` is the high-voltage supply's."""
+        self.hv_enable = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,11 +3,11 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import data, memory, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, memory
 
 from ...defs.ocs.formats import PORT_BITS
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from .records import BATCH, HELD, REQUEST, ROUTE
 
@@ -16,7 +16,7 @@ COMMAND = data.StructLayout(
 )
 
 
-class Router(wiring.Component):
+class Router(Component):
     """Each tick, from ``start`` to ``checked``, tests a committed batch at an input a cycle.
 
     The batch always holds the whole map that would result, and cannot change once committed. It
@@ -24,32 +24,28 @@ class Router(wiring.Component):
     ``sequenced`` ends the tick's work on it.
     """
 
-    running: Signal
-    start: Signal
-    checked: Signal
-    sequenced: Signal
-    command_valid: Signal
-    command: Any
-    batch: Any
-    request: Any
-    pending: Signal
-    rejected: Signal
-    staged: Signal
-    command_refused: Signal
-    batch_refused: Signal
-
     def __init__(self, ports: int) -> None:
         self.ports = ports
-        flags = ("checked", "pending", "rejected", "staged", "command_refused", "batch_refused")
-        super().__init__(
-            {
-                **{name: In(1) for name in ("running", "start", "sequenced", "command_valid")},
-                "command": In(COMMAND),
-                "batch": In(BATCH),
-                "request": Out(REQUEST),
-                **{name: Out(1) for name in flags},
-            }
-        )
+        self.running = In(1)
+        """The supply is in RUN. Otherwise commands and batches are refused."""
+        self.start = In(1)
+        self.sequenced = In(1)
+        self.command_valid = In(1)
+        """Takes ``command`` from the host, or pulses ``command_refused``."""
+        self.command = In(COMMAND)
+        self.batch = In(BATCH)
+        """To the sequencer, while ``request`` goes to the interlock."""
+        self.request = Out(REQUEST)
+        self.checked = Out(1)
+        self.pending = Out(1)
+        """A batch is committed or discarded, and not yet finished with."""
+        self.rejected = Out(1)
+        """The last batch was refused; ``batch_refused`` pulses as it is."""
+        self.staged = Out(1)
+        """The batch has been written to."""
+        self.command_refused = Out(1)
+        self.batch_refused = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,8 +3,6 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, signed
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.formats import (
     AXES_PER_PORT,
@@ -22,6 +20,7 @@ from ...defs.ocs.formats import (
 )
 from ...defs.ocs.geometry import search_groups
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from .estimate import CONTROLS, AxisEstimate
 from .memories import row_port
@@ -34,32 +33,12 @@ _STEPS = (
 )
 
 
-class Sequencer(wiring.Component):
+class Sequencer(Component):
     """From ``start`` to ``done``, takes the circuits in order, each for ``len(_STEPS)`` cycles.
 
     Unless ``running`` it erases them. ``tap`` and ``tap_rejected`` are those of ``tap_output``, a
     cycle later. ``tuning`` is the register file. ``locked``, ``failed`` and ``darkened`` pulse.
     """
-
-    start: Signal
-    running: Signal
-    done: Signal
-    batch: Any
-    clearance: Any
-    tap_output: Signal
-    tap: Signal
-    tap_rejected: Signal
-    table: Any
-    probes: Any
-    launch: Any
-    homes: Any
-    posts: Any
-    status_valid: Signal
-    status: Any
-    any_tuning: Signal
-    locked: Signal
-    failed: Signal
-    darkened: Signal
 
     def __init__(self, ports: int, tuning: Any) -> None:
         self.ports, self.tuning = ports, tuning
@@ -69,23 +48,31 @@ class Sequencer(wiring.Component):
         self._starting, self._leaving = Signal(name="starting"), Signal(name="leaving")
         self._due, self._failing = Signal(name="due"), Signal(name="failing")
         self._launch = Signal(LEVEL_BITS, name="launch_level", reset_less=True)
-        flags = ("done", "status_valid", "any_tuning", "locked", "failed", "darkened")
-        super().__init__(
-            {
-                **{name: In(1) for name in ("start", "running", "tap_rejected")},
-                **{name: Out(1) for name in flags},
-                "batch": Out(BATCH),
-                "clearance": In(CLEARANCE),
-                "tap_output": Out(PORT_BITS),
-                "tap": In(TAP_BITS),
-                "table": Out(row_port(Region.TABLE, ports)),
-                "probes": Out(row_port(Region.PROBES, ports)),
-                "launch": Out(row_port(Region.LAUNCH, ports)),
-                "homes": Out(row_port(Region.HOMES, ports)),
-                "posts": Out(POST).array(2),
-                "status": Out(PORT_STATUS),
-            }
-        )
+        self.start = In(1)
+        self.running = In(1)
+        self.tap_rejected = In(1)
+        self.done = Out(1)
+        self.status_valid = Out(1)
+        """``status`` is that of the circuit of ``batch``'s input."""
+        self.any_tuning = Out(1)
+        """Some circuit is still TUNING."""
+        self.locked = Out(1)
+        self.failed = Out(1)
+        self.darkened = Out(1)
+        self.batch = Out(BATCH)
+        self.clearance = In(CLEARANCE)
+        """What the interlock allows in this tick."""
+        self.tap_output = Out(PORT_BITS)
+        self.tap = In(TAP_BITS)
+        self.table = Out(row_port(Region.TABLE, ports))
+        """Reads the host's memory of that name, as do ``probes``, ``launch`` and ``homes``."""
+        self.probes = Out(row_port(Region.PROBES, ports))
+        self.launch = Out(row_port(Region.LAUNCH, ports))
+        self.homes = Out(row_port(Region.HOMES, ports))
+        self.posts = Out(POST).array(2)
+        """Orders to the trajectory, for an input mirror and for an output mirror."""
+        self.status = Out(PORT_STATUS)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

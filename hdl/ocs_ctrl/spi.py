@@ -3,38 +3,29 @@
 from typing import Any
 
 from amaranth import Module, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+
+from ..lib.ports import Component, In, Out
 
 
-class SpiClock(wiring.Component):
+class SpiClock(Component):
     """SCLK idles high. ``select_n`` falls after ``start`` and rises with the last rising edge.
 
     ``falling`` and ``rising`` are high in the cycle before SCLK makes that edge, and
     ``ending`` before the last.
     """
 
-    start: Signal
-    sclk: Signal
-    select_n: Signal
-    falling: Signal
-    rising: Signal
-    ending: Signal
-
     def __init__(self, bits: int, half_cycles: int) -> None:
         self.bits, self.half_cycles = bits, half_cycles
         self.bit = Signal(range(bits))
         self.divider = Signal(range(max(half_cycles, 2)))
-        super().__init__(
-            {
-                "start": In(1),
-                "sclk": Out(1, init=1),
-                "select_n": Out(1, init=1),
-                "falling": Out(1),
-                "rising": Out(1),
-                "ending": Out(1),
-            }
-        )
+        self.start = In(1)
+        self.sclk = Out(1, init=1)
+        """Changes every ``half_cycles`` of a frame."""
+        self.select_n = Out(1, init=1)
+        self.falling = Out(1)
+        self.rising = Out(1)
+        self.ending = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

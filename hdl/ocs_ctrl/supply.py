@@ -3,47 +3,38 @@
 from typing import Any
 
 from amaranth import Module, ResetSignal, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ocs.formats import Power
 from ...defs.ocs.settings import OcsSettings
+from ..lib.ports import Component, In, Out
 
 TICK_COUNT_BITS = 4
 
 
-class Supply(wiring.Component):
+class Supply(Component):
     """``power`` changes only between ticks. Unless it is OFF, ``start`` then opens the tick.
 
     ``at_rest`` must say whether the tick that is ending brought every electrode to its aim.
     ``hv_enable`` alone is combinational: reset lowers it without waiting for a clock.
     """
 
-    enable: Signal
-    at_rest: Signal
-    start: Signal
-    power: Signal
-    waking: Signal
-    count: Signal
-    hv_enable: Signal
-    dac_reset_n: Signal
-
     def __init__(self, settings: OcsSettings) -> None:
         self.settings = settings
         self.phase = Signal(range(settings.tick_cycles))
         self.high_voltage = Signal()
-        super().__init__(
-            {
-                "enable": In(1),
-                "at_rest": In(1),
-                "start": Out(1),
-                "power": Out(range(len(Power))),
-                "waking": Out(1),  # the first tick in RUN
-                "count": Out(TICK_COUNT_BITS, init=(1 << TICK_COUNT_BITS) - 1),
-                "hv_enable": Out(1),
-                "dac_reset_n": Out(1),
-            }
-        )
+        self.enable = In(1)
+        """Powers up while high, and shuts down in order when it falls."""
+        self.at_rest = In(1)
+        self.start = Out(1)
+        self.power = Out(range(len(Power)))
+        self.waking = Out(1)
+        """High for the first tick in RUN."""
+        self.count = Out(TICK_COUNT_BITS, init=(1 << TICK_COUNT_BITS) - 1)
+        """Of ticks; it wraps."""
+        self.hv_enable = Out(1)
+        self.dac_reset_n = Out(1)
+        """Low while ``power`` is OFF."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

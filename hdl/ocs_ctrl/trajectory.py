@@ -3,8 +3,7 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data
 
 from ...defs.ocs.formats import (
     ANGLE_MAX,
@@ -16,6 +15,7 @@ from ...defs.ocs.formats import (
 )
 from ...defs.ocs.geometry import park_steps
 from ..lib.logic import delayed, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from .inverse import point_signature
 from .memories import row_port
@@ -26,7 +26,7 @@ _PATH = data.StructLayout(
 )
 
 
-class Trajectory(wiring.Component):
+class Trajectory(Component):
     """After ``start``, gives the next ``point`` of every axis, one a cycle.
 
     Orders may be posted at any other time; the last for a mirror wins, and its path sets out from
@@ -34,25 +34,17 @@ class Trajectory(wiring.Component):
     Unless ``running``, every axis is put at rest.
     """
 
-    start: Signal
-    running: Signal
-    lagging: Signal
-    posts: Any
-    shapes: Any
-    point: Any
-
     def __init__(self, ports: int, tuning: Any) -> None:
         self.ports, self.tuning = ports, tuning
-        super().__init__(
-            {
-                "start": In(1),
-                "running": In(1),
-                "lagging": In(1),
-                "posts": In(POST).array(2),
-                "shapes": Out(row_port(Region.SHAPES, ports)),
-                "point": Out(point_signature(ports)),
-            }
-        )
+        self.start = In(1)
+        self.running = In(1)
+        self.lagging = In(1)
+        self.posts = In(POST).array(2)
+        """Orders for an input mirror and for an output mirror."""
+        self.shapes = Out(row_port(Region.SHAPES, ports))
+        """Reads the host's table of how far along its path a mirror is at each tick."""
+        self.point = Out(point_signature(ports))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -4,7 +4,6 @@ from typing import Any
 
 from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ...defs.pacer.commands import VALUE_BITS, PaceOp
@@ -15,6 +14,7 @@ from ...defs.swift.settings import SwiftSettings
 from ..lib.axil import AxiLite, axil_signature
 from ..lib.logic import delayed, named
 from ..lib.pacing import command_layout
+from ..lib.ports import Component, In, Out
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, fired
 from .engine import RuleEngine
@@ -23,7 +23,7 @@ from .rule import SWIFT_GATEWARE
 from .table import StateTable
 
 
-class Swift(wiring.Component):
+class Swift(Component):
     """Answers each event with its flow's new window, gap and timeout, by Swift or another rule.
 
     Interface: every transfer on ``s_event`` gives one on ``m_response`` and one on ``m_rate``, in
@@ -32,12 +32,6 @@ class Swift(wiring.Component):
     Latency: ``latency`` cycles from ``s_event`` to both outputs.
     Throughput: one event a cycle; for one flow, one in ``same_flow_interval`` cycles.
     """
-
-    s_event: stream.Interface
-    m_response: stream.Interface
-    m_rate: stream.Interface
-    s_axil: AxiLite
-    now: Signal
 
     def __init__(self, settings: SwiftSettings, rule: Rule = SWIFT_GATEWARE) -> None:
         self.settings = settings
@@ -53,15 +47,12 @@ class Swift(wiring.Component):
         self._queue = Fifo(paced, 1 << ceil_log2(in_flight), block_ram=True)
         self.latency = StateTable.LATENCY + engine.response_latency + self._queue.latency + 1
         self.same_flow_interval = self._table.same_flow_interval
-        super().__init__(
-            {
-                "s_event": In(stream.Signature(events)),
-                "m_response": Out(stream.Signature(responses)),
-                "m_rate": Out(stream.Signature(command_layout(settings.flows))),
-                "s_axil": In(axil_signature()),
-                "now": In(VALUE_BITS),
-            }
-        )
+        self.s_event = In(stream.Signature(events))
+        self.m_response = Out(stream.Signature(responses))
+        self.m_rate = Out(stream.Signature(command_layout(settings.flows)))
+        self.s_axil: AxiLite = In(axil_signature())
+        self.now = In(VALUE_BITS)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -4,51 +4,40 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from amaranth import Module, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth import Module
 
 from ...defs.errors import InputError
 from ...defs.pacer.commands import VALUE_BITS
 from ...defs.swift.events import Event, Response
 from ...defs.swift.rule import Rule
 from ...files.rules import rule_error
+from ..lib.ports import Component, In, Out
 from .layouts import event_layout, record_layout
 from .pipeline import Pipeline, Timed, last_cycle
 from .timing import not_before
 
 
-class RuleEngine(wiring.Component):
+class RuleEngine(Component):
     """Takes an ``event`` and a ``state`` in every cycle, and never stalls or looks at flows.
 
     Latency: ``next_state`` follows by ``state_latency`` cycles; ``response``, and ``pace`` for the
     pacer's command, by ``response_latency``. Both come from how the rule is written.
     """
 
-    params: Any
-    event: Any
-    state: Any
-    now: Signal
-    next_state: Any
-    response: Any
-    pace: Signal
-
     def __init__(self, rule: Rule, flows: int) -> None:
         if rule.pipeline is None:
             raise InputError(
                 f"rule {rule.name} has no gateware: add a pipeline() as in docs/swift-rules.md"
             )
-        super().__init__(
-            {
-                "params": In(record_layout(rule.Params)),
-                "event": In(event_layout(flows, rule.telemetry_bits)),
-                "state": In(record_layout(rule.State)),
-                "now": In(VALUE_BITS),
-                "next_state": Out(record_layout(rule.State)),
-                "response": Out(record_layout(Response)),
-                "pace": Out(VALUE_BITS),
-            }
-        )
+        self.params = In(record_layout(rule.Params))
+        """The rule's registers, taken as steady."""
+        self.event = In(event_layout(flows, rule.telemetry_bits))
+        self.state = In(record_layout(rule.State))
+        self.now = In(VALUE_BITS)
+        self.next_state = Out(record_layout(rule.State))
+        self.response = Out(record_layout(Response))
+        self.pace = Out(VALUE_BITS)
+        super().__init__()
         self._pipeline = p = Pipeline()
         event_fields: Any = (p.input(self.event[name], name) for name in Event._fields)
         event = Event(*event_fields)

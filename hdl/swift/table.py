@@ -3,14 +3,14 @@
 from typing import Any, ClassVar
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, stream
 
 from ..lib.logic import delayed, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram, Sweep
 
 
-class StateTable(wiring.Component):
+class StateTable(Component):
     """Hands each event of ``i`` to a rule, with its flow's state, and stores what comes back.
 
     ``event`` and ``state`` hold an event while ``issued``; the rule must show ``next_state``
@@ -26,31 +26,21 @@ class StateTable(wiring.Component):
     LATENCY: ClassVar[int] = 5
     ROOM_SLACK: ClassVar[int] = 4
 
-    i: stream.Interface
-    room: Signal
-    issued: Signal
-    event: Any
-    state: Any
-    next_state: Any
-    interlocked: Signal
-
     def __init__(
         self, event: data.StructLayout, state: data.StructLayout, flows: int, rule_latency: int
     ) -> None:
         self.flows = flows
         # Two cycles to read, the rule, and two until the write can be read.
         self.same_flow_interval = rule_latency + 4
-        super().__init__(
-            {
-                "i": In(stream.Signature(event)),
-                "room": In(1),
-                "issued": Out(1),
-                "event": Out(event),
-                "state": Out(state),
-                "next_state": In(state),
-                "interlocked": Out(1),
-            }
-        )
+        self.i = In(stream.Signature(event))
+        self.room = In(1)
+        self.issued = Out(1)
+        self.event = Out(event)
+        self.state = Out(state)
+        self.next_state = In(state)
+        self.interlocked = Out(1)
+        """An event waited for its flow in the cycle before."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

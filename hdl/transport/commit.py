@@ -3,19 +3,19 @@
 from typing import Any
 
 from amaranth import Const, Module, Mux, Signal, Value
-from amaranth.lib import wiring
-from amaranth.lib.wiring import Out
+from amaranth.lib import stream
 
 from ...defs.transport.wire import SLOT_BITS
 from ...defs.transport.work import Status
 from ..lib.logic import named, registered, struct
+from ..lib.ports import Component, In, Out
 from ..lib.ram import ForwardingRam
 from ..lib.streams import Fifo, SkidBuffer, fired
 from ..lib.timeline import Timeline
 from .bits import assign, copied
 from .dispatch import has_room
 from .layouts import Layouts
-from .ports import forward, sink, source
+from .ports import forward
 
 DEPTH = 64
 _FOUND_DEPTH = 16
@@ -24,7 +24,7 @@ _SPARE = _UPDATED + 2
 """Entries that may still come out of the pipeline once a queue's room has gone."""
 
 
-class CommitQueue(wiring.Component):
+class CommitQueue(Component):
     """Retires ``commits`` in order, and keeps for each connection which messages' writes failed.
 
     A failure is kept twice: by the buffer's slot for its completion, and by the slot that the
@@ -43,23 +43,17 @@ class CommitQueue(wiring.Component):
     Latency: six cycles. Throughput: a commit or an answer a cycle.
     """
 
-    commits: Any
-    room: Signal
-    write_results: Any
-    completions: Any
-    answers: Any
-    answer_fits: Signal
-    cleared: Any
-    is_busy: Signal
-
     def __init__(self, layouts: Layouts, depth: int = DEPTH) -> None:
         self.layouts, self.depth = layouts, depth
-        super().__init__(
-            {"commits": sink(layouts.commit), "room": Out(1), "write_results": sink(1)}
-            | {"completions": source(layouts.received)}
-            | {"answers": sink(layouts.answer), "answer_fits": Out(1)}
-            | {"cleared": source(layouts.answer_out), "is_busy": Out(1)}
-        )
+        self.commits = In(stream.Signature(layouts.commit))
+        self.room = Out(1)
+        self.write_results = In(stream.Signature(1))
+        self.completions = Out(stream.Signature(layouts.received))
+        self.answers = In(stream.Signature(layouts.answer))
+        self.answer_fits = Out(1)
+        self.cleared = Out(stream.Signature(layouts.answer_out))
+        self.is_busy = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts, depth = Module(), self.layouts, self.depth

@@ -4,7 +4,6 @@ from typing import Any
 
 from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ...defs.pacer.settings import TIME_BITS
@@ -12,6 +11,7 @@ from ...defs.transport.registers import Op, transport_registers
 from ...defs.transport.settings import TransportSettings
 from ..lib.axil import AxiLite, axil_signature
 from ..lib.logic import delayed, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.registers import RegisterFile
 from . import idle
 from .bits import assign
@@ -29,21 +29,11 @@ from .ports import attach, forward
 from .receiver import Receiver
 from .sender import Sender
 
-
-def user_members(layouts: Layouts) -> dict[str, wiring.Member]:
-    """The ports that remain once congestion control and a pacer are attached."""
-    return {
-        "s_send": In(stream.Signature(layouts.work)),
-        "m_sent": Out(stream.Signature(layouts.sent)),
-        "s_receive": In(stream.Signature(layouts.work)),
-        "m_received": Out(stream.Signature(layouts.received)),
-        "m_axi": Out(axi_signature(layouts, *WRITE_CHANNELS, *READ_CHANNELS)),
-        "m_axis": Out(stream.Signature(layouts.frames_out)),
-        "s_axis": In(stream.Signature(layouts.frames_in)),
-    }
+HOST_PORTS = ("s_send", "m_sent", "s_receive", "m_received", "m_axi")
+"""With the frames, all that remains once congestion control and a pacer are attached."""
 
 
-class Transport(wiring.Component):
+class Transport(Component):
     """Moves messages from one memory to another, exactly once and in order, over a lossy network.
 
     Interface: each message on ``s_send`` completes on ``m_sent``, and each buffer on ``s_receive``
@@ -60,40 +50,30 @@ class Transport(wiring.Component):
     Throughput: a beat a cycle; over many connections, a one-packet message in about three cycles.
     """
 
-    s_send: stream.Interface
-    m_sent: stream.Interface
-    s_receive: stream.Interface
-    m_received: stream.Interface
-    m_axi: Any
-    m_axis: stream.Interface
-    s_axis: stream.Interface
-    m_event: stream.Interface
-    s_response: stream.Interface
-    m_descriptor: stream.Interface
-    s_departure: stream.Interface
-    s_refused: stream.Interface
-    s_axil: AxiLite
-    now: Signal
-    idle: Signal
-    next_event: Signal
-    paused: Signal
-
     def __init__(
         self, settings: TransportSettings, *, pausable: bool = False, mirrors_paths: bool = False
     ) -> None:
         self.settings, self.pausable, self.mirrors_paths = settings, pausable, mirrors_paths
         self.layouts = layouts = Layouts(settings)
-        members = user_members(layouts) | {
-            "m_event": Out(stream.Signature(layouts.event)),
-            "s_response": In(stream.Signature(layouts.response)),
-            "m_descriptor": Out(stream.Signature(layouts.descriptor)),
-            "s_departure": In(stream.Signature(layouts.departure)),
-            "s_refused": In(stream.Signature(layouts.refusal)),
-        }
+        self.s_send = In(stream.Signature(layouts.work))
+        self.m_sent = Out(stream.Signature(layouts.sent))
+        self.s_receive = In(stream.Signature(layouts.work))
+        self.m_received = Out(stream.Signature(layouts.received))
+        self.m_axi = Out(axi_signature(layouts, *WRITE_CHANNELS, *READ_CHANNELS))
+        self.m_axis = Out(stream.Signature(layouts.frames_out))
+        self.s_axis = In(stream.Signature(layouts.frames_in))
+        self.m_event = Out(stream.Signature(layouts.event))
+        self.s_response = In(stream.Signature(layouts.response))
+        self.m_descriptor = Out(stream.Signature(layouts.descriptor))
+        self.s_departure = In(stream.Signature(layouts.departure))
+        self.s_refused = In(stream.Signature(layouts.refusal))
         if pausable:
-            members["paused"] = In(1)
-        members |= {"s_axil": In(axil_signature()), "now": In(TIME_BITS)}
-        super().__init__(members | {"idle": Out(1), "next_event": Out(TIME_BITS)})
+            self.paused = In(1)
+        self.s_axil: AxiLite = In(axil_signature())
+        self.now = In(TIME_BITS)
+        self.idle = Out(1)
+        self.next_event = Out(TIME_BITS)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts = Module(), self.layouts

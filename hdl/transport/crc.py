@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.transport import wire
 from ..lib.lanes import merged
 from ..lib.logic import any_of, registered
+from ..lib.ports import Component, In, Out
 from ..lib.timeline import Timeline
 
 CRC_BITS = 8 * wire.CRC_BYTES
@@ -45,7 +44,7 @@ def rewound(crc: Any, zero_bytes: int) -> Value:
     return _linear(crc, [_repeated(_backward, 1 << bit, 8 * zero_bytes) for bit in range(CRC_BITS)])
 
 
-class FrameCrc(wiring.Component):
+class FrameCrc(Component):
     """Takes whole beats, with zeros for the lanes and header fields that the CRC leaves out.
 
     Zeros leave a CRC of 0 as it is, so that is what a frame with a good CRC at its end gives.
@@ -59,17 +58,15 @@ class FrameCrc(wiring.Component):
 
     LATENCY: ClassVar[int] = 3
 
-    valid: Signal
-    data: Signal
-    last: Signal
-    keep: Signal
-    ipv6: Signal
-    crc: Signal
-
     def __init__(self, width: int) -> None:
         self.width = width
-        beat = {"valid": In(1), "data": In(width), "last": In(1), "keep": In(width // 8)}
-        super().__init__(beat | {"ipv6": In(1), "crc": Out(CRC_BITS)})
+        self.valid = In(1)
+        self.data = In(width)
+        self.last = In(1)
+        self.keep = In(width // 8)
+        self.ipv6 = In(1)
+        self.crc = Out(CRC_BITS)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, width = Module(), self.width

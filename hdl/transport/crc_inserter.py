@@ -3,21 +3,21 @@
 from typing import Any
 
 from amaranth import Array, Cat, EnableInserter, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In
+from amaranth.lib import stream
 
 from ...defs.transport.wire import CRC_BYTES
 from ..lib.lanes import merged
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.streams import SkidBuffer, fired, kept_bytes
 from ..lib.timeline import Timeline
 from .bits import assign
 from .crc import CRC_BITS, FrameCrc, rewound
 from .layouts import Layouts
-from .ports import forward, sink, source
+from .ports import forward
 
 
-class CrcInserter(wiring.Component):
+class CrcInserter(Component):
     """A frame that is marked bad gets a wrong CRC, in case the MAC does not heed the mark.
 
     Ports:
@@ -27,15 +27,12 @@ class CrcInserter(wiring.Component):
     Latency: five cycles, and one for each bit of a lane's number. Throughput: a beat a cycle.
     """
 
-    i: Any
-    ipv6: Signal
-    o: Any
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {"i": sink(layouts.frames_out), "ipv6": In(1), "o": source(layouts.frames_out)}
-        )
+        self.i = In(stream.Signature(layouts.frames_out))
+        self.ipv6 = In(1)
+        self.o = Out(stream.Signature(layouts.frames_out))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, stages = Module(), Module()

@@ -3,14 +3,14 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, stream, wiring
 
 from ..lib.logic import any_of, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from ..lib.streams import Fifo
 from .inbox import QUEUE_DEPTH, Inbox, Input
-from .ports import flags, forward, sink
+from .ports import flags, forward
 from .stages import ADDRESSED, STORED, Pipeline
 
 OUTPUT_DEPTH = 16
@@ -24,12 +24,16 @@ def has_room(queue: Fifo, spare: int = 0) -> Value:
 
 
 def _input_port(given: Input) -> wiring.Member:
-    payloads = dict.fromkeys(("early", "late")[: len(given.stages)], Out(given.layout))
-    queue = {"i": sink(given.layout), "allowed": In(1, init=1), "level": Out(range(QUEUE_DEPTH))}
-    return Out(wiring.Signature(queue | payloads))
+    payloads = dict.fromkeys(("early", "late")[: len(given.stages)], wiring.Out(given.layout))
+    queue = {
+        "i": wiring.In(stream.Signature(given.layout)),
+        "allowed": wiring.In(1, init=1),
+        "level": wiring.Out(range(QUEUE_DEPTH)),
+    }
+    return wiring.Out(wiring.Signature(queue | payloads))
 
 
-class Dispatcher(wiring.Component):
+class Dispatcher(Component):
     """Starts one operation a cycle, the earliest of ``inputs`` first, and never stalls it.
 
     One that finds its connection in the pipeline waits. Spare cycles, and one in 32 regardless,
@@ -49,26 +53,21 @@ class Dispatcher(wiring.Component):
         wakes: starts it again, as any input does.
     """
 
-    room: Signal
-    addressed: Signal
-    kind: Any
-    connection: Signal
-    state: Any
-    next_state: Any
-    is_pending: Signal
-    is_asleep: Signal
-    wakes: Signal
-
     def __init__(self, connections: int, state: data.StructLayout, **inputs: Input) -> None:
         self.connections = connections
         index = range(connections)
         self._inputs = inputs | {"visit": Input(data.StructLayout({"connection": index}), ())}
-        super().__init__(
-            {name: _input_port(given) for name, given in self._inputs.items()}
-            | {"room": In(1), "addressed": Out(index), "kind": Out(flags(*self._inputs))}
-            | {"connection": Out(index), "state": Out(state), "next_state": In(state)}
-            | {"is_pending": In(1), "is_asleep": Out(1), "wakes": In(1)}
-        )
+        vars(self).update({name: _input_port(given) for name, given in self._inputs.items()})
+        self.room = In(1)
+        self.addressed = Out(index)
+        self.kind = Out(flags(*self._inputs))
+        self.connection = Out(index)
+        self.state = Out(state)
+        self.next_state = In(state)
+        self.is_pending = In(1)
+        self.is_asleep = Out(1)
+        self.wakes = In(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

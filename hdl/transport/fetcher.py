@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth import Module, Mux
+from amaranth.lib import stream
 
 from ...defs.transport.wire import payload_offset
 from ..lib.logic import delayed, named
+from ..lib.ports import Component, In, Out
 from ..lib.streams import SkidBuffer, fired
 from .bits import assign
 from .layouts import Layouts
 from .memory import READ_CHANNELS, Bursts, axi_signature, connect_channels
-from .ports import forward, source
+from .ports import forward
 from .realigner import PLAN_CYCLES, Realigner, plan_move
 from .store import PayloadStore
 
@@ -20,7 +20,7 @@ PACKETS_AHEAD = 64
 """Packets between the sender's decision and the wire."""
 
 
-class Fetcher(wiring.Component):
+class Fetcher(Component):
     """Reads each packet's payload.
 
     Ports:
@@ -31,17 +31,13 @@ class Fetcher(wiring.Component):
         payload_read: pulses for each transfer, after its last beat from memory.
     """
 
-    transfer: Any
-    m_axi: Any
-    payloads: Any
-    payload_read: Signal
-
     def __init__(self, layouts: Layouts, *, stores: bool = False) -> None:
         self.layouts, self.stores = layouts, stores
-        super().__init__(
-            {"transfer": In(layouts.transfer), "m_axi": Out(axi_signature(layouts, *READ_CHANNELS))}
-            | {"payloads": source(layouts.placed_beat), "payload_read": Out(1)}
-        )
+        self.transfer = In(layouts.transfer)
+        self.m_axi = Out(axi_signature(layouts, *READ_CHANNELS))
+        self.payloads = Out(stream.Signature(layouts.placed_beat))
+        self.payload_read = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts, axi, given = Module(), self.layouts, self.m_axi, self.transfer

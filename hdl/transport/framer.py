@@ -3,25 +3,25 @@
 from typing import Any
 
 from amaranth import Const, Module, Mux, Signal, Value
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.transport import wire
 from ..lib.lanes import merged
 from ..lib.logic import any_of, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo
 from .bits import assign, copied
 from .crc_inserter import CrcInserter
 from .fetcher import PACKETS_AHEAD
 from .headers import CHECKSUM_BYTE, HEADER_REGISTERS, HeaderBuilder
 from .layouts import Layouts
-from .ports import flags, forward, sink, source
+from .ports import flags, forward
 
 _PACKETS_UNDER_WAY = 16
 """That the sender may still choose once ``room`` falls."""
 
 
-class Framer(wiring.Component):
+class Framer(Component):
     """Sends answers first, and each packet once its payload has begun to arrive.
 
     Ports:
@@ -38,27 +38,20 @@ class Framer(wiring.Component):
     Throughput: a beat a cycle, and one idle cycle a frame.
     """
 
-    openings: Any
-    packets: Any
-    room: Signal
-    payloads: Any
-    answers: Any
-    paused: Signal
-    frames: Any
-    is_busy: Signal
-    ticks: Signal
-    config: Any
-    counts: Any
-
     def __init__(self, layouts: Layouts, *, mirrors_paths: bool = False) -> None:
         self.layouts, self.mirrors_paths = layouts, mirrors_paths
-        super().__init__(
-            {"openings": sink(layouts.opening), "packets": sink(layouts.data_out), "room": Out(1)}
-            | {"payloads": sink(layouts.placed_beat), "answers": sink(layouts.answer_out)}
-            | {"paused": In(1), "frames": source(layouts.frames_out), "is_busy": Out(1)}
-            | {"ticks": In(32), "config": In(layouts.registers(*HEADER_REGISTERS, "prefetch"))}
-            | {"counts": Out(flags("answers_sent", "read_errors", "withdrawn"))}
-        )
+        self.openings = In(stream.Signature(layouts.opening))
+        self.packets = In(stream.Signature(layouts.data_out))
+        self.room = Out(1)
+        self.payloads = In(stream.Signature(layouts.placed_beat))
+        self.answers = In(stream.Signature(layouts.answer_out))
+        self.paused = In(1)
+        self.frames = Out(stream.Signature(layouts.frames_out))
+        self.is_busy = Out(1)
+        self.ticks = In(32)
+        self.config = In(layouts.registers(*HEADER_REGISTERS, "prefetch"))
+        self.counts = Out(flags("answers_sent", "read_errors", "withdrawn"))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts, payloads = Module(), self.layouts, self.payloads

@@ -3,22 +3,21 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.swift.events import WINDOW_FRACTION
 from ...defs.transport.settings import WAIT_BITS
+from ..lib.ports import Component, In, Out
 from ..lib.ram import ForwardingRam, Sweep
 from ..lib.streams import fired
 from ..lib.timeline import Timeline
 from .bits import assign, saturated
 from .layouts import EVENT_COUNT_BITS, Layouts
-from .ports import sink, source
 
 GRANT_REGISTERS = ("reorder_window", "ack_delay", "probe")
 
 
-class Grants(wiring.Component):
+class Grants(Component):
     """Turns congestion control's responses into whole packets and waits in wire ticks.
 
     Ports:
@@ -28,19 +27,14 @@ class Grants(wiring.Component):
         config: the registers of its fields' names.
     """
 
-    responses: Any
-    changes: Any
-    connection: Signal
-    grant: Any
-    config: Any
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {"responses": sink(layouts.response), "changes": source(layouts.connection)}
-            | {"connection": In(layouts.connection), "grant": Out(layouts.grant)}
-            | {"config": In(layouts.registers(*GRANT_REGISTERS))}
-        )
+        self.responses = In(stream.Signature(layouts.response))
+        self.changes = Out(stream.Signature(layouts.connection))
+        self.connection = In(layouts.connection)
+        self.grant = Out(layouts.grant)
+        self.config = In(layouts.registers(*GRANT_REGISTERS))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, settings, config = Module(), self.layouts.settings, self.config

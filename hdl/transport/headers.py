@@ -3,17 +3,16 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ...defs.transport import wire
 from ...defs.transport.wire import NackCode, PacketType
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from .layouts import Layouts
 from .packing import folded, pack, unpack
-from .ports import sink
 
 CHECKSUM_BYTE = wire.size_of(wire.ETHERNET) + 10
 _UDP_BYTES = wire.size_of(wire.UDP, wire.PUSH_DATA) + wire.CRC_BYTES
@@ -37,7 +36,7 @@ def stored_ip(m: Module, address: Any, is_v6: Any) -> Any:
     return Cat(address[: _SUM_BITS.start], middle, address[_SUM_BITS.stop :])
 
 
-class HeaderBuilder(wiring.Component):
+class HeaderBuilder(Component):
     """Starts one of ``answers``, or else of ``packets``, whenever the framer is free.
 
     Ports:
@@ -57,37 +56,28 @@ class HeaderBuilder(wiring.Component):
     Throughput: a packet in three cycles.
     """
 
-    openings: Any
-    packets: Any
-    answers: Any
-    data_may_go: Signal
-    is_free: Signal
-    starts: Signal
-    ticks: Signal
-    config: Any
-    ipv4_header: Signal
-    ipv6_header: Signal
-    ipv6: Signal
-    checksum: Signal
-    is_answer: Signal
-    is_nack: Signal
-    is_extended: Signal
-    length: Signal
-    is_stale: Signal
-
     def __init__(self, layouts: Layouts, *, mirrors_paths: bool = False) -> None:
         self.layouts, self.mirrors_paths = layouts, mirrors_paths
         longest = wire.size_of(wire.eack(layouts.settings.window))
         v4, v6 = (Out(8 * (wire.envelope_bytes(ipv6) + longest)) for ipv6 in (False, True))
-        super().__init__(
-            {"openings": sink(layouts.opening)}
-            | {"packets": sink(layouts.data_out), "answers": sink(layouts.answer_out)}
-            | {"data_may_go": In(1), "is_free": In(1), "starts": Out(1)}
-            | {"ticks": In(32), "config": In(layouts.registers(*HEADER_REGISTERS))}
-            | {"ipv4_header": v4, "ipv6_header": v6, "ipv6": Out(1), "checksum": Out(16)}
-            | {"is_answer": Out(1), "is_nack": Out(1), "is_extended": Out(1)}
-            | {"length": Out(layouts.size), "is_stale": Out(1)}
-        )
+        self.openings = In(stream.Signature(layouts.opening))
+        self.packets = In(stream.Signature(layouts.data_out))
+        self.answers = In(stream.Signature(layouts.answer_out))
+        self.data_may_go = In(1)
+        self.is_free = In(1)
+        self.starts = Out(1)
+        self.ticks = In(32)
+        self.config = In(layouts.registers(*HEADER_REGISTERS))
+        self.ipv4_header = v4
+        self.ipv6_header = v6
+        self.ipv6 = Out(1)
+        self.checksum = Out(16)
+        self.is_answer = Out(1)
+        self.is_nack = Out(1)
+        self.is_extended = Out(1)
+        self.length = Out(layouts.size)
+        self.is_stale = Out(1)
+        super().__init__()
 
     def header(self, ipv6: bool) -> Signal:
         return self.ipv6_header if ipv6 else self.ipv4_header

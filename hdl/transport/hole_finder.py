@@ -3,17 +3,17 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.lib import stream
 
 from ..lib.logic import struct
+from ..lib.ports import Component, In, Out
 from ..lib.ram import ForwardingRam
 from ..lib.timeline import Timeline
 from .bits import assign, lanes_from, lowest_set
 from .layouts import Layouts
-from .ports import sink, source
 
 
-class HoleFinder(wiring.Component):
+class HoleFinder(Component):
     """Keeps each connection's fullest bitmap, which is enough as a bitmap only gains packets.
 
     No stream waits: the sender limits the searches under way.
@@ -24,16 +24,15 @@ class HoleFinder(wiring.Component):
         holes: seven cycles later, the first PSN from there on that has not arrived.
     """
 
-    snapshots: Any
-    searches: Any
-    holes: Any
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        snapshots = sink(struct(connection=layouts.connection, seen=layouts.snapshot))
-        super().__init__(
-            {"snapshots": snapshots, "searches": sink(layouts.hole), "holes": source(layouts.hole)}
+        snapshots = In(
+            stream.Signature(struct(connection=layouts.connection, seen=layouts.snapshot))
         )
+        self.snapshots = snapshots
+        self.searches = In(stream.Signature(layouts.hole))
+        self.holes = Out(stream.Signature(layouts.hole))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts = Module(), self.layouts

@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 from amaranth import Module, Signal
-from amaranth.lib import data, memory, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, memory, stream
 
 from ..lib.logic import named
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, fired
-from .ports import forward, sink, source
+from .ports import forward
 from .stages import Stage
 
 QUEUE_DEPTH = 16
@@ -23,7 +23,7 @@ class Input(NamedTuple):
     """Otherwise the source ignores ``ready``, and must keep ``level`` below ``QUEUE_DEPTH``."""
 
 
-class Inbox(wiring.Component):
+class Inbox(Component):
     """Queues operations, and shows each one's connection long before the rest of it.
 
     Ports:
@@ -34,23 +34,14 @@ class Inbox(wiring.Component):
         level: operations that have not had their last read.
     """
 
-    i: Any
-    connections: Any
-    reads: Any
-    payloads: Any
-    level: Signal
-
     def __init__(self, given: Input) -> None:
         self.given = given
-        super().__init__(
-            {
-                "i": sink(given.layout),
-                "connections": source(given.layout["connection"].width),
-                "reads": In(1).array(len(given.stages)),
-                "payloads": Out(given.layout).array(len(given.stages)),
-                "level": Out(range(QUEUE_DEPTH)),
-            }
-        )
+        self.i = In(stream.Signature(given.layout))
+        self.connections = Out(stream.Signature(given.layout["connection"].width))
+        self.reads = In(1).array(len(given.stages))
+        self.payloads = Out(given.layout).array(len(given.stages))
+        self.level = Out(range(QUEUE_DEPTH))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, port = Module(), self.i

@@ -3,13 +3,13 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream, wiring
 
 from ..lib.logic import named, struct
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo
 from .layouts import Layouts
-from .ports import forward, sink
+from .ports import forward
 
 _INCREMENTING = 0b01
 _NORMAL_NON_CACHEABLE = 0b0010
@@ -34,8 +34,8 @@ def axi_signature(layouts: Layouts, *channels: str) -> wiring.Signature:
     ours |= {"bready": 1, "rready": 1}
     theirs = {"awready": 1, "arready": 1, "wready": 1, "bid": 1, "bresp": 2, "bvalid": 1}
     theirs |= {"rid": 1, "rdata": data_bits, "rresp": 2, "rlast": 1, "rvalid": 1}
-    members = {name: Out(bits) for name, bits in ours.items()}
-    members |= {name: In(bits) for name, bits in theirs.items()}
+    members = {name: wiring.Out(bits) for name, bits in ours.items()}
+    members |= {name: wiring.In(bits) for name, bits in theirs.items()}
     return wiring.Signature({n: members[n] for c in channels for n in members if n.startswith(c)})
 
 
@@ -43,10 +43,10 @@ def connect_channels(m: Module, manager: Any, bus: Any) -> None:
     """Join a stage's share of the AXI channels to a port that has them, and perhaps more."""
     for name, member in manager.signature.members.items():
         inner, outer = getattr(manager, name), getattr(bus, name)
-        m.d.comb += outer.eq(inner) if member.flow is Out else inner.eq(outer)
+        m.d.comb += outer.eq(inner) if member.flow is wiring.Out else inner.eq(outer)
 
 
-class Bursts(wiring.Component):
+class Bursts(Component):
     """Asks for runs of beats on one address channel, ``ar`` or ``aw``.
 
     Bursts are aligned to the bus and end at 4 KiB or 256 beats.
@@ -60,19 +60,15 @@ class Bursts(wiring.Component):
     Throughput: a burst a cycle, and one idle cycle a run.
     """
 
-    runs: Any
-    m_axi: Any
-    room: Signal
-    issued: Signal
-    is_final: Signal
-
     def __init__(self, layouts: Layouts, channel: str, depth: int) -> None:
         self.layouts, self.channel, self.depth = layouts, channel, depth
         run = struct(first=layouts.settings.address_bits - layouts.lane_bits, beats=layouts.beats)
-        super().__init__(
-            {"runs": sink(run), "m_axi": Out(axi_signature(layouts, channel))}
-            | {"room": In(1, init=1), "issued": Out(1), "is_final": Out(1)}
-        )
+        self.runs = In(stream.Signature(run))
+        self.m_axi = Out(axi_signature(layouts, channel))
+        self.room = In(1, init=1)
+        self.issued = Out(1)
+        self.is_final = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts = Module(), self.layouts

@@ -4,13 +4,13 @@ from itertools import groupby
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 from ...defs.transport import wire
 from ...defs.transport.wire import NackCode, PacketType
 from ..lib.logic import named
+from ..lib.ports import Component, In, Out
 from ..lib.streams import fired
 from ..lib.timeline import Timeline
 from .bits import assign, copied, count_ones, lowest_set, saturated
@@ -18,7 +18,7 @@ from .integrity import check_crc, check_ip_header, check_peer
 from .layouts import Layouts
 from .packing import unpack
 from .placer import most_beats
-from .ports import flags, sink, source
+from .ports import flags
 
 _ETHERNET_BYTES = wire.size_of(wire.ETHERNET)
 _UDP_BYTES = wire.size_of(wire.UDP)
@@ -30,7 +30,7 @@ _FATES = (
 )
 
 
-class Parser(wiring.Component):
+class Parser(Component):
     """Checks each frame, and hands on those that are whole, undamaged and ours. No output waits.
 
     Ports:
@@ -44,27 +44,20 @@ class Parser(wiring.Component):
     Latency: seven cycles from a frame's last beat, which is stage 0. Throughput: a beat a cycle.
     """
 
-    frames: Any
-    room: Signal
-    openings: Any
-    packets: Any
-    answers: Any
-    beats: Any
-    verdicts: Any
-    ticks: Signal
-    config: Any
-    counts: Any
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         self._eack = wire.eack(layouts.settings.window)
-        super().__init__(
-            {"frames": sink(layouts.frames_in), "room": In(1), "openings": sink(layouts.opening)}
-            | {"packets": source(layouts.data_in), "answers": source(layouts.answer_in)}
-            | {"beats": source(layouts.frame_beat), "verdicts": source(1)}
-            | {"ticks": In(32), "config": In(layouts.registers(*_REGISTERS))}
-            | {"counts": Out(flags(*_FATES))}
-        )
+        self.frames = In(stream.Signature(layouts.frames_in))
+        self.room = In(1)
+        self.openings = In(stream.Signature(layouts.opening))
+        self.packets = Out(stream.Signature(layouts.data_in))
+        self.answers = Out(stream.Signature(layouts.answer_in))
+        self.beats = Out(stream.Signature(layouts.frame_beat))
+        self.verdicts = Out(stream.Signature(1))
+        self.ticks = In(32)
+        self.config = In(layouts.registers(*_REGISTERS))
+        self.counts = Out(flags(*_FATES))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,19 +3,19 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 from amaranth.utils import ceil_log2
 
 from ...defs.transport.wire import payload_offset
 from ..lib.logic import delayed, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, SkidBuffer, fired
 from .bits import assign
 from .commit import DEPTH
 from .dispatch import has_room
 from .layouts import Layouts
 from .memory import WRITE_CHANNELS, Bursts, axi_signature, connect_channels
-from .ports import flags, forward, sink, source
+from .ports import flags, forward
 from .realigner import PLAN_CYCLES, Realigner, plan_move
 
 BEATS_UNDER_WAY = 10
@@ -27,7 +27,7 @@ def most_beats(layouts: Layouts) -> int:
     return layouts.settings.mtu // layouts.settings.bus_bytes + 1
 
 
-class Placer(wiring.Component):
+class Placer(Component):
     """Writes the payloads that the receiver keeps, and discards the others. No input waits.
 
     Ports:
@@ -42,24 +42,18 @@ class Placer(wiring.Component):
         counts: the counters of its fields' names.
     """
 
-    beats: Any
-    frames: Any
-    has_space: Signal
-    transfer: Any
-    room: Signal
-    m_axi: Any
-    write_results: Any
-    is_busy: Signal
-    counts: Any
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {"beats": sink(layouts.frame_beat), "frames": sink(1), "has_space": Out(1)}
-            | {"transfer": In(layouts.transfer), "room": Out(1)}
-            | {"m_axi": Out(axi_signature(layouts, *WRITE_CHANNELS)), "write_results": source(1)}
-            | {"is_busy": Out(1), "counts": Out(flags("write_errors"))}
-        )
+        self.beats = In(stream.Signature(layouts.frame_beat))
+        self.frames = In(stream.Signature(1))
+        self.has_space = Out(1)
+        self.transfer = In(layouts.transfer)
+        self.room = Out(1)
+        self.m_axi = Out(axi_signature(layouts, *WRITE_CHANNELS))
+        self.write_results = Out(stream.Signature(1))
+        self.is_busy = Out(1)
+        self.counts = Out(flags("write_errors"))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts, axi, given = Module(), self.layouts, self.m_axi, self.transfer

@@ -3,18 +3,9 @@
 from typing import Any
 
 from amaranth import Module
-from amaranth.lib import data, stream
-from amaranth.lib.wiring import In, Member, Out
+from amaranth.lib import data
 
 from ..lib.registers import RegisterFile
-
-
-def source(shape: Any) -> Member:
-    return Out(stream.Signature(shape))
-
-
-def sink(shape: Any) -> Member:
-    return In(stream.Signature(shape))
 
 
 def flags(*names: str) -> data.StructLayout:

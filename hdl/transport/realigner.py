@@ -3,14 +3,15 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import data, wiring
+from amaranth.lib import data, stream
 
 from ..lib.lanes import merged
 from ..lib.logic import named, registered, struct
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, SkidBuffer
 from .bits import assign, copied, lanes_from
 from .layouts import Layouts
-from .ports import forward, sink, source
+from .ports import forward
 
 PLAN_CYCLES = 2
 
@@ -53,7 +54,7 @@ def plan_move(m: Module, layouts: Layouts, origin: Any, target: Any, length: Any
     return move
 
 
-class Realigner(wiring.Component):
+class Realigner(Component):
     """Shifts payloads across the byte lanes, one move after another.
 
     Ports:
@@ -65,14 +66,12 @@ class Realigner(wiring.Component):
     Throughput: a beat a cycle, in or out.
     """
 
-    moves: Any
-    i: Any
-    o: Any
-
     def __init__(self, layouts: Layouts, depth: int) -> None:
         self.layouts, self.depth = layouts, depth
-        beats = {"i": sink(layouts.beat), "o": source(layouts.placed_beat)}
-        super().__init__({"moves": sink(move_layout(layouts))} | beats)
+        self.moves = In(stream.Signature(move_layout(layouts)))
+        self.i = In(stream.Signature(layouts.beat))
+        self.o = Out(stream.Signature(layouts.placed_beat))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, size = Module(), self.layouts.settings.bus_bytes

@@ -3,19 +3,19 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.transport.registers import Op
 from ...defs.transport.settings import STAMP_BITS
 from ...defs.transport.work import Status
 from ..lib.logic import is_before, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from .bits import assign, copied
 from .dispatch import Dispatcher
 from .inbox import QUEUE_DEPTH, Input
 from .layouts import Layouts
-from .ports import flags, forward, sink, source
+from .ports import flags, forward
 from .receiver_checks import BufferChecks, Checks, Fates, Operation, TimerChecks, WindowChecks
 from .stages import COMPUTED, FINISHED, JUDGED, LOADED, Pipeline
 
@@ -23,7 +23,7 @@ _REGISTERS = ("ack_every", "ack_delay", "receive_timeout", "options", "receive_p
 _COUNTERS = (*Fates.COUNTED, "buffers_refused", "answers_deferred", "receive_timeouts")
 
 
-class Receiver(wiring.Component):
+class Receiver(Component):
     """Finds each packet's place in a posted buffer, answers it, and completes the buffers.
 
     Only ``posts`` waits. Hold the other inputs back by ``packet_level``, and the outputs by
@@ -43,33 +43,24 @@ class Receiver(wiring.Component):
         config, counts: the registers and counters of their fields' names.
     """
 
-    posts: Any
-    commands: Any
-    command_done: Signal
-    status: Any
-    packets: Any
-    packet_level: Signal
-    transfer: Any
-    commits: Any
-    room: Signal
-    answers: Any
-    answer_fits: Signal
-    ticks: Signal
-    is_asleep: Signal
-    config: Any
-    counts: Any
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {"posts": sink(layouts.work), "commands": sink(layouts.command)}
-            | {"command_done": Out(1), "status": Out(layouts.register("receiver"))}
-            | {"packets": sink(layouts.data_in), "packet_level": Out(range(QUEUE_DEPTH))}
-            | {"transfer": Out(layouts.transfer), "commits": source(layouts.commit), "room": In(1)}
-            | {"answers": source(layouts.answer), "answer_fits": In(1)}
-            | {"ticks": In(32), "is_asleep": Out(1)}
-            | {"config": In(layouts.registers(*_REGISTERS)), "counts": Out(flags(*_COUNTERS))}
-        )
+        self.posts = In(stream.Signature(layouts.work))
+        self.commands = In(stream.Signature(layouts.command))
+        self.command_done = Out(1)
+        self.status = Out(layouts.register("receiver"))
+        self.packets = In(stream.Signature(layouts.data_in))
+        self.packet_level = Out(range(QUEUE_DEPTH))
+        self.transfer = Out(layouts.transfer)
+        self.commits = Out(stream.Signature(layouts.commit))
+        self.room = In(1)
+        self.answers = Out(stream.Signature(layouts.answer))
+        self.answer_fits = In(1)
+        self.ticks = In(32)
+        self.is_asleep = Out(1)
+        self.config = In(layouts.registers(*_REGISTERS))
+        self.counts = Out(flags(*_COUNTERS))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts, settings = Module(), self.layouts, self.layouts.settings

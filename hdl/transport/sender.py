@@ -3,13 +3,13 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.swift.events import MAX_ACKED
 from ...defs.transport.settings import STAMP_BITS
 from ...defs.transport.wire import frame_overhead
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from ..lib.streams import Fifo
 from .bits import assign, copied, saturated
@@ -18,7 +18,7 @@ from .grants import GRANT_REGISTERS, Grants
 from .hole_finder import HoleFinder
 from .inbox import QUEUE_DEPTH, Input
 from .layouts import MIN_MTU_BITS, TICKET_BITS, Layouts
-from .ports import flags, forward, sink, source
+from .ports import flags, forward
 from .sender_checks import (
     AnswerChecks,
     Checks,
@@ -39,7 +39,7 @@ _COUNTERS = (
 )
 
 
-class Sender(wiring.Component):
+class Sender(Component):
     """Cuts messages into packets, sends the lost ones again, and completes each message.
 
     A connection with something to send keeps one descriptor in the pacer, and picks the packet
@@ -61,43 +61,30 @@ class Sender(wiring.Component):
         config, counts: the registers and counters of their fields' names.
     """
 
-    posts: Any
-    completions: Any
-    events: Any
-    responses: Any
-    descriptors: Any
-    departures: Any
-    commands: Any
-    command_done: Signal
-    status: Any
-    answers: Any
-    answer_level: Signal
-    packets: Any
-    transfer: Any
-    may_send: Signal
-    payload_read: Signal
-    is_frozen: Signal
-    ticks: Signal
-    wakes: Signal
-    is_asleep: Signal
-    config: Any
-    counts: Any
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {"posts": sink(layouts.work), "completions": source(layouts.sent)}
-            | {"events": source(layouts.event), "responses": sink(layouts.response)}
-            | {"descriptors": source(layouts.descriptor), "departures": sink(layouts.release)}
-            | {"commands": sink(layouts.command), "command_done": Out(1)}
-            | {"status": Out(layouts.register("sender"))}
-            | {"answers": sink(layouts.answer_in), "answer_level": Out(range(QUEUE_DEPTH))}
-            | {"packets": source(layouts.data_out), "transfer": Out(layouts.transfer)}
-            | {"may_send": In(1), "payload_read": In(1), "is_frozen": In(1)}
-            | {"ticks": In(32), "wakes": In(1), "is_asleep": Out(1)}
-            | {"config": In(layouts.registers(*_REGISTERS, *GRANT_REGISTERS))}
-            | {"counts": Out(flags(*_COUNTERS))}
-        )
+        self.posts = In(stream.Signature(layouts.work))
+        self.completions = Out(stream.Signature(layouts.sent))
+        self.events = Out(stream.Signature(layouts.event))
+        self.responses = In(stream.Signature(layouts.response))
+        self.descriptors = Out(stream.Signature(layouts.descriptor))
+        self.departures = In(stream.Signature(layouts.release))
+        self.commands = In(stream.Signature(layouts.command))
+        self.command_done = Out(1)
+        self.status = Out(layouts.register("sender"))
+        self.answers = In(stream.Signature(layouts.answer_in))
+        self.answer_level = Out(range(QUEUE_DEPTH))
+        self.packets = Out(stream.Signature(layouts.data_out))
+        self.transfer = Out(layouts.transfer)
+        self.may_send = In(1)
+        self.payload_read = In(1)
+        self.is_frozen = In(1)
+        self.ticks = In(32)
+        self.wakes = In(1)
+        self.is_asleep = Out(1)
+        self.config = In(layouts.registers(*_REGISTERS, *GRANT_REGISTERS))
+        self.counts = Out(flags(*_COUNTERS))
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m, layouts, settings = Module(), self.layouts, self.layouts.settings

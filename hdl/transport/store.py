@@ -3,14 +3,14 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 from amaranth.utils import ceil_log2
 
 from ..lib.logic import registered
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, fired
 from .layouts import Layouts
-from .ports import forward, sink, source
+from .ports import forward
 
 _LEAST_BEATS = 512
 """A block RAM is this deep anyway."""
@@ -18,7 +18,7 @@ _PAYLOADS = 4
 _BEATS_IN_STAGES = 8
 
 
-class PayloadStore(wiring.Component):
+class PayloadStore(Component):
     """Holds each payload until all of it has come, so that its frame has no gap.
 
     Ports:
@@ -30,24 +30,19 @@ class PayloadStore(wiring.Component):
     Latency: two cycles from a payload's last beat. Throughput: a beat a cycle.
     """
 
-    i: Any
-    o: Any
-    is_asking: Signal
-    is_asked: Signal
-    burst_length: Signal
-    is_answered: Signal
-    room: Signal
-
     def __init__(self, layouts: Layouts, payloads_ahead: int) -> None:
         # Lining a payload up can add a beat to it.
         self._spare_beats = payloads_ahead + _BEATS_IN_STAGES + (1 << layouts.page_bits)
         wanted = _PAYLOADS * layouts.settings.mtu // layouts.settings.bus_bytes + self._spare_beats
         self._depth = max(1 << ceil_log2(wanted), _LEAST_BEATS)
-        super().__init__(
-            {"i": sink(layouts.placed_beat), "o": source(layouts.placed_beat)}
-            | {"is_asking": In(1), "is_asked": In(1), "burst_length": In(8)}
-            | {"is_answered": In(1), "room": Out(1)}
-        )
+        self.i = In(stream.Signature(layouts.placed_beat))
+        self.o = Out(stream.Signature(layouts.placed_beat))
+        self.is_asking = In(1)
+        self.is_asked = In(1)
+        self.burst_length = In(8)
+        self.is_answered = In(1)
+        self.room = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -1,7 +1,7 @@
-"""A lossless class cannot overflow, and the pause gate keeps to the rules of a stream."""
+"""A lossless class cannot overflow."""
 
 import pytest
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.hdl import Assert, Assume, Cover
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In
@@ -10,9 +10,8 @@ from lightpace.defs.link import wire
 from lightpace.defs.link.headroom import OWN_DELAY_CYCLES
 from lightpace.hdl.lib.lanes import big_endian
 from lightpace.hdl.lib.logic import delayed, registered
-from lightpace.hdl.lib.streams import axis_layout, fired
+from lightpace.hdl.lib.streams import fired
 from lightpace.hdl.link.accounts import Accounts
-from lightpace.hdl.link.gate import PauseGate
 from lightpace.hdl.link.pfc_sender import PfcSender
 from tb.lib.proofs.symbiyosys import ProofError, check, cover, prove
 
@@ -91,30 +90,3 @@ def test_a_lossless_class_cannot_overflow(tmp_path):
 def test_it_can_with_less_headroom(tmp_path):
     with pytest.raises(ProofError, match="fails"):
         check(Lossless(HEADROOM - 6), tmp_path, depth=SIZE + 2)
-
-
-class Gate(wiring.Component):
-    def __init__(self):
-        super().__init__({name: In(1) for name in ("valid", "last", "ready", "paused")})
-
-    def elaborate(self, platform):
-        m = Module()
-        m.submodules.gate = gate = PauseGate(axis_layout(8))
-        m.d.comb += [gate.i.valid.eq(self.valid), gate.i.payload.tlast.eq(self.last)]
-        m.d.comb += [gate.o.ready.eq(self.ready), gate.paused.eq(self.paused)]
-        m.d.comb += Assume(self.valid | ~registered(m, self.valid & ~gate.i.ready, "was_waiting"))
-        begun = Signal()
-        with m.If(gate.o.valid):
-            m.d.sync += begun.eq(~Cat(self.ready, self.last).all())
-        m.d.comb += [
-            Assert(fired(gate.i) == fired(gate.o)),
-            Assert(gate.o.valid == self.valid & (begun | ~self.paused)),
-            Assert(gate.o.valid | ~registered(m, gate.o.valid & ~self.ready, "was_stalled")),
-            Cover(fired(gate.o) & self.paused),
-        ]
-        return m
-
-
-def test_the_gate_holds_new_frames_and_never_withdraws_one(tmp_path):
-    check(Gate(), tmp_path, depth=8)
-    cover(Gate(), tmp_path, depth=4)

@@ -112,7 +112,6 @@ _BESIDES_BUS_RULES = {
             "A lossless class cannot overflow",
             by_sby(lambda: link.Lossless(link.HEADROOM), induction=link.DEPTH, cover=link.SIZE),
         ),
-        Proof("The pause gate holds only new frames", by_sby(link.Gate, depth=8, cover=4)),
     ],
     "ocs-ctrl": [
         Proof("Voltage and slew limits, AD5535B", _limits()),

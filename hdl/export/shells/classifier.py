@@ -4,20 +4,20 @@ import zlib
 from typing import Any, ClassVar
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, stream
 
 from ....defs.ethernet import ETHERTYPE_AT, ETHERTYPE_IPV4, ETHERTYPE_IPV6, VLAN_BYTES
 from ....defs.int import wire
 from ....defs.pacer_axis.flow_hash import KEY_BYTES, OTHER_FLOW
 from ...lib.lanes import big_endian
 from ...lib.logic import named, registered
+from ...lib.ports import Component, In, Out
 
 _WINDOW_BYTES = 46
 """The EtherType, an IPv6 header and two ports: behind one tag, they end in the first 64 bytes."""
 
 
-class Classifier(wiring.Component):
+class Classifier(Component):
     """Sets ``tid`` on each frame's first beat, as ``defs.pacer_axis.flow_hash`` says.
 
     It looks through one VLAN tag. Ports count as 0 in fragments and behind IPv4 options.
@@ -27,12 +27,11 @@ class Classifier(wiring.Component):
 
     LATENCY: ClassVar[int] = 4
 
-    i: stream.Interface
-    o: stream.Interface
-
     def __init__(self, layout: data.StructLayout) -> None:
         beats = stream.Signature(layout)
-        super().__init__({"i": In(beats), "o": Out(beats)})
+        self.i = In(beats)
+        self.o = Out(beats)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -1,16 +1,14 @@
 """One interface of Corundum's application block."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...lib.logic import registered
 from ...lib.merge import Merge
+from ...lib.ports import In, Out
 from ...lib.streams import Fifo
-from .exported import Exported
 from .port import Port, Sideband, forward
 
 TAG_BITS = 16
@@ -28,14 +26,12 @@ class CorundumPort(Port):
     TRANSMIT = Sideband(user_bits=1 + TAG_BITS, id_bits=16, dest_bits=8)
     RECEIVE = Sideband(user_bits=1 + TIMESTAMP_BITS, id_bits=4, dest_bits=16)
 
-    s_completion: stream.Interface
-    m_completion: stream.Interface
-    time_of_day: Signal
-
-    def __init__(self, cores: Mapping[str, Exported[Any]]) -> None:
-        completions = stream.Signature(_COMPLETION)
-        more = {"s_completion": In(completions), "m_completion": Out(completions)}
-        super().__init__(cores, {**more, "time_of_day": In(TIMESTAMP_BITS)})
+    def add_ports(self) -> None:
+        self.s_completion = In(stream.Signature(_COMPLETION))
+        """The MAC's. ``m_completion`` has them, and those of dropped frames."""
+        self.m_completion = Out(stream.Signature(_COMPLETION))
+        self.time_of_day = In(TIMESTAMP_BITS)
+        """PTP time, for INT's timestamps."""
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ....defs.export.settings import ExportSettings
 from ....defs.int.settings import IntSettings
@@ -14,6 +13,7 @@ from ....defs.int.wire import FIELD_BITS
 from ....defs.pacer_axis.settings import PacerAxisSettings
 from ...lib.axil import axil_signature
 from ...lib.merge import Merge
+from ...lib.ports import Component, In, Out
 from ...lib.streams import axis_layout
 from ..cores import int_sink, int_source, pacer_axis
 from .exported import Exported
@@ -40,31 +40,33 @@ class Wired:
     merge: Any
 
 
-class Port(wiring.Component):
+class Port(Component):
     """A subclass names its shell's sidebands, calls ``wire_cores`` and connects the streams."""
 
     TRANSMIT: ClassVar[Sideband]
     RECEIVE: ClassVar[Sideband]
 
-    s_axis_tx: stream.Interface
-    m_axis_tx: stream.Interface
-    s_axis_rx: stream.Interface
-    m_axis_rx: stream.Interface
-    number: Signal
-
-    def __init__(
-        self,
-        cores: Mapping[str, Exported[Any]],
-        more: Mapping[str, wiring.Member] | None = None,
-    ) -> None:
+    def __init__(self, cores: Mapping[str, Exported[Any]]) -> None:
         self.cores = cores
         self.settings: PacerAxisSettings = cores["pacer"].settings
-        members: dict[str, wiring.Member] = {}
-        for name, side in (("tx", self.TRANSMIT), ("rx", self.RECEIVE)):
-            frames = stream.Signature(axis_layout(self.settings.width, **side._asdict()))
-            members |= {f"s_axis_{name}": In(frames), f"m_axis_{name}": Out(frames)}
-        members |= {f"s_axil_{page}": In(axil_signature()) for page in PAGES}
-        super().__init__({**members, "number": In(8), **(more or {})})
+        tx, rx = (
+            stream.Signature(axis_layout(self.settings.width, **side._asdict()))
+            for side in (self.TRANSMIT, self.RECEIVE)
+        )
+        self.s_axis_tx = In(tx)
+        """Frames from the host, which leave for the MAC on ``m_axis_tx``."""
+        self.m_axis_tx = Out(tx)
+        self.s_axis_rx = In(rx)
+        """Frames from the MAC, which leave for the host on ``m_axis_rx``."""
+        self.m_axis_rx = Out(rx)
+        vars(self).update({f"s_axil_{page}": In(axil_signature()) for page in PAGES})
+        self.number = In(8)
+        """The port's own, for INT's records."""
+        self.add_ports()
+        super().__init__()
+
+    def add_ports(self) -> None:
+        """A shell's own."""
 
     @classmethod
     def cores_for(
