@@ -4,9 +4,9 @@ from typing import Any
 
 from amaranth import Const, Mux, Signal
 
+from ..lib.timeline import Stage
 from .buffers import Outlet
 from .lanes import Bus, choose, fit, low_mask, rotate_words
-from .stages import Stage
 
 CUT_CYCLES = 5
 """From ``cut``'s first stage until a beat is put, or at most until its successor comes."""

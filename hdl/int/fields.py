@@ -6,13 +6,13 @@ from amaranth import Cat, Const, Mux, Value
 from amaranth.lib import data
 
 from ...defs.int import wire
+from ..lib.timeline import Stage
 from .buffers import record
 from .checksum import NEGATIVE_ZERO, finish, fold, halves, minus, total
 from .intake import Intake
 from .lanes import fit
 from .overlay import Group, Patch
 from .parser import IP_WORD
-from .stages import Stage
 
 HOP_LAYOUT = data.StructLayout({name: wire.FIELD_BITS[name] for name in wire.Hop._fields})
 POSITION_BITS = 7

@@ -6,12 +6,12 @@ from typing import Any
 from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import stream
 
+from ..lib.timeline import Stage
 from .buffers import Outlet
 from .fields import in_bytes
 from .intake import Intake, wait_cycles
 from .lanes import Bus, choose, fit, lanes_before, low_mask, rotate_words
 from .overlay import Group, overlay
-from .stages import Stage
 
 _LAG = 3
 

@@ -8,9 +8,9 @@ from amaranth.lib import stream
 from ..lib.lanes import swap_bytes
 from ..lib.logic import named, registered
 from ..lib.streams import fired, kept_bytes
+from ..lib.timeline import Timeline
 from .lanes import Bus, fit
 from .replay import Replay
-from .stages import Stages
 
 HEADER_BYTES = 158
 """Ethernet with two tags (22), IPv4 and TCP with full options (60 each), shim and INT header."""
@@ -44,7 +44,7 @@ class Intake:
 
     def __init__(self, m: Module, bus: Bus, port: stream.Interface, cue_age: int) -> None:
         self._m, self._bus = m, bus
-        self.stages = Stages(m, "header")
+        self.stages = Timeline(m, "header")
         wait = wait_cycles(bus, cue_age)
         self.replay = Replay(m, bus, "waiting", backlog=wait + _REFILL_BEATS)
         beat: Any = port.payload
@@ -63,7 +63,7 @@ class Intake:
             held = self._held(beat.tdata, awaited[slot], f"slot{slot}")
             self.stages[_skew(bus, slot)].has(**{f"slot{slot}": held})
 
-        arrived = Stages(m, "arrived")
+        arrived = Timeline(m, "arrived")
         arrived[0].has(valid=taken, last=beat.tlast, lanes=beat.tkeep, slot=awaited)
         s = arrived[1]
         s.keep(count=Mux(s.last, kept_bytes(m, s.lanes), bus.bytes))
@@ -78,7 +78,7 @@ class Intake:
             self._m.d.sync += held.eq(value)
         return held
 
-    def _validate(self, arrived: Stages, slots: int) -> None:
+    def _validate(self, arrived: Timeline, slots: int) -> None:
         m, bus, s = self._m, self._bus, arrived[2]
         start = Cat(
             Cat(s.closes[slot] for slot in range(slots) if slot * bus.bytes >> bit & 1).any()

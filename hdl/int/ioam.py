@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Mux, Value
 
 from ...defs.int import ioam
 from ..lib.registers import RegisterFile
+from ..lib.timeline import Stage, Timeline
 from . import fields
 from .buffers import record
 from .checksum import total
@@ -13,7 +14,6 @@ from .fields import POSITION_BITS, in_bytes
 from .lanes import byte_offset, fit
 from .overlay import Patch
 from .parser import IP_WORD
-from .stages import Stage, Stages
 
 Plan = dict[str, Any]
 
@@ -60,7 +60,7 @@ def _words(trace_type: Any, bits: range) -> Value:
     return fit(total([Const(0, 0), *terms]), max(size, 1))
 
 
-def parse_trace(stages: Stages, registers: RegisterFile) -> None:
+def parse_trace(stages: Timeline, registers: RegisterFile) -> None:
     """Stages 2 and 3. Stage 4 has ``has_trace``, of our namespace, and ``is_trace`` if sound."""
     s = stages[2]
     header, option, lengths = s.l4_word0, s.l4_word1, s.l4_word2
@@ -134,7 +134,7 @@ def record_values(s: Stage) -> list[Any]:
     ]
 
 
-def plan_transit(stages: Stages, age: int) -> Plan:
+def plan_transit(stages: Timeline, age: int) -> Plan:
     """Stage 5 has ``fills``; the plan is of stage ``age``. The frame keeps its length."""
     s = stages[2]
     s.has(has_snapshot=_asked(s.trace_type, ioam.SNAPSHOT_BIT))
@@ -167,7 +167,7 @@ def snapshot_patch(plan: Any) -> Patch:
     return Patch(plan.has_snapshot, plan.stop, -1, Const(0, 8))
 
 
-def measure_source(stages: Stages, registers: RegisterFile) -> None:
+def measure_source(stages: Timeline, registers: RegisterFile) -> None:
     """Stage 2 has ``traces``, for a packet that is due a trace and not INT; 3 has its size."""
     defined = registers["ioam_trace", "trace_type"]
     stages[0].keep(
@@ -221,7 +221,7 @@ def plan_source(s: Stage, registers: RegisterFile) -> Plan:
     }
 
 
-def plan_sink(stages: Stages, age: int) -> Plan:
+def plan_sink(stages: Timeline, age: int) -> Plan:
     """The whole extension header goes, so it must hold nothing else but a word of padding.
 
     The first pass has no checksum to mend, and sums the start of that word to check it.

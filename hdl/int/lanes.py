@@ -14,7 +14,7 @@ from ...defs.int.settings import IntSettings
 from ..lib.lanes import merged
 from ..lib.logic import named
 from ..lib.streams import axis_layout
-from .stages import Stage
+from ..lib.timeline import Stage
 
 REACH_BYTES = 2048
 """Nothing this far into a frame is ever examined."""

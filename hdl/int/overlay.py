@@ -11,8 +11,8 @@ from amaranth import Cat, Const, Mux, Signal
 from ..lib.lanes import swap_bytes
 from ..lib.logic import any_of, named
 from ..lib.one_hot import pick
+from ..lib.timeline import Stage
 from .lanes import Bus, fit
-from .stages import Stage
 
 _COLUMNS = 4
 

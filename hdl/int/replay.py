@@ -5,9 +5,9 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal
 
 from ..lib.logic import named
+from ..lib.timeline import Timeline
 from .buffers import head_queue, record, ring
 from .lanes import REACH_BYTES, Bus, fit
-from .stages import Stages
 
 _SPARE_BEATS = 3
 """Two that arrive before ``room`` falls, and the place that ``ring`` keeps free."""
@@ -31,7 +31,7 @@ class Replay:
         self.depth = 1 << (backlog + reserve + _SPARE_BEATS).bit_length()
         self._limit = self.depth - reserve - _SPARE_BEATS
         self.room = Signal(name=f"{name}_room")
-        self.stages = Stages(m, name)
+        self.stages = Timeline(m, name)
         # It stops at its top bit, beyond every position of interest.
         self.index = Signal(range(REACH_BYTES // bus.bytes + 1), name=f"{name}_index")
         self._advance = Signal(name=f"{name}_advance")
@@ -45,7 +45,7 @@ class Replay:
         beat = named(m, Cat(lanes, side), f"{name}_beat")
         oldest = ring(m, self.depth, beat, valid, self._advance, f"{name}_beats")
         self.stages[1].has(data=oldest[: len(lanes)])
-        self.stages.define("side", 1, oldest[len(lanes) :])
+        self.stages.put(1, side=oldest[len(lanes) :])
         # Counting the beats that leave a cycle late keeps `advance` away from a carry chain.
         level, left = Signal(range(self.depth + 1), name=f"{name}_level"), Signal(name="left")
         m.d.sync += [left.eq(self._advance), level.eq(level + valid - left)]
@@ -72,7 +72,7 @@ class Replay:
         plan = record(m, name, **fields)
         self.stages[2].has(**{key: ring(m, self.depth, plan, valid, self._finished, f"{name}s")})
 
-    def play(self, go: Any, repeat: Any = _NEVER, spare: Any = None) -> Stages:
+    def play(self, go: Any, repeat: Any = _NEVER, spare: Any = None) -> Timeline:
         """One beat in each cycle in which ``go`` is high.
 
         Stage 0 has ``valid``, ``first``, ``last``, ``cue`` and ``index``, which counts the beats

@@ -4,11 +4,11 @@ from amaranth import Cat, Const, Mux
 
 from ...defs.int import wire
 from ..lib.registers import RegisterFile
+from ..lib.timeline import Stage
 from .fields import words_before
 from .intake import Intake
 from .lanes import byte_offset, fit
 from .parser import pick
-from .stages import Stage
 
 _PAYLOAD_WORDS = range(10, 36)
 

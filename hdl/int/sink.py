@@ -11,6 +11,7 @@ from ...defs.int.settings import IntSettings
 from ...defs.int.wire import Mode
 from ..lib.ports import Out
 from ..lib.registers import RegisterFile
+from ..lib.timeline import Timeline
 from . import fields, ioam
 from .buffers import Outlet
 from .checksum import NEGATIVE_ZERO, minus, total
@@ -23,7 +24,6 @@ from .parser import parse_ip, parse_l4
 from .replay import Replay
 from .role import Role, count
 from .shim import check_stack, parse_int
-from .stages import Stages
 from .survey import survey, survey_cycles
 from .taps import FRAME_NUMBER_BITS, MAX_TAPPED_BYTES, send_records, send_reports
 
@@ -92,7 +92,7 @@ class IntSink(Role):
         count(m, registers, second.ends_short(), short=stages[4].cue.strips)
         return m
 
-    def _strip(self, stages: Stages, outlet: Outlet, registers: RegisterFile) -> None:
+    def _strip(self, stages: Timeline, outlet: Outlet, registers: RegisterFile) -> None:
         s = stages[_EDIT_AGE]
         plan, strips = s.plan, s.cue.strips
         s.has(delivers=~(strips & plan.discards))
@@ -130,7 +130,7 @@ class IntSink(Role):
         )
 
 
-def _plan(stages: Stages) -> dict[str, Any]:
+def _plan(stages: Timeline) -> dict[str, Any]:
     s = stages[3]
     s.has(unwraps=s.next_protocol == Mode.UDP_ENCAP, sets_port=s.next_protocol == Mode.UDP_PORT)
     s.keep(

@@ -9,6 +9,7 @@ from ...defs.int.registers import source_registers
 from ...defs.int.settings import IntSettings
 from ...defs.int.wire import Mode
 from ..lib.registers import RegisterFile
+from ..lib.timeline import Stage, Timeline
 from . import fields, ioam
 from .checksum import NEGATIVE_ZERO, finish, fold, halves, minus, total
 from .fields import HOP_LAYOUT, POSITION_BITS, asked, in_bytes
@@ -18,7 +19,6 @@ from .lanes import byte_offset, fit
 from .overlay import Group, Patch
 from .parser import parse_ip, parse_l4
 from .role import Role, count
-from .stages import Stage, Stages
 from .watch import sample, watch
 
 _CUE_AGE = 7
@@ -69,7 +69,7 @@ class IntSource(Role):
         return m
 
 
-def _measure(stages: Stages, registers: RegisterFile) -> None:
+def _measure(stages: Timeline, registers: RegisterFile) -> None:
     stages[0].keep(instructions=registers["instructions"], domain_id=registers["domain_id"])
     stages[1].keep(hop_words=fields.words_before(stages[1].instructions, 16))
     s = stages[2]
@@ -96,7 +96,7 @@ def _measure(stages: Stages, registers: RegisterFile) -> None:
     )
 
 
-def _decide(stages: Stages, registers: RegisterFile) -> None:
+def _decide(stages: Timeline, registers: RegisterFile) -> None:
     s = stages[4]
     # A foreign port cannot be re-marked, but a sink restores it from the shim.
     must_carry = s.carries & s.has_mark & ~s.by_dscp
@@ -145,7 +145,7 @@ def _compose(s: Stage, registers: RegisterFile) -> None:
     )
 
 
-def _sum(stages: Stages) -> None:
+def _sum(stages: Timeline) -> None:
     """A new UDP header's checksum follows from the inner one without reading the payload.
 
     The inner segment sums to minus its pseudo-header, so the addresses cancel.

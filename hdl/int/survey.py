@@ -3,9 +3,9 @@
 from amaranth import Cat, Const, Mux, Signal
 
 from ..lib.lanes import swap_bytes
+from ..lib.timeline import Stage
 from .checksum import finish, fold, total
 from .lanes import Bus, byte_offset, fit, lanes_before
-from .stages import Stage
 
 _TERMS_PER_STAGE = 4
 _SUM_BITS = 26

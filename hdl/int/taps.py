@@ -10,6 +10,7 @@ from ...defs.int import wire
 from ..lib.lanes import swap_bytes
 from ..lib.logic import named, registered
 from ..lib.registers import RegisterFile
+from ..lib.timeline import Stage
 from .buffers import Outlet
 from .checksum import finish, fold, halves, total
 from .cutter import CUT_CYCLES, cut
@@ -18,7 +19,6 @@ from .intake import HEADER_BYTES
 from .lanes import Bus, byte_offset, choose, fit, low_mask
 from .replay import Replay
 from .role import count
-from .stages import Stage
 
 FRAME_NUMBER_BITS = 16
 MAX_TAPPED_BYTES = (

@@ -8,6 +8,7 @@ from ...defs.int import wire
 from ...defs.int.registers import OUTCOMES, transit_registers
 from ...defs.int.settings import IntSettings
 from ..lib.registers import RegisterFile
+from ..lib.timeline import Stage, Timeline
 from . import fields, ioam
 from .checksum import NEGATIVE_ZERO, finish, fold, minus, total
 from .fields import HOP_LAYOUT, POSITION_BITS, asked, in_bytes
@@ -18,7 +19,6 @@ from .overlay import Group, Patch
 from .parser import parse_ip, parse_l4
 from .role import Role, count
 from .shim import parse_int
-from .stages import Stage, Stages
 
 _CUE_AGE = 5
 
@@ -64,7 +64,7 @@ class IntTransit(Role):
         return m
 
 
-def _decide(stages: Stages, registers: RegisterFile) -> None:
+def _decide(stages: Timeline, registers: RegisterFile) -> None:
     s = stages[2]
     s.keep(headroom=registers["mtu"] - s.ip_bytes)
     s = stages[3]
@@ -95,7 +95,7 @@ def _trace_outcomes(s: Stage) -> dict[str, Any]:
     return {"other": 0, "malformed": ~s.is_trace, "pushed": s.fills, "exhausted": exhausted}
 
 
-def _sum(stages: Stages) -> None:
+def _sum(stages: Timeline) -> None:
     """Both sums, for a push and for setting a flag, are made before the choice is known."""
     s = stages[3]
     # A push adds its bytes to the pseudo-header's length and to UDP's, adds its words to the

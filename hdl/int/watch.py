@@ -7,10 +7,10 @@ from amaranth import Cat, Const, Mux, Signal, Value
 from ...defs.int.settings import SAMPLE_BITS
 from ..lib.logic import registered
 from ..lib.registers import RegisterFile
+from ..lib.timeline import Stage
 from .intake import Intake
 from .lanes import low_mask
 from .parser import ip_word
-from .stages import Stage
 
 _ADDRESS_BITS = 128
 # The first word of each address in an IPv4 and in an IPv6 header.

@@ -43,6 +43,17 @@ def registered(m: Module, value: Any, name: str, *, reset: bool = True) -> Any:
     return register
 
 
+def has_been_quiet(m: Module, is_busy: Any, cycles: int) -> Value:
+    """High, from a flip-flop, once ``is_busy`` has been low for ``cycles``."""
+    bits = (cycles - 1).bit_length()
+    quiet = Signal(bits + 1, init=(1 << bits) - cycles)
+    with m.If(is_busy):
+        m.d.sync += quiet.eq(quiet.init)
+    with m.Elif(~quiet[-1]):
+        m.d.sync += quiet.eq(quiet + 1)
+    return quiet[-1]
+
+
 def delayed(m: Module, value: Any, cycles: int, name: str, *, reset: bool = True) -> Any:
     """``value`` some cycles later."""
     for stage in range(1, cycles + 1):

@@ -10,6 +10,8 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 
+from ..lib.timeline import Delayed
+
 __all__ = ["Pipeline", "Timed", "combine", "join", "select"]
 
 
@@ -47,7 +49,7 @@ class Timed:
         self.value = value
         self.cycle = cycle
         self.name = name
-        self._next: Timed | None = None
+        self._delayed = Delayed(pipeline.module, cycle or 0, name, value, reset=False)
 
     def registered(self, name: str) -> "Timed":
         """This value in a flip-flop, one cycle later."""
@@ -57,11 +59,10 @@ class Timed:
 
     def at(self, cycle: int) -> "Timed":
         """This value held until ``cycle``. All who ask share one delay line."""
-        held = self
-        while held.cycle is not None and held.cycle < cycle:
-            if held._next is None:
-                held._next = held.registered(f"{self.name}_at{held.cycle + 1}")
-            held = held._next
+        if self.cycle is None or cycle <= self.cycle:
+            return self
+        held = Timed(self.pipeline, self._delayed.at(cycle), cycle, f"{self.name}_at{cycle}")
+        held._delayed = self._delayed
         return held
 
     def any(self) -> "Timed":

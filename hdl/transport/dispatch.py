@@ -9,9 +9,10 @@ from ..lib.logic import any_of, named, registered
 from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from ..lib.streams import Fifo
+from ..lib.timeline import Timeline
 from .inbox import QUEUE_DEPTH, Inbox, Input
 from .ports import flags, forward
-from .stages import ADDRESSED, STORED, Pipeline
+from .stages import ADDRESSED, STORED, Stage
 
 OUTPUT_DEPTH = 16
 _UNDER_WAY = STORED + 3
@@ -71,17 +72,17 @@ class Dispatcher(Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        advance, stirs, put = Signal(init=1), Signal(), Pipeline(m).put
+        advance, stirs, carry = Signal(init=1), Signal(), Timeline(m, stage_names=Stage).carry
         inboxes = {name: Inbox(given) for name, given in self._inputs.items()}
         next_kind, next_row, next_wipes = self._choose(m, inboxes, advance, stirs)
 
         head_kind, head_wipes = Signal.like(next_kind), Signal()
         head_row = Signal.like(next_row, reset_less=True)
         starting: Any = named(m, Mux(advance, head_kind, 0), "starting")
-        kind = put(ADDRESSED, starting, reset=True)
-        valid = put(ADDRESSED, named(m, starting.any(), "starts"), reset=True)
-        row = put(ADDRESSED, head_row)
-        wipes = put(ADDRESSED, head_wipes)
+        kind = carry(ADDRESSED, starting, reset=True)
+        valid = carry(ADDRESSED, named(m, starting.any(), "starts"), reset=True)
+        row = carry(ADDRESSED, head_row)
+        wipes = carry(ADDRESSED, head_wipes)
         # Bit n: an operation on the same connection is n + 1 cycles from having been stored.
         clashes = Cat(
             valid.at(stage) & (row.at(stage) == next_row) for stage in reversed(range(STORED))

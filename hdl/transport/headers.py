@@ -59,7 +59,7 @@ class HeaderBuilder(Component):
     def __init__(self, layouts: Layouts, *, mirrors_paths: bool = False) -> None:
         self.layouts, self.mirrors_paths = layouts, mirrors_paths
         longest = wire.size_of(wire.eack(layouts.settings.window))
-        v4, v6 = (Out(8 * (wire.envelope_bytes(ipv6) + longest)) for ipv6 in (False, True))
+        v4, v6 = (8 * (wire.envelope_bytes(ipv6) + longest) for ipv6 in (False, True))
         self.openings = In(stream.Signature(layouts.opening))
         self.packets = In(stream.Signature(layouts.data_out))
         self.answers = In(stream.Signature(layouts.answer_out))
@@ -68,8 +68,8 @@ class HeaderBuilder(Component):
         self.starts = Out(1)
         self.ticks = In(32)
         self.config = In(layouts.registers(*HEADER_REGISTERS))
-        self.ipv4_header = v4
-        self.ipv6_header = v6
+        self.ipv4_header = Out(v4)
+        self.ipv6_header = Out(v6)
         self.ipv6 = Out(1)
         self.checksum = Out(16)
         self.is_answer = Out(1)

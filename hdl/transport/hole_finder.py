@@ -26,10 +26,8 @@ class HoleFinder(Component):
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        snapshots = In(
-            stream.Signature(struct(connection=layouts.connection, seen=layouts.snapshot))
-        )
-        self.snapshots = snapshots
+        snapshot = struct(connection=layouts.connection, seen=layouts.snapshot)
+        self.snapshots = In(stream.Signature(snapshot))
         self.searches = In(stream.Signature(layouts.hole))
         self.holes = Out(stream.Signature(layouts.hole))
         super().__init__()

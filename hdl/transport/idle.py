@@ -5,7 +5,7 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Signal, Value
 
-from ..lib.logic import any_of, registered
+from ..lib.logic import any_of, has_been_quiet, registered
 from .clock import JUMP_BITS
 
 _QUIET_CYCLES = 16
@@ -28,9 +28,4 @@ def is_idle(m: Module, offers: Iterable[Any], activity: Iterable[Any]) -> Value:
     """No input is among the ``offers``, nor has there been any, or any ``activity``, of late."""
     is_offered = any_of(offers)
     is_busy = any_of(registered(m, flag, "was_busy") for flag in (is_offered, *activity))
-    quiet = Signal(range(_QUIET_CYCLES + 1))
-    with m.If(is_busy):
-        m.d.sync += quiet.eq(0)
-    with m.Elif(~quiet[-1]):
-        m.d.sync += quiet.eq(quiet + 1)
-    return quiet[-1] & ~is_busy & ~is_offered
+    return has_been_quiet(m, is_busy, _QUIET_CYCLES) & ~is_busy & ~is_offered

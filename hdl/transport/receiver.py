@@ -11,13 +11,14 @@ from ...defs.transport.work import Status
 from ..lib.logic import is_before, named, registered
 from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
+from ..lib.timeline import Timeline
 from .bits import assign, copied
 from .dispatch import Dispatcher
 from .inbox import QUEUE_DEPTH, Input
 from .layouts import Layouts
 from .ports import flags, forward
 from .receiver_checks import BufferChecks, Checks, Fates, Operation, TimerChecks, WindowChecks
-from .stages import COMPUTED, FINISHED, JUDGED, LOADED, Pipeline
+from .stages import COMPUTED, FINISHED, JUDGED, LOADED, Stage
 
 _REGISTERS = ("ack_every", "ack_delay", "receive_timeout", "options", "receive_psn")
 _COUNTERS = (*Fates.COUNTED, "buffers_refused", "answers_deferred", "receive_timeouts")
@@ -69,7 +70,7 @@ class Receiver(Component):
         m.submodules.tags = tags = Ram(settings.tag_bits, slots)
         m.submodules.endings = endings = Ram(layouts.ending, slots)
 
-        pipeline = Pipeline(m)
+        pipeline = Timeline(m, stage_names=Stage)
         op = self._operation(m, pipeline, table, buffers, tags, endings)
         window, room = WindowChecks(m, pipeline, op, layouts), BufferChecks(pipeline, op, layouts)
         timers = TimerChecks(pipeline, op, self.config, room.is_waiting)
@@ -119,23 +120,23 @@ class Receiver(Component):
         return table
 
     def _operation(
-        self, m: Module, pipeline: Pipeline, table: Any, buffers: Ram, tags: Ram, endings: Ram
+        self, m: Module, pipeline: Timeline, table: Any, buffers: Ram, tags: Ram, endings: Ram
     ) -> Operation:
-        put, row = pipeline.put, table.state
+        carry, row = pipeline.carry, table.state
         place = (row.head + table.packet.early.rsn - row.rsn)[: self.layouts.ring_bits]
-        kind = put(LOADED, table.kind, reset=True)
-        connection = put(LOADED, table.connection)
-        state = put(LOADED, row)
-        now = put(LOADED, self.ticks[:STAMP_BITS])
-        slot = put(LOADED, named(m, place, "slot"))
+        kind = carry(LOADED, table.kind, reset=True)
+        connection = carry(LOADED, table.connection)
+        state = carry(LOADED, row)
+        now = carry(LOADED, self.ticks[:STAMP_BITS])
+        slot = carry(LOADED, named(m, place, "slot"))
         oldest = Cat(row.done[:-1], table.connection)
         m.d.comb += buffers.read_address.eq(Cat(slot.loaded, table.connection))
         m.d.comb += [tags.read_address.eq(oldest), endings.read_address.eq(oldest)]
-        buffer = put(COMPUTED, buffers.read_data)
-        tag = put(COMPUTED, tags.read_data)
-        ending = put(COMPUTED, endings.read_data)
-        packet = put(LOADED, table.packet.early)
-        late_packet = put(JUDGED, table.packet.late)
+        buffer = carry(COMPUTED, buffers.read_data)
+        tag = carry(COMPUTED, tags.read_data)
+        ending = carry(COMPUTED, endings.read_data)
+        packet = carry(LOADED, table.packet.early)
+        late_packet = carry(JUDGED, table.packet.late)
         return Operation(
             kind=kind,
             connection=connection,
@@ -145,10 +146,10 @@ class Receiver(Component):
             buffer=buffer,
             tag=tag,
             ending=ending,
-            command=put(JUDGED, table.command.early),
+            command=carry(JUDGED, table.command.early),
             packet=packet,
             late_packet=late_packet,
-            post=put(FINISHED, table.post.early),
+            post=carry(FINISHED, table.post.early),
         )
 
     def _judge(self, m: Module, op: Operation, checks: Checks) -> Any:
@@ -205,18 +206,18 @@ class Receiver(Component):
         ]
 
     def _answer(
-        self, m: Module, pipeline: Pipeline, op: Operation, checks: Checks, new: Any, stored: Any
+        self, m: Module, pipeline: Timeline, op: Operation, checks: Checks, new: Any, stored: Any
     ) -> Any:
         """Returns whether an answer that waits for memory is being given, during ``FINISHED``."""
-        put, fates, window, timers = pipeline.put, checks.fates, checks.window, checks.timers
+        carry, fates, window, timers = pipeline.carry, checks.fates, checks.window, checks.timers
         is_urgent = op.late_packet.judged.ack_request | timers.is_enough.judged
         is_urgent |= ~window.is_base.judged | window.has_holes.judged
         is_prompted = fates.duplicates.judged | fates.out_of_window.judged
         is_prompted |= op.kind.judged.visit & timers.is_due.judged
-        acks = put(JUDGED, fates.packets_placed.judged & is_urgent | is_prompted, reset=True)
-        has_ended = put(JUDGED, fates.is_heard.judged & ~fates.is_ours.judged)
+        acks = carry(JUDGED, fates.packets_placed.judged & is_urgent | is_prompted, reset=True)
+        has_ended = carry(JUDGED, fates.is_heard.judged & ~fates.is_ours.judged)
         is_refused = fates.not_ready.judged | fates.out_of_bounds.judged
-        nacks = put(JUDGED, is_refused | has_ended.judged, reset=True)
+        nacks = carry(JUDGED, is_refused | has_ended.judged, reset=True)
 
         is_owed = acks.finished | nacks.finished
         is_given = named(m, is_owed & self.answer_fits, "is_given")
@@ -250,7 +251,7 @@ class Receiver(Component):
     def _complete(
         self,
         m: Module,
-        pipeline: Pipeline,
+        pipeline: Timeline,
         op: Operation,
         checks: Checks,
         new: Any,
@@ -258,12 +259,12 @@ class Receiver(Component):
         completion: Any,
     ) -> Any:
         """Returns whether a buffer completes, during ``FINISHED``."""
-        put, old, buffers = pipeline.put, op.state.judged, checks.buffers
+        carry, old, buffers = pipeline.carry, op.state.judged, checks.buffers
         packet, ending = op.late_packet.judged, op.ending.judged
         ends_oldest = checks.fates.packets_placed.judged & packet.last & buffers.is_oldest.judged
-        last_psn = put(JUDGED, Mux(ends_oldest, packet.psn[:STAMP_BITS], ending.psn))
-        length = put(JUDGED, Mux(ends_oldest, buffers.reach.judged, ending.length))
-        has_ended = put(JUDGED, ends_oldest | old.ended.bit_select(old.head[:-1], 1))
+        last_psn = carry(JUDGED, Mux(ends_oldest, packet.psn[:STAMP_BITS], ending.psn))
+        length = carry(JUDGED, Mux(ends_oldest, buffers.reach.judged, ending.length))
+        has_ended = carry(JUDGED, ends_oldest | old.ended.bit_select(old.head[:-1], 1))
 
         kind, is_flushing = op.kind.finished, new.flushing.any()
         may_complete = kind.visit | kind.packet
@@ -292,7 +293,7 @@ class Receiver(Component):
     def _place(
         self,
         m: Module,
-        pipeline: Pipeline,
+        pipeline: Timeline,
         op: Operation,
         checks: Checks,
         commit: Any,
@@ -300,7 +301,7 @@ class Receiver(Component):
         releases: Any,
     ) -> None:
         is_placed, packet = checks.fates.packets_placed.finished, op.late_packet.finished
-        opens = pipeline.put(JUDGED, op.kind.judged.command & (op.command.judged.op == Op.OPEN))
+        opens = pipeline.carry(JUDGED, op.kind.judged.command & (op.command.judged.op == Op.OPEN))
         m.d.sync += assign(
             commit,
             writes=is_placed & packet.length.any(),

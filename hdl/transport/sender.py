@@ -12,6 +12,7 @@ from ..lib.logic import named, registered
 from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from ..lib.streams import Fifo
+from ..lib.timeline import Delayed, Timeline
 from .bits import assign, copied, saturated
 from .dispatch import OUTPUT_DEPTH, Dispatcher, has_room
 from .grants import GRANT_REGISTERS, Grants
@@ -29,7 +30,7 @@ from .sender_checks import (
     TimerChecks,
 )
 from .sender_rules import SenderRules
-from .stages import COMPUTED, FETCHED, FINISHED, JUDGED, LOADED, STORED, Pipeline, Staged
+from .stages import COMPUTED, FETCHED, FINISHED, JUDGED, LOADED, STORED, Stage
 
 _REGISTERS = ("initial_rto", "backoff", "retry_limit", "options", "send_psn", "first_cwnd")
 _COUNTERS = (
@@ -101,7 +102,7 @@ class Sender(Component):
             self._queue(m, name) for name in ("descriptors", "events", "completions")
         )
 
-        pipeline = Pipeline(m)
+        pipeline = Timeline(m, stage_names=Stage)
         op = self._operation(m, pipeline, table, grants.grant, packets, messages)
         tickets_asked, tickets_read = Signal(TICKET_BITS), Signal(TICKET_BITS)
         departure = DepartureChecks(pipeline, op, layouts)
@@ -113,7 +114,7 @@ class Sender(Component):
             TimerChecks(pipeline, op, layouts, self.config, departure.window, self.is_frozen),
         )
         rules = SenderRules(m, op, checks, self.config)
-        does = pipeline.put(FINISHED, rules.does, reset=True)
+        does = pipeline.carry(FINISHED, rules.does, reset=True)
 
         self._record(m, op, checks, rules.does, packets, messages)
         length = self._segment(m, pipeline, op, checks, does)
@@ -168,27 +169,27 @@ class Sender(Component):
         return queue
 
     def _operation(
-        self, m: Module, pipeline: Pipeline, table: Any, granted: Any, packets: Ram, messages: Ram
+        self, m: Module, pipeline: Timeline, table: Any, granted: Any, packets: Ram, messages: Ram
     ) -> Operation:
-        put, layouts, row = pipeline.put, self.layouts, table.state
+        carry, layouts, row = pipeline.carry, self.layouts, table.state
         psn = Mux(table.kind.hole, table.hole.early.psn, row.base[: layouts.near_psn])
         place = Mux(table.kind.departure, Mux(row.retry, row.retry_slot, row.sending), row.done)
-        kind = put(LOADED, table.kind, reset=True)
-        connection = put(LOADED, table.connection)
-        state = put(LOADED, row)
-        grant = put(LOADED, granted)
-        time = put(LOADED, self.ticks)
-        now = put(LOADED, self.ticks[:STAMP_BITS])
-        examined = put(LOADED, named(m, psn, "examined"))
-        slot = put(LOADED, named(m, place, "slot"))
+        kind = carry(LOADED, table.kind, reset=True)
+        connection = carry(LOADED, table.connection)
+        state = carry(LOADED, row)
+        grant = carry(LOADED, granted)
+        time = carry(LOADED, self.ticks)
+        now = carry(LOADED, self.ticks[:STAMP_BITS])
+        examined = carry(LOADED, named(m, psn, "examined"))
+        slot = carry(LOADED, named(m, place, "slot"))
         m.d.comb += [
             packets.read_address.eq(Cat(examined.loaded[: layouts.window_bits], table.connection)),
             messages.read_address.eq(Cat(slot.loaded[:-1], table.connection)),
         ]
-        packet = put(COMPUTED, packets.read_data)
-        message = put(COMPUTED, messages.read_data)
-        answer = put(LOADED, table.answer.early)
-        departure = put(FETCHED, table.departure.early)
+        packet = carry(COMPUTED, packets.read_data)
+        message = carry(COMPUTED, messages.read_data)
+        answer = carry(LOADED, table.answer.early)
+        departure = carry(FETCHED, table.departure.early)
         return Operation(
             kind=kind,
             connection=connection,
@@ -200,13 +201,13 @@ class Sender(Component):
             packet=packet,
             slot=slot,
             message=message,
-            command=put(JUDGED, table.command.early),
+            command=carry(JUDGED, table.command.early),
             answer=answer,
-            late_answer=put(JUDGED, table.answer.late),
+            late_answer=carry(JUDGED, table.answer.late),
             departure=departure,
-            late_departure=put(STORED, table.departure.late),
-            post=put(LOADED, table.post.early),
-            late_post=put(FINISHED, table.post.late),
+            late_departure=carry(STORED, table.departure.late),
+            post=carry(LOADED, table.post.early),
+            late_post=carry(FINISHED, table.post.late),
         )
 
     def _record(
@@ -232,17 +233,17 @@ class Sender(Component):
         )
 
     def _segment(
-        self, m: Module, pipeline: Pipeline, op: Operation, checks: Checks, does: Staged
-    ) -> Staged:
+        self, m: Module, pipeline: Timeline, op: Operation, checks: Checks, does: Delayed
+    ) -> Delayed:
         """Returns the length of the packet's payload. An abort is a packet of no message."""
-        put, found, state = pipeline.put, checks.departure, op.state.judged
+        carry, found, state = pipeline.carry, checks.departure, op.state.judged
         size = Mux(found.is_last.judged, op.message.judged.last_length, checks.post.mtu.judged)
-        length = put(JUDGED, Mux(state.open, size, 0))
+        length = carry(JUDGED, Mux(state.open, size, 0))
         index = Mux(state.open, found.index.judged, 0)
-        offset = put(JUDGED, (index << state.mtu << MIN_MTU_BITS)[:32])
-        is_last = put(JUDGED, state.open & found.is_last.judged)
-        address = put(FINISHED, op.message.finished.address + offset.finished)
-        leaves = put(FINISHED, does.finished.sends | does.finished.aborts, reset=True)
+        offset = carry(JUDGED, (index << state.mtu << MIN_MTU_BITS)[:32])
+        is_last = carry(JUDGED, state.open & found.is_last.judged)
+        address = carry(FINISHED, op.message.finished.address + offset.finished)
+        leaves = carry(FINISHED, does.finished.sends | does.finished.aborts, reset=True)
 
         m.d.comb += self.packets.valid.eq(leaves.stored)
         m.d.comb += assign(
@@ -267,23 +268,23 @@ class Sender(Component):
     def _pace(
         self,
         m: Module,
-        pipeline: Pipeline,
+        pipeline: Timeline,
         op: Operation,
         rules: SenderRules,
-        length: Staged,
+        length: Delayed,
         descriptors: Any,
     ) -> Any:
         """Returns the row to store. The next packet is not known yet, so each descriptor pays for
         the one before it."""
-        put, new, does, kind = pipeline.put, rules.new, rules.does, op.kind.finished
-        overhead = put(JUDGED, Mux(op.state.judged.ipv6, *map(frame_overhead, (True, False))))
+        carry, new, does, kind = pipeline.carry, rules.new, rules.does, op.kind.finished
+        overhead = carry(JUDGED, Mux(op.state.judged.ipv6, *map(frame_overhead, (True, False))))
         frame_bytes = length.finished + overhead.finished
         unpaid = named(m, Mux(does.sends, frame_bytes, new.unpaid), "unpaid")
         fits = Mux(new.throttled, new.outstanding == 0, new.outstanding < op.grant.finished.window)
         has_work = new.retry | (new.sending != new.tail) & fits
         # Below one packet the response decides when the next may leave, so wait for it.
-        is_paced = put(FETCHED, op.grant.fetched.window <= 1)
-        is_answered = put(FETCHED, op.state.fetched.events == op.grant.fetched.responses)
+        is_paced = carry(FETCHED, op.grant.fetched.window <= 1)
+        is_answered = carry(FETCHED, op.state.fetched.events == op.grant.fetched.responses)
         has_work &= ~is_paced.finished | is_answered.finished & ~does.reports
         # A refused descriptor is offered again by a later operation.
         is_free = kind.as_value().any() & ~(kind.departure & op.departure.finished.refused)
@@ -312,14 +313,14 @@ class Sender(Component):
                 m.d.sync += assign(stored, fence=asked, is_fenced=1)
 
     def _find_holes(
-        self, m: Module, pipeline: Pipeline, op: Operation, rules: SenderRules, table: Any
+        self, m: Module, pipeline: Timeline, op: Operation, rules: SenderRules, table: Any
     ) -> None:
         m.submodules.hole_finder = finder = HoleFinder(self.layouts)
         forward(m, finder.holes, table.hole.i)
         kind, state = op.kind.judged, op.state.judged
         after = Mux(kind.departure, state.retry_psn, op.examined.judged)
-        start = pipeline.put(JUDGED, after + ~(kind.hole & state.search_is_stale))
-        bitmap = pipeline.put(JUDGED, Mux(kind.command, 0, op.late_answer.judged.bitmap))
+        start = pipeline.carry(JUDGED, after + ~(kind.hole & state.search_is_stale))
+        bitmap = pipeline.carry(JUDGED, Mux(kind.command, 0, op.late_answer.judged.bitmap))
         does, connection, kind = rules.does, op.connection.finished, op.kind.finished
         m.d.comb += [
             finder.searches.valid.eq(does.searches),
@@ -333,7 +334,7 @@ class Sender(Component):
         m.d.sync += rules.may_search.eq(searches < QUEUE_DEPTH - 4)
 
     def _report(
-        self, m: Module, pipeline: Pipeline, op: Operation, checks: Checks, does: Any, events: Any
+        self, m: Module, pipeline: Timeline, op: Operation, checks: Checks, does: Any, events: Any
     ) -> None:
         kind, answer, found = op.kind.judged, op.late_answer.judged, checks.answer
         shift = self.layouts.settings.cc_shift
@@ -345,7 +346,7 @@ class Sender(Component):
             m.d.sync += assign(event, **copied(answer.echo, "hops", "path", "telemetry"))
         with m.If(kind.command):
             m.d.sync += event.cwnd.eq(self.config.first_cwnd)
-        marks = pipeline.put(FETCHED, saturated(op.answer.fetched.marks, MAX_ACKED.bit_length()))
+        marks = pipeline.carry(FETCHED, saturated(op.answer.fetched.marks, MAX_ACKED.bit_length()))
         arrived, marked = found.arrived.judged[:-1], marks.judged
         with m.If(found.is_ack.judged & found.gains.judged):
             m.d.sync += assign(event, acked=arrived, marked=Mux(marked < arrived, marked, arrived))
