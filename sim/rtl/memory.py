@@ -17,7 +17,7 @@ READS, WRITES = range(2)
 BURST = np.dtype([(name, np.int64) for name in ("start", "address", "beats", "due", "fails")])
 _COUNTS = "latency bytes_written read_head read_tail write_head write_tail answer_head fault_at"
 _REALS = "stall read_error write_error write_cycles writes_from"
-STATE = [(n, np.int64) for n in _COUNTS.split()] + [(n, np.float64) for n in _REALS.split()]
+STATE = dict.fromkeys(_COUNTS.split(), np.int64) | dict.fromkeys(_REALS.split(), np.float64)
 SOUND, ILLEGAL, OUTSIDE = range(3)
 _FAULTS = {ILLEGAL: "is unaligned, crosses 4 KiB or misplaces wlast", OUTSIDE: "is out of range"}
 _SLAVE_ERROR = 2
@@ -113,7 +113,7 @@ class AxiMemory:
     """
 
     def __init__(self, sim: Simulation, contents: bytes, latency: int) -> None:
-        states, cells = np.zeros(1, STATE), np.zeros((2, len(contents)), np.uint8)
+        states, cells = np.zeros(1, [*STATE.items()]), np.zeros((2, len(contents)), np.uint8)
         self.state, (self.contents, self.writes) = states[0], cells
         self.state["latency"], self.contents[:] = latency, np.frombuffer(contents, np.uint8)
         self._arrays = states, np.zeros((2, QUEUE), BURST), cells, sim.named_pins

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from unittest import mock
 
 import numpy as np
@@ -21,7 +20,10 @@ from lightpace.host.transport import Peer
 from lightpace.sim.models.int.report import unpack_report
 from lightpace.sim.optics.plant import Plant
 from lightpace.sim.rtl.axis import pump_frames
+from lightpace.sim.rtl.cable import Cable
 from lightpace.sim.rtl.designs import cached_design
+from lightpace.sim.rtl.loop import Bench
+from lightpace.sim.rtl.memory import AxiMemory
 from lightpace.sim.rtl.simulation import Simulation
 from lightpace.sim.runs.engine import Engine
 from lightpace.sim.runs.int.checks import random_run, with_int
@@ -29,9 +31,7 @@ from lightpace.sim.runs.int.engines import REPORTING_LOAD, RtlRole
 from lightpace.sim.runs.int.traffic import sized_frame
 from lightpace.sim.runs.link import experiments
 from lightpace.sim.runs.multipath import balancer
-from lightpace.sim.runs.nic.memory import Memory
 from lightpace.sim.runs.nic.nodes import Host
-from lightpace.sim.runs.nic.wires import Cable
 from lightpace.sim.runs.ocs.switch import SimulatedSwitch
 from lightpace.sim.runs.pacer.rtl import run_rtl
 from lightpace.sim.runs.pacer.traffic import Rates, Traffic
@@ -129,8 +129,8 @@ def nic(settings):
     config = Config({"nic": sizes | {"rate": 10e9, "pfc": False}})
     sim, length = Simulation.of(None, settings), 30_001
     message = random.Random(1).randbytes(length)
-    cable = Cable(settings.bus_bytes, 10e9 / 8 / settings.clock, delay=100)
-    host = Host(sim, Memory(sim, message.ljust(1 << 16, b"\0"), latency=20), cable, cable)
+    cable = Cable(None, None, 10e9 / 8 / settings.clock, delay=100)
+    host = Host(sim, AxiMemory(sim, message.ljust(1 << 16, b"\0"), latency=20), cable, cable)
     host.driver.configure(config, path_table=False)
     host.driver.set_addresses(mac := "02:00:00:00:00:01", ip := "2001:db8::1")
     ends = (0, settings.connections - 1)
@@ -138,10 +138,9 @@ def nic(settings):
         host.driver.open(ours, Peer(mac=mac, ip=ip, connection=theirs, incarnation=1))
     host.post("s_receive", ends[1], length, length)
     host.post("s_send", ends[0], 0, length)
-    for now in takewhile(lambda _: len(host.completions) < 2, range(300_000)):
-        host.step(now)
+    Bench([sim], host.parts).run_until(lambda: len(host.completions) == 2, 300_000)
     assert [completion.status for completion in host.completions] == [0, 0]
-    assert host.memory.contents[length : 2 * length] == message
+    assert bytes(host.memory.contents[length : 2 * length]) == message
 
 
 def ocs_ctrl(settings):

@@ -41,7 +41,7 @@ def test_pauses_carry_a_slow_memory_back_to_the_senders(designs):
 
 def test_without_pfc_frames_are_lost_but_no_byte(designs):
     run = Incast(SMALL.updated({"nic": {"pfc": False}, "swift": {"min_cwnd": 14}}), designs)
-    run.receiver.memory.write_cycles = 4
+    run.receiver.memory.state["write_cycles"] = 4
     faults = run.run().faults()
     assert faults["drops"] and run.total("transport_retransmits")
     assert faults["wrong_bytes"] == faults["failed_completions"] == 0

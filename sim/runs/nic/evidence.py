@@ -28,13 +28,13 @@ def follow_echoes(run: Incast) -> Echoes:
     """Holds each ACK on a sender's cable to the stack that its packet had on the receiver's."""
     parts, window = parts_of(run.nic, run.config), run.nic.window
     sink, brought = Sink(parts.int), {}
-    for _, frame in run.receiver.down.log:
+    for _, frame, *_ in run.receiver.down.log:
         result = sink.process(frame, Hop())
         fields = parse(result.frame or b"", window).fields
         brought[fields["connection"], fields["timestamp"], fields["psn"]] = echo_of(result.records)
     delay, mismatches, depths = round(run.bench.link_delay * run.nic.clock), 0, []
     for number, sender in enumerate(run.senders):
-        for cycle, frame in sender.down.log:
+        for cycle, frame, *_ in sender.down.log:
             if read_pfc(frame) is None:
                 ack = parse(frame, window).fields
                 mismatches += ack["telemetry"] != brought.get(
@@ -47,7 +47,7 @@ def follow_echoes(run: Incast) -> Echoes:
 
 def departures(run: Incast) -> list[tuple[int, int]]:
     """The cycle and the sender of every data frame, in order."""
-    return sorted((cycle, n) for n, host in enumerate(run.senders) for cycle, _ in host.up.log)
+    return sorted((each.cycle, n) for n, host in enumerate(run.senders) for each in host.up.log)
 
 
 def first_difference(run: Incast, control: Incast) -> int:
@@ -60,11 +60,11 @@ def offered_bps(run: Incast, first_cycle: int, seconds: float) -> float:
     """The senders' wire rate together, over ``seconds`` from ``first_cycle``."""
     end = first_cycle + seconds * run.nic.clock
     logs = (crossing for host in run.senders for crossing in host.up.log)
-    return 8 * sum(wire_bytes(len(f)) for cycle, f in logs if first_cycle <= cycle < end) / seconds
+    return 8 * sum(wire_bytes(len(c.data)) for c in logs if first_cycle <= c.cycle < end) / seconds
 
 
 def mean_wait_seconds(run: Incast) -> float:
     """From when a packet begins to reach the switch until it begins to leave it."""
     left, forwarded = departures(run), run.receiver.down.log
-    cycles = np.mean([cycle for cycle, _ in forwarded]) - np.mean([cycle for cycle, _ in left])
+    cycles = np.mean([each.cycle for each in forwarded]) - np.mean([cycle for cycle, _ in left])
     return float(cycles / run.nic.clock - run.bench.link_delay)

@@ -70,7 +70,8 @@ def slow_receiver(config: Config, designs: Designs) -> dict[str, Any]:
         "hpcc": {"base_rtt": 8 * full / nic.rate},
     }
     run = Incast(config.updated(wide_open), designs)
-    run.receiver.memory.write_cycles = nic.width * nic.clock / (_SLOW_MEMORY_SHARE * nic.rate)
+    write_cycles = nic.width * nic.clock / (_SLOW_MEMORY_SHARE * nic.rate)
+    run.receiver.memory.state["write_cycles"] = write_cycles
     return _outcome(run.run())
 
 
@@ -79,13 +80,13 @@ def stalled_receiver(
 ) -> dict[str, Any]:
     """The receiver's memory stalls once, a quarter of the way through. No timer is changed."""
     run = Incast(config, designs)
-    memory, us_per_cycle = run.receiver.memory, 1e6 / run.nic.clock
+    us_per_cycle = 1e6 / run.nic.clock
     run.start(cwnd)
-    while memory.bytes_written < run.bench.senders * run.bench.size // 4:
-        run.advance(1)
-    end = run.cycle + round(seconds * run.nic.clock)
-    memory.stall_until(end)
-    run.advance(end - run.cycle)
+    while run.bytes_written < run.bench.senders * run.bench.size // 4:
+        run.clock.run(1)
+    end = run.clock.now + round(seconds * run.nic.clock)
+    run.receiver.memory.state["writes_from"] = end
+    run.clock.run(end - run.clock.now)
     run.finish()
     resumed = [min(c.cycle for c in host.up.log if c.cycle >= end) for host in run.senders]
     return _outcome(run) | {

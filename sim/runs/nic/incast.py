@@ -1,7 +1,6 @@
 """Several NICs send a message each through one switch port to another NIC, all as Verilog."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,11 +13,12 @@ from ....defs.nic.settings import NicBenchSettings, NicSettings
 from ....hdl.export.core import find_core
 from ....hdl.export.verilog import Design
 from ....host.transport import Peer
+from ...rtl.cable import Cable
 from ...rtl.designs import cached_design
+from ...rtl.loop import Bench
+from ...rtl.memory import AxiMemory
 from ...rtl.simulation import Simulation
-from .memory import Memory
 from .nodes import Host, Switch
-from .wires import Cable
 
 _PAGE_BYTES = 4096
 _STRIDE_CYCLES = 256
@@ -72,7 +72,7 @@ class Incast:
     """
 
     def __init__(self, config: Config, designs: Designs, untold: tuple[str, ...] = ()) -> None:
-        self.config, self.cycle = config, 0
+        self.config = config
         self.nic, self.bench = nic, bench = config[NicSettings], config[NicBenchSettings]
         rng = np.random.default_rng(bench.seed)
         self.messages = [rng.bytes(bench.size) for _ in range(bench.senders)]
@@ -90,12 +90,14 @@ class Incast:
         self.switch.egress.configure(config[EgressSettings])
         self.switch.transit.configure(replace(parts_of(nic, config).int, node_id=100))
         self.switch.transit.enable()
+        parts = [part for node in (*self.hosts, self.switch) for part in node.parts]
+        self.clock = Bench([*(host.sim for host in self.hosts), *self.switch.sims], parts)
 
     def _host(self, design: Design, number: int, contents: bytes) -> Host:
         nic, bench = self.nic, self.bench
         sim = Simulation(design, seed=bench.seed + number)
-        link = nic.bus_bytes, nic.rate / nic.clock / 8, round(bench.link_delay * nic.clock)
-        memory = Memory(sim, contents, round(bench.memory_latency * nic.clock))
+        link = None, None, nic.rate / nic.clock / 8, round(bench.link_delay * nic.clock)
+        memory = AxiMemory(sim, contents, round(bench.memory_latency * nic.clock))
         host = Host(sim, memory, Cable(*link), Cable(*link))
         own = {
             "nic": {"cable": self.config[EgressSettings].cable},
@@ -123,22 +125,19 @@ class Incast:
             sender.sim.run(_STRIDE_CYCLES)  # for the rule to answer the opening
             sender.post("s_send", 0, 0, size)
 
-    def advance(self, cycles: int) -> None:
-        nodes = [*self.hosts, self.switch]
-        for now in range(self.cycle, self.cycle + cycles):
-            for node in nodes:
-                node.step(now)
-        self.cycle += cycles
+    @property
+    def bytes_written(self) -> int:
+        return int(self.receiver.memory.state["bytes_written"])
 
     def finish(self) -> "Incast":
         """Run until every message has completed at both ends."""
-        written, written_at = 0, self.cycle
+        written, written_at = 0, self.clock.now
         while sum(len(host.completions) for host in self.hosts) < 2 * len(self.senders):
-            self.advance(_STRIDE_CYCLES)
-            if self.receiver.memory.bytes_written > written:
-                written, written_at = self.receiver.memory.bytes_written, self.cycle
-            elif self.cycle - written_at > _PATIENCE_SECONDS * self.nic.clock:
-                raise DeviceError(f"cycle {self.cycle}: the incast is stuck")
+            self.clock.run(_STRIDE_CYCLES)
+            if self.bytes_written > written:
+                written, written_at = self.bytes_written, self.clock.now
+            elif self.clock.now - written_at > _PATIENCE_SECONDS * self.nic.clock:
+                raise DeviceError(f"cycle {self.clock.now}: the incast is stuck")
         return self
 
     @property
@@ -148,15 +147,14 @@ class Incast:
 
     def faults(self) -> dict[str, int]:
         """All that must be 0 in a lossless run."""
-        expected = bytearray(len(self.receiver.memory.contents))
+        contents, port = self.receiver.memory.contents, self.switch.egress.totals()
+        expected = np.zeros_like(contents)
         for n, message in enumerate(self.messages):
             first = n * self._stride + n
-            expected[first : first + len(message)] = message
-        memory, port = self.receiver.memory, self.switch.egress.totals()
-        arrays: list[Any] = [np.frombuffer(each, np.uint8) for each in (expected, memory.contents)]
-        surplus = abs(memory.bytes_written - sum(map(len, self.messages)))
+            expected[first : first + len(message)] = np.frombuffer(message, np.uint8)
+        surplus = abs(self.bytes_written - sum(map(len, self.messages)))
         return {
-            "wrong_bytes": int(np.count_nonzero(arrays[0] != arrays[1])) + surplus,
+            "wrong_bytes": int(np.count_nonzero(expected != contents)) + surplus,
             "failed_completions": sum(bool(c.status) for h in self.hosts for c in h.completions),
             "drops": sum(port[name] + self.total(name) for name in ("dropped", "truncated")),
         }

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from ....defs.ocs.registers import ocs_registers
@@ -11,38 +10,32 @@ from ....hdl.export.cores.ocs_ctrl import CORE
 from ...optics.adc import adc_bank, adc_outputs, drive_adcs
 from ...optics.dac import dac_bank, drive_dacs
 from ...optics.timing import raise_violation
-from ...rtl.simulation import CYCLES_WORD, Simulation
+from ...rtl.loop import CompiledBench
+from ...rtl.simulation import Simulation
 
-_PINS = (
-    *("dac_sclk", "dac_sync_n", "dac_din", "dac_ldac_n", "dac_reset_n"),
-    *("adc_sclk", "adc_cs_n", "adc_din", "adc_dout"),
-)
 _ACCESS_CYCLES = HOST_WINDOW_CYCLES // 4
 _BAD_ADDRESS_BIT = 0x1000
 
 
-@numba.njit(cache=True)
-def _clock(
-    step: Any, handle: int, pins: Any, at: Any, dacs: Any, adcs: Any, cycles: int, cycle_ns: float
-) -> None:
-    levels = pins.view(np.int64)
-    dac_seen = adc_seen = -1
-    for _ in range(cycles):
-        now_ns = levels[CYCLES_WORD] * cycle_ns
-        levels[at[8]] = adc_outputs(adcs, now_ns)
-        step(handle)
-        # The pins show what the edge before this one launched.
-        sclk, sync_n, din = levels[at[0]], levels[at[1]], levels[at[2]]
-        ldac_n, reset_n = levels[at[3]], levels[at[4]]
-        seen = din << 4 | sclk << 3 | sync_n << 2 | ldac_n << 1 | reset_n
-        if seen != dac_seen:
-            dac_seen = seen
-            drive_dacs(dacs, now_ns - cycle_ns, sclk, sync_n, din, ldac_n, reset_n)
-        sclk, cs_n, din = levels[at[5]], levels[at[6]], levels[at[7]]
-        seen = sclk << 2 | cs_n << 1 | din
-        if seen != adc_seen:
-            adc_seen = seen
-            drive_adcs(adcs, now_ns - cycle_ns, sclk, cs_n, din)
+def _drive(world: Any, _number: int, pins: Any) -> None:
+    _, adcs, _, cycle_ns = world
+    pins.adc_dout = adc_outputs(adcs, pins.cycles_evaluated * cycle_ns)
+
+
+def _serve(world: Any, _number: int, pins: Any) -> bool:
+    """The pins show what the edge before this one launched. A chip is told only of changes."""
+    dacs, adcs, seen, cycle_ns = world
+    launched_ns = (pins.cycles_evaluated - 1) * cycle_ns - cycle_ns
+    sclk, sync_n, din = pins.dac_sclk, pins.dac_sync_n, pins.dac_din
+    levels = din << 4 | sclk << 3 | sync_n << 2 | pins.dac_ldac_n << 1 | pins.dac_reset_n
+    if levels != seen[0]:
+        seen[0] = levels
+        drive_dacs(dacs, launched_ns, sclk, sync_n, din, pins.dac_ldac_n, pins.dac_reset_n)
+    levels = pins.adc_sclk << 2 | pins.adc_cs_n << 1 | pins.adc_din
+    if levels != seen[1]:
+        seen[1] = levels
+        drive_adcs(adcs, launched_ns, pins.adc_sclk, pins.adc_cs_n, pins.adc_din)
+    return False
 
 
 class Board:
@@ -56,7 +49,7 @@ class Board:
         self.settings = settings
         self.sim = Simulation.of(CORE, settings, seed=seed, hostile_ram=hostile_ram)
         self.dacs, self.adcs = dac_bank(settings), adc_bank(settings)
-        self._at = np.array([self.sim.word(pin) for pin in _PINS])
+        self._bench = CompiledBench([self.sim], _drive, _serve)
         self._control = ocs_registers(settings)["control"]
         self._tick_cycles, self._busy_cycles = settings.tick_cycles, settings.busy_cycles
         self._enabled = False
@@ -91,8 +84,7 @@ class Board:
 
     def run(self, cycles: int) -> None:
         """Clock the core with the chips watching. Raises ``PinError`` if one objects."""
-        sim, cycle_ns = self.sim, 1e9 / self.settings.clock
-        _clock(sim.step, sim.handle, sim.pins, self._at, self.dacs, self.adcs, cycles, cycle_ns)
+        self._bench.run((self.dacs, self.adcs, np.full(2, -1), 1e9 / self.settings.clock), cycles)
         raise_violation(self.dacs, f"DAC ({self.settings.dac})")
         raise_violation(self.adcs, "ADC (AD7490)")
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ....defs.ethernet import MIN_FRAME_BYTES, wire_bytes
 from ....defs.transport.wire import CRC_BYTES, CRC_POLYNOMIAL, frame_overhead
+from ...rtl.loop import happens
 from .world import (
     DELIVERED,
     FRAME,
@@ -17,7 +18,6 @@ from .world import (
     WHEEL,
     World,
     complain,
-    happens,
 )
 
 _ETHERTYPE_BYTE, _IPV4_SOURCE_BYTE, _IPV6_SOURCE_BYTE = 12, 26, 22

@@ -1,11 +1,7 @@
-"""Clocks both endpoints and all that surrounds them."""
+"""One cycle of all that surrounds an endpoint, for a ``CompiledBench``."""
 
 from typing import Any
 
-import numba
-import numpy as np
-
-from ...jit import prepare
 from .link import drive_link, serve_link
 from .memory import drive_memory, serve_memory
 from .users import drive_users, serve_users
@@ -30,27 +26,17 @@ def _note_control(world: World, side: int, pins: Any) -> None:
         row.rto, row.srtt = pins.trace_response_rto, pins.trace_response_srtt
 
 
-def _run(step: Any, handles: Any, pin_records: Any, world: World, cycles: int, seed: int) -> None:
-    np.random.seed(seed)
+def drive(world: World, side: int, pins: Any) -> None:
+    drive_users(world, side, pins)
+    drive_memory(world, side, pins)
+    drive_link(world, side, pins)
+
+
+def serve(world: World, side: int, pins: Any) -> bool:
+    serve_users(world, side, pins)
+    serve_memory(world, side, pins)
+    serve_link(world, side, pins)
+    _note_control(world, side, pins)
     plan = world.plan[0]
-    for _ in range(cycles):
-        for side in range(2):
-            pins = pin_records[side][0]
-            drive_users(world, side, pins)
-            drive_memory(world, side, pins)
-            drive_link(world, side, pins)
-            step(handles[side])
-            serve_users(world, side, pins)
-            serve_memory(world, side, pins)
-            serve_link(world, side, pins)
-            _note_control(world, side, pins)
-        plan.cycle += 1
-        if plan.complaint != FINE:
-            return
-
-
-# Without reference counts, handing the world to a function costs nothing. Helpers are inlined as
-# Numba may confuse cached builds of one function for different record layouts.
-_OPTIONS: Any = {"_nrt": False}
-prepare(_run, forceinline=True, **_OPTIONS)
-run_cycles: Any = numba.njit(cache=True, **_OPTIONS)(_run)
+    plan.cycle += side  # once both ends have had theirs
+    return plan.complaint != FINE

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ....defs.errors import DeviceError
 from ....defs.swift.settings import SwiftSettings
 from ....defs.transport.endpoint import SWIFT_BASE, swift_for
@@ -18,10 +16,10 @@ from ....hdl.export.verilog import Design
 from ....host.bus import Window
 from ....host.swift import SwiftDriver
 from ....host.transport import Peer, TransportDriver
+from ...rtl.loop import CompiledBench, seed_chances
 from ...rtl.simulation import Simulation
-from .endpoint import named_pins
-from .loop import run_cycles
-from .world import COMPLAINTS, FINE, Conditions, Traffic, new_world
+from .loop import drive, serve
+from .world import COMPLAINTS, Conditions, Traffic, new_world
 
 MACS = ("02:00:00:00:00:01", "02:00:00:00:00:02")
 IPS = (("192.0.2.1", "2001:db8::1"), ("192.0.2.2", "2001:db8::2"))
@@ -37,30 +35,6 @@ class Opening:
     first_psn: int = 0
     first_tick: int = 0
     ipv6: Callable[[int], bool] = lambda connection: False
-
-
-class _PausedPins:
-    """The register bus of an endpoint whose streams stand still meanwhile."""
-
-    def __init__(self, sim: Simulation) -> None:
-        self._sim = sim
-        handshakes = (
-            p.name for p in sim.design.ports if p.name.endswith(("valid", "ready")) and p.is_input
-        )
-        self._words = [sim.word(name) for name in handshakes if "axil" not in name]
-
-    def _paused(self, access: Callable[..., Any], *arguments: int) -> Any:
-        pins = self._sim.pins
-        saved, pins[self._words] = pins[self._words], 0
-        result = access(*arguments)
-        pins[self._words] = saved
-        return result
-
-    def read32(self, address: int) -> int:
-        return self._paused(self._sim.read32, address)
-
-    def write32(self, address: int, value: int) -> None:
-        self._paused(self._sim.write32, address, value)
 
 
 class Pair:
@@ -87,8 +61,8 @@ class Pair:
         self.plan, self.ends = self.world.plan[0], self.world.ends
         self.set_conditions(conditions)
         self.sims = [Simulation(design, seed=seed + side) for side in range(2)]
-        self._pins = tuple(named_pins(sim) for sim in self.sims)
-        self.drivers = [TransportDriver(_PausedPins(sim)) for sim in self.sims]
+        self._bench = CompiledBench(self.sims, drive, serve)
+        self.drivers = [TransportDriver(sim) for sim in self.sims]
         for side, driver in enumerate(self.drivers):
             SwiftDriver(Window(driver.bus, SWIFT_BASE)).configure(swift or swift_for(settings))
             driver.configure(settings)
@@ -150,10 +124,8 @@ class Pair:
         return {name: ours[name] + theirs[name] for name in ours}
 
     def run(self, cycles: int) -> None:
-        handles = np.array([sim.handle for sim in self.sims], np.uint64)
-        seed = (self.seed * 1_000_003 + self.cycle) % 2**32
-        run_cycles(self.sims[0].step, handles, self._pins, self.world, cycles, seed)
-        if self.plan["complaint"] != FINE:
+        seed_chances((self.seed * 1_000_003 + self.cycle) % 2**32)
+        if self._bench.run(self.world, cycles):
             raise DeviceError(
                 f"cycle {self.cycle}, seed {self.seed}: {COMPLAINTS[self.plan['complaint']]} "
                 f"(connection, message, address or frame {self.plan['culprit']})"

@@ -3,9 +3,10 @@
 from typing import Any
 
 from ....defs.transport.work import Status
+from ...rtl.loop import happens
 from .claims import check_received, check_sent
 from .messages import SPARE, draw, length_of, source_of, target_of, text_of
-from .world import GUARD_BYTES, ORDER, World, complain, happens
+from .world import GUARD_BYTES, ORDER, World, complain
 
 _TAG_MASK = 0xFFFF
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from ....defs.transport.settings import TransportSettings
 from ....defs.transport.work import Status
+from ...rtl import memory
 
 NONE = -1
-QUEUE = 256
-"""Bursts that a memory accepts ahead, each way."""
 WHEEL = 1 << 15
 """No frame is on the link for this long."""
 POOL = 4096
@@ -98,15 +97,14 @@ def _record_of(kind: Any, integers: str = "") -> np.dtype[Any]:
 PLAN = _record_of(Traffic, "seed depth bus_bytes stride cycle traced complaint culprit")
 END = _record(
     "send_cursor buffer_cursor sends_done buffers_done "
-    "bytes_written read_head read_tail write_head write_tail answer_head "
     "frames_sent length started_at free_frames ready_head ready_tail arriving position",
     wire_free_at=np.float64,
+    **memory.STATE,
 )
 WORK_QUEUE = _record("posted done refused ended_by")
 """Nothing more is posted once a status has ended it."""
 REGION = _record("is_lent message bursts has_failed last_filled last_contents")
 """``bursts`` counts those that memory has taken and not finished."""
-BURST_RECORD = _record("address beats due region fails")
 FRAME_RECORD = _record("length is_bad")
 TRACE = _record(
     "what end cycle length is_bad flow kind t1 t2 t3 t4 hops acked marked cwnd rto srtt",
@@ -129,8 +127,7 @@ class World(NamedTuple):
     memory: Any
     writes: Any
     """How often each byte has been written since its buffer was posted."""
-    reads_due: Any
-    writes_due: Any
+    bursts: Any
     leaving: Any
     """The frame that is being sent."""
     pool: Any
@@ -164,8 +161,7 @@ def new_world(settings: TransportSettings, traffic: Traffic, seed: int, trace_ro
         regions=regions,
         memory=np.zeros((2, size), np.uint8),
         writes=np.zeros((2, size), np.uint8),
-        reads_due=np.zeros((2, QUEUE), BURST_RECORD),
-        writes_due=np.zeros((2, QUEUE), BURST_RECORD),
+        bursts=np.zeros((2, 2, memory.QUEUE), memory.BURST),
         leaving=np.zeros((2, frame_bytes), np.uint8),
         pool=np.zeros((2, POOL, frame_bytes), np.uint8),
         frames=np.zeros((2, POOL), FRAME_RECORD),
@@ -174,10 +170,6 @@ def new_world(settings: TransportSettings, traffic: Traffic, seed: int, trace_ro
         ready=np.zeros((2, POOL), np.int64),
         trace=np.zeros(trace_rows, TRACE),
     )
-
-
-def happens(chance: float) -> bool:
-    return chance > 0 and np.random.random() < chance
 
 
 def complain(world: World, complaint: int, culprit: int) -> None:
