@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,13 @@ from ...defs.swift.events import MAX_GAP, ONE_PACKET, TIME_MASK, Event, Response
 from ...defs.swift.records import check_fits
 from ...defs.swift.rule import Rule
 from ...defs.swift.settings import SwiftSettings
-from ...files.rules import load_rule, rule_error
+from ...files.rules import rule_error
 from ..jit import prepare
-from ..models.baselines import dctcp, none
-from ..models.hpcc import integer as hpcc
-from ..models.swift import floating, integer
+from ..models.swift import floating
+from ..rules import BUILT_IN, rule_for
 from .native import FLOAT_RULE_SIGNATURE, RULE_SIGNATURE, Words, fits, load, store
 
 __all__ = ["native_rule"]
-
-BUILT_IN = {"swift": integer, "hpcc": hpcc, "dctcp": dctcp, "none": none}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,23 +38,10 @@ class NativeRule:
     telemetry_bits: int = 0
 
 
-def find_rule(name: str) -> Rule:
-    """A built-in rule by its name, or a user's by its file."""
-    if name in BUILT_IN:
-        return Rule.from_module(BUILT_IN[name], name)
-    return load_rule(Path(name))
-
-
-def rule_of(config: Config) -> Rule:
-    """The rule that ``run.cc`` names, with the settings of its own table."""
-    name = config[RunSettings].cc
-    rule = find_rule(name)
-    return replace(rule, params=config[HpccSettings].params) if name == "hpcc" else rule
-
-
 def native_rule(config: Config) -> NativeRule:
-    """The model of that rule, ready for a ``Simulation``."""
-    return model_rule(rule_of(config), config[SwiftSettings])
+    """The model of the rule that ``run.cc`` names, ready for a ``Simulation``."""
+    rule = rule_for(config[RunSettings].cc, config[HpccSettings])
+    return model_rule(rule, config[SwiftSettings])
 
 
 def model_rule(rule: Rule, settings: SwiftSettings) -> NativeRule:

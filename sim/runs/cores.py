@@ -1,6 +1,5 @@
 """The core that a command names, perhaps around another congestion control rule."""
 
-from pathlib import Path
 from typing import Any
 
 from ...defs.config import Config
@@ -8,9 +7,8 @@ from ...defs.errors import InputError
 from ...defs.hpcc.settings import HpccSettings
 from ...defs.nic.parts import TUNED_TABLES
 from ...defs.nic.settings import RULES
-from ...defs.swift.rule import Rule
-from ...files.rules import load_rule
 from ...hdl.export.core import Core, find_core
+from ..rules import rule_for
 
 
 def chosen_core(name: str, cc: str = "swift", config: Config | None = None) -> Core[Any]:
@@ -24,19 +22,8 @@ def chosen_core(name: str, cc: str = "swift", config: Config | None = None) -> C
         )
     from ...hdl.export.cores import nic, swift  # other cores need not wait for these imports
 
-    return (nic if core.name == "nic" else swift).core_for(chosen_rule(cc, config))
-
-
-def chosen_rule(cc: str, config: Config | None = None) -> Rule:
-    """The rule that ``--cc`` names, with its pipeline."""
-    from ...hdl.swift.hpcc import hpcc_gateware
-    from ...hdl.swift.rule import SWIFT_GATEWARE
-
-    if cc in RULES:
-        return hpcc_gateware((config or Config())[HpccSettings]) if cc == "hpcc" else SWIFT_GATEWARE
-    if not cc.endswith(".py"):
-        raise InputError(f"--cc {cc}: give swift, hpcc, or a Python file whose name ends in .py")
-    return load_rule(Path(cc))
+    rule = rule_for(cc, config and config[HpccSettings], gateware=True)
+    return (nic if core.name == "nic" else swift).core_for(rule)
 
 
 def choose(name: str, cc: str | None, config: Config) -> tuple[Core[Any], Any]:

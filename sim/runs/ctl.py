@@ -8,6 +8,7 @@ from typing import Any
 
 from ...defs.config import Config
 from ...defs.errors import InputError, unknown_name
+from ...defs.hpcc.settings import HpccSettings
 from ...defs.int.settings import IntSettings
 from ...defs.nic import registers as nic
 from ...defs.nic.parts import parts_of
@@ -28,7 +29,8 @@ from ...host.pacer import PacerDriver
 from ...host.pacer_axis import PacerAxisDriver
 from ...host.swift import UNKNOWN_RULE
 from ..rtl.simulation import Simulation
-from .cores import choose, chosen_rule
+from ..rules import rule_for
+from .cores import choose
 
 Result = dict[str, Any]
 
@@ -157,7 +159,7 @@ def open_card(
     """A simulated core starts from reset each time. ``cc`` is what it was generated with."""
     if (device is None) == (simulated is None):
         raise InputError("give either --device FILE, a card's BAR, or --sim CORE")
-    rule = None if cc in (None, "swift") else chosen_rule(str(cc), config)
+    rule = None if cc in (None, "swift") else rule_for(str(cc), config[HpccSettings], gateware=True)
     with ExitStack() as stack:
         if device is not None:
             bus = stack.enter_context(open_bar(device))

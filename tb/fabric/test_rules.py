@@ -6,8 +6,8 @@ from lightpace.defs.swift.events import ONE_PACKET, Event, EventKind
 from lightpace.defs.swift.settings import SwiftSettings
 from lightpace.sim import jit
 from lightpace.sim.fabric.engine.control import CONNECTION, EVENT, RESPONSE, TELEMETRY
-from lightpace.sim.fabric.rules import find_rule
 from lightpace.sim.models.baselines import dctcp
+from lightpace.sim.rules import rule_for
 from tb.fabric.support import updates_of, written
 from tb.lib.command import lightpace
 from tb.lib.data import EXAMPLES
@@ -34,7 +34,7 @@ def update(params, state, event):
 @pytest.mark.parametrize("name", ["swift", "hpcc", "dctcp", "none"])
 def test_a_compiled_rule_equals_the_interpreted(name):
     settings = f"workload.incast=30 workload.size=300kB fabric.loss=0.05 run.cc={name}"
-    updates, rule = updates_of(f"{settings} hpcc.base_rtt=5us"), find_rule(name)
+    updates, rule = updates_of(f"{settings} hpcc.base_rtt=5us"), rule_for(name)
     assert set(updates[:, EVENT]) == set(EventKind)
     params, states = rule.params(SwiftSettings()), {}
     for words in updates.tolist():

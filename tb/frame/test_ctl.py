@@ -10,7 +10,7 @@ from lightpace.defs.pacer.registers import pacer_registers
 from lightpace.defs.pacer.settings import PacerSettings
 from lightpace.defs.swift.registers import register_map
 from lightpace.defs.swift.settings import SwiftSettings
-from lightpace.sim.runs.cores import chosen_rule
+from lightpace.sim.rules import rule_for
 from tb.lib.bar import memory_after_reset
 from tb.lib.command import lightpace
 from tb.lib.data import EXAMPLES
@@ -82,7 +82,7 @@ def test_a_refusal_writes_nothing(bar, address, value, arguments, complaint):
 
 @pytest.mark.parametrize(("cc", "parameter"), [("hpcc", "max_stage"), (AIMD, "max_cwnd")])
 def test_a_core_with_another_rule_is_found_and_cc_names_its_parameters(bar, cc, parameter):
-    registers = register_map(SwiftSettings(), chosen_rule(cc))
+    registers = register_map(SwiftSettings(), rule_for(cc, gateware=True))
     bar.write_bytes(memory_after_reset([registers], OFFSET, 0xFF))
     assert [core["core"] for core in ctl(bar, "identify").json["cores"]] == ["swift-cc"]
     assert ctl(bar, "read", "flows").json == {"flows": 1024}

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from ....defs.errors import InputError
 from ....defs.fabric.settings import RunSettings
+from ....defs.hpcc.settings import HpccSettings
 from ....defs.swift.settings import SwiftSettings
 from ...fabric.native import Words
 from ...fabric.observation import Observation, observe
-from ...fabric.rules import NativeRule, float_rule, model_rule, rule_of
+from ...fabric.rules import NativeRule, float_rule, model_rule
 from ...fabric.simulation import Simulation
 from ...feedback import OnProgress, ignore
+from ...rules import rule_for
 from ..engine import Engine
 from .plan import Plan
 
@@ -24,7 +26,7 @@ class Outcome:
 
 def simulate(plan: Plan, on_progress: OnProgress = ignore) -> Outcome:
     run, swift = plan.config[RunSettings], plan.config[SwiftSettings]
-    engine, rule = Engine(run.engine), rule_of(plan.config)
+    engine, rule = Engine(run.engine), rule_for(run.cc, plan.config[HpccSettings])
 
     def closed_loop(
         native: NativeRule, audit: Callable[[Words], None] | None = None

@@ -9,16 +9,15 @@ from numba.np.numpy_support import carray
 from numpy.typing import NDArray
 
 from ....defs.errors import DeviceError, InputError, LightpaceError
-from ....defs.hpcc.settings import HpccSettings
+from ....defs.nic.settings import RULES
 from ....defs.swift.events import Event, Response
 from ....defs.swift.rule import Rule
 from ....defs.swift.settings import SwiftSettings
 from ....files.workloads.workload import Workload
-from ....hdl.swift import hpcc
-from ....hdl.swift.rule import SWIFT_GATEWARE
 from ...fabric.engine.control import CONNECTION, EVENT, FLOW, RESPONSE, TIME
 from ...fabric.native import RULE_SIGNATURE, Words, load, store
 from ...fabric.rules import NativeRule
+from ...rules import rule_for
 from ..swift.port import RtlPort, exchange
 
 TABLE_SIZES = (1024, 8192, 65_536)  # few, since each takes a build of its own
@@ -35,9 +34,8 @@ class Core(NamedTuple):
 
 def open_core(rule: Rule, settings: SwiftSettings, flows: int) -> Core:
     """A core just out of reset, with room for ``flows`` or else the largest table."""
-    gateware = SWIFT_GATEWARE if rule.name == "swift" else rule
-    if rule.name == "hpcc":  # built with the default registers, so that one build serves all
-        gateware = hpcc.hpcc_gateware(HpccSettings())
+    # HPCC is built with the default registers, so that one build serves all.
+    gateware = rule_for(rule.name, gateware=True) if rule.name in RULES else rule
     if gateware.pipeline is None:
         raise InputError(f"the rule {rule.name} has no pipeline(), so no RTL: use --engine model")
     if flows > settings.flows:

@@ -1,7 +1,6 @@
 """HPCC with both of its halves, and the two side by side."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from ....defs.link.wire import DEPTH_BITS
 from ....defs.swift.events import Event, EventKind
 from ....defs.swift.rule import Rule
 from ....defs.swift.settings import SwiftSettings
-from ....hdl.swift.hpcc import hpcc_gateware
 from ...models.hpcc import floating, integer
+from ...rules import rule_for
 from ..swift.compare import ModelTable
 from ..swift.port import Rows, RtlPort
 from ..swift.stimulus import random_events, random_flows, random_params
@@ -22,7 +21,7 @@ __all__ = ["hpcc_rule"]
 
 
 def hpcc_rule(settings: HpccSettings) -> Rule:
-    return replace(hpcc_gateware(settings), update=integer.update)
+    return rule_for("hpcc", settings, gateware=True)
 
 
 def random_batches(port: RtlPort, params: object, events: int, seed: int) -> Iterator[list[Rows]]:
