@@ -9,10 +9,11 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, memory, stream
 
+from ..lib.lanes import lowest_lanes
 from ..lib.logic import named, registered
 from ..lib.ram import Ram
 from ..lib.streams import Fifo
-from .lanes import Bus, low_mask
+from .lanes import Bus
 
 
 def ring(m: Module, depth: int, entry: Any, push: Any, pop: Any, name: str) -> Any:
@@ -67,7 +68,7 @@ class Outlet:
     def put(
         self, valid: Any, lanes: Any, count: Any, last: Any, side: Any, extra: Any = ()
     ) -> None:
-        beat = Cat(lanes, low_mask(count, self._bus.bytes), last, side, extra)
+        beat = Cat(lanes, lowest_lanes(count, self._bus.bytes), last, side, extra)
         self._m.d.comb += [self._fifo.i.valid.eq(valid), self._fifo.i.payload.eq(beat)]
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 from amaranth import Const, Mux, Signal
 
+from ..lib.lanes import lowest_lanes
 from ..lib.timeline import Stage
 from .buffers import Outlet
-from .lanes import Bus, choose, fit, low_mask, rotate_words
+from .lanes import Bus, choose, fit, rotate_words
 
 CUT_CYCLES = 5
 """From ``cut``'s first stage until a beat is put, or at most until its successor comes."""
@@ -63,11 +64,11 @@ def cut(
     s += 1
     is_final = Signal()  # the register holds a frame's last beat
     m.d.sync += is_final.eq(valid & s.last)
-    old = low_mask(s.filled[1:], halves)
+    old = lowest_lanes(s.filled[1:], halves)
     s.keep(
         shown=Mux(is_final, (1 << halves) - 1, old),
         stays=Mux(valid, Mux(s.overflows, 0, old), (1 << halves) - 1),
-        in_head=Mux(valid, low_mask(s.head[1:], halves), 0),
+        in_head=Mux(valid, lowest_lanes(s.head[1:], halves), 0),
         is_final=is_final,
         final_count=Mux(is_final, (s + 1).after, bus.bytes),
     )

@@ -6,11 +6,12 @@ from typing import Any
 from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import stream
 
+from ..lib.lanes import lowest_lanes
 from ..lib.timeline import Stage
 from .buffers import Outlet
 from .fields import in_bytes
 from .intake import Intake, wait_cycles
-from .lanes import Bus, choose, fit, lanes_before, low_mask, rotate_words
+from .lanes import Bus, choose, fit, lanes_before, rotate_words
 from .overlay import Group, overlay
 
 _LAG = 3
@@ -61,7 +62,7 @@ def insert(
     plan, halves = s[2].plan, 2 * bus.words
     in_head = lanes_before(m, Cat(Const(1, 1), plan.start), s[2].index, halves)
     before_tail = lanes_before(m, Cat(Const(1, 1), plan.stop), s[2].index, halves)
-    wraps = low_mask(Cat(Const(0, 1), s[2].cue.words[:bits]), halves)
+    wraps = lowest_lanes(Cat(Const(0, 1), s[2].cue.words[:bits]), halves)
     s[2].keep(before_tail=before_tail, second=in_head | wraps & ~before_tail)
     gap = Const(-1, len(rotated))
     if "ones_from" in plan.shape().members:

@@ -11,7 +11,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
 from ...defs.int.settings import IntSettings
-from ..lib.lanes import merged
+from ..lib.lanes import lowest_lanes, merged
 from ..lib.logic import named
 from ..lib.streams import axis_layout
 from ..lib.timeline import Stage
@@ -65,16 +65,11 @@ def fit(value: Any, bits: int) -> Value:
     return Cat(value, Const(0, bits))[:bits]
 
 
-def low_mask(count: Any, lanes: int) -> Value:
-    """A mask of the ``count`` lowest lanes."""
-    return ~(Const((1 << lanes) - 1, lanes) << count)[:lanes]
-
-
 def lanes_before(m: Module, position: Any, beat: Any, lanes: int) -> Value:
     """The lanes of beat number ``beat`` that precede lane ``position`` of the frame."""
     bits = lanes.bit_length() - 1
     position = fit(position, max(len(position), bits + 1))
-    partial = Mux(beat == position[bits:], low_mask(position[:bits], lanes), 0)
+    partial = Mux(beat == position[bits:], lowest_lanes(position[:bits], lanes), 0)
     return named(m, Mux(beat < position[bits:], (1 << lanes) - 1, partial), "lanes_before")
 
 

@@ -7,7 +7,7 @@ from amaranth.lib import stream
 
 from ...defs.ethernet import ETHERTYPE_IPV4
 from ...defs.int import wire
-from ..lib.lanes import swap_bytes
+from ..lib.lanes import lowest_lanes, swap_bytes
 from ..lib.logic import named, registered
 from ..lib.registers import RegisterFile
 from ..lib.timeline import Stage
@@ -16,7 +16,7 @@ from .checksum import finish, fold, halves, total
 from .cutter import CUT_CYCLES, cut
 from .fields import in_bytes
 from .intake import HEADER_BYTES
-from .lanes import Bus, byte_offset, choose, fit, low_mask
+from .lanes import Bus, byte_offset, choose, fit
 from .replay import Replay
 from .role import count
 
@@ -88,7 +88,7 @@ def send_records(s: Stage, bus: Bus, registers: RegisterFile, port: stream.Inter
 def send_reports(s: Stage, bus: Bus, registers: RegisterFile, port: stream.Interface) -> None:
     """Headers of a fixed size, then the start of the frame as it arrived, padded to a word."""
     m, later = s.m, s + 1
-    s.keep(present=low_mask(s.count, bus.bytes))
+    s.keep(present=lowest_lanes(s.count, bus.bytes))
     padded = choose(m, later.present, later.data, Const(0, len(later.data)), "padded")
     s.has(inner_words=fit(s.cue.reported + 3 >> 2, 9))
     replay, is_due, begins = _tap(s, bus, registers, "reports", in_bytes(s.inner_words), padded)

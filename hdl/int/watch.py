@@ -5,11 +5,11 @@ from typing import Any
 from amaranth import Cat, Const, Mux, Signal, Value
 
 from ...defs.int.settings import SAMPLE_BITS
+from ..lib.lanes import lowest_lanes
 from ..lib.logic import registered
 from ..lib.registers import RegisterFile
 from ..lib.timeline import Stage
 from .intake import Intake
-from .lanes import low_mask
 from .parser import ip_word
 
 _ADDRESS_BITS = 128
@@ -47,7 +47,9 @@ def _matches(intake: Intake, registers: RegisterFile, entry: str) -> Value:
     )
     for side in _ADDRESS_WORDS:
         ignored = registered(m, _ADDRESS_BITS - takes(f"{side}_bits"), "ignored", reset=False)
-        mask = registered(m, ~low_mask(ignored[:8], _ADDRESS_BITS), f"{entry}_mask", reset=False)
+        mask = registered(
+            m, ~lowest_lanes(ignored[:8], _ADDRESS_BITS), f"{entry}_mask", reset=False
+        )
         wrong = (stages[1][side] ^ registers[f"{entry}_{side}"]) & mask
         parts = Cat(wrong[low : low + 16].any() for low in range(0, _ADDRESS_BITS, 16))
         tests.append(~stages[1].delay(parts, f"{entry}_{side}_differs").any())

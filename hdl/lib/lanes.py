@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Mux, Value
+from amaranth import Cat, Const, Mux, Value
 
 
 def big_endian(frame: Any, at: int, length: int = 1) -> Value:
@@ -22,14 +22,11 @@ def merged(mask: Any, chosen: Any, otherwise: Any) -> Value:
     return Cat(Mux(bit, chosen[s], otherwise[s]) for bit, s in zip(mask, spans, strict=True))
 
 
+def lanes_from(first: Any, lanes: int) -> Value:
+    """A mask that is set from lane ``first`` up. Comparisons would take a carry chain a lane."""
+    return (Const((1 << lanes) - 1, lanes) << first)[:lanes]
+
+
 def lowest_lanes(count: Any, lanes: int) -> Value:
-    """The ``tkeep`` of a beat of ``count`` bytes."""
-    return Cat(_exceeds(count, lane) for lane in range(lanes))
-
-
-def _exceeds(value: Any, constant: int) -> Any:
-    """``value > constant`` as plain logic; a comparison would take a carry chain for each lane."""
-    result: Any = 0
-    for place, bit in enumerate(value):
-        result = bit & result if constant >> place & 1 else bit | result
-    return result
+    """The other lanes: the ``tkeep`` of a beat of ``count`` bytes."""
+    return ~lanes_from(count, lanes)

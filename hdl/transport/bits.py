@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Value
+from amaranth import Cat, Module, Mux, Value
 
 from ..lib.logic import named, registered
 
@@ -12,11 +12,6 @@ _GROUP_BITS = 16
 
 def saturated(value: Any, bits: int) -> Value:
     return Mux(value[bits:].any(), (1 << bits) - 1, value[:bits])
-
-
-def lanes_from(first: Any, count: int) -> Value:
-    """A mask of ``count`` bits, set from bit ``first`` up."""
-    return (Const(-1, count).as_unsigned() << first)[:count]
 
 
 def _groups(bits: Any) -> list[Any]:

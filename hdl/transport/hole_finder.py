@@ -5,11 +5,12 @@ from typing import Any
 from amaranth import Module, Mux, Signal
 from amaranth.lib import stream
 
+from ..lib.lanes import lanes_from
 from ..lib.logic import struct
 from ..lib.ports import Component, In, Out
 from ..lib.ram import ForwardingRam
 from ..lib.timeline import Timeline
-from .bits import assign, lanes_from, lowest_set
+from .bits import assign, lowest_set
 from .layouts import Layouts
 
 

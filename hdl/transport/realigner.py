@@ -5,11 +5,11 @@ from typing import Any
 from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream
 
-from ..lib.lanes import merged
+from ..lib.lanes import lanes_from, merged
 from ..lib.logic import named, registered, struct
 from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, SkidBuffer
-from .bits import assign, copied, lanes_from
+from .bits import assign, copied
 from .layouts import Layouts
 from .ports import forward
 
