@@ -6,7 +6,7 @@ import typer
 
 from ...files.config import load_config
 from ...sim.rtl import verilator
-from ...sim.runs.doctor import survey
+from ...sim.runs.doctor import find_tools
 from ..options import ConfigOption, JsonOption, SetOption, command_app
 from ..output import EXIT_BAD_INPUT, print_json, print_table, warn
 
@@ -24,7 +24,7 @@ def doctor(
     load_config(config_file, overrides)
     if install:
         verilator.install(warn)
-    tools = survey()
+    tools = find_tools()
     missing = {tool.name: tool.remedy for tool in tools if tool.found is None}
     if as_json:
         print_json({tool.name: tool.found for tool in tools} | {"missing": missing})

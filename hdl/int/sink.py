@@ -17,6 +17,7 @@ from .buffers import Outlet
 from .checksum import NEGATIVE_ZERO, minus, total
 from .cutter import CUT_CYCLES, cut
 from .fields import in_bytes
+from .first_pass import first_pass, first_pass_cycles
 from .intake import Intake, wait_cycles
 from .lanes import Bus, byte_offset, fit
 from .overlay import Patch, overlay
@@ -24,7 +25,6 @@ from .parser import parse_ip, parse_l4
 from .replay import Replay
 from .role import Role, count
 from .shim import check_stack, parse_int
-from .survey import survey, survey_cycles
 from .taps import FRAME_NUMBER_BITS, MAX_TAPPED_BYTES, send_records, send_reports
 
 _CUE_AGE = 6
@@ -48,8 +48,8 @@ class IntSink(Role):
     def __init__(self, settings: IntSettings) -> None:
         hop = data.StructLayout({name: wire.FIELD_BITS[name] for name in wire.SINK_FIELDS})
         super().__init__(settings, sink_registers(settings), hop)
-        first_pass = wait_cycles(self.bus, _CUE_AGE) + _PLAN_AGE + survey_cycles(self.bus) + 1
-        self.latency = first_pass + _EDIT_AGE + CUT_CYCLES + 1
+        checked = wait_cycles(self.bus, _CUE_AGE) + _PLAN_AGE + first_pass_cycles(self.bus) + 1
+        self.latency = checked + _EDIT_AGE + CUT_CYCLES + 1
 
     def add_ports(self) -> None:
         self.m_axis_records = Out(stream.Signature(Bus(self.bus.bytes, FRAME_NUMBER_BITS).layout))
@@ -71,14 +71,14 @@ class IntSink(Role):
         intake.replay.put_cue(intake.stages[_CUE_AGE].valid)
         intake.replay.put_plan(s.valid, **plan)
 
-        backlog = bus.beats(MAX_TAPPED_BYTES) + survey_cycles(bus) + 2
+        backlog = bus.beats(MAX_TAPPED_BYTES) + first_pass_cycles(bus) + 2
         second = Replay(m, bus, "surveyed", backlog=backlog, reserve=_PLAN_AGE)
         s = intake.replay.play(second.room)[_PLAN_AGE]
         second.put_beats(s.valid, s.data, s.side)
         second.put_marks(s.valid, s.last, s.count)
         second.put_plan(s.valid & s.first, **{key: s.plan[key] for key, _ in s.plan.shape()})
         second.put_plan(s.valid & s.first, "hop", **{n: s.hop[n] for n in wire.SINK_FIELDS})
-        s = survey(s, bus)
+        s = first_pass(s, bus)
         strips = s.strips
         if self.settings.ioam:
             strips &= ~s.plan.is_padded | (s.checksum == ioam.PADDING_START)

@@ -72,9 +72,9 @@ class Dispatcher(Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        advance, stirs, carry = Signal(init=1), Signal(), Timeline(m, stage_names=Stage).carry
+        advance, is_woken, carry = Signal(init=1), Signal(), Timeline(m, stage_names=Stage).carry
         inboxes = {name: Inbox(given) for name, given in self._inputs.items()}
-        next_kind, next_row, next_wipes = self._choose(m, inboxes, advance, stirs)
+        next_kind, next_row, next_wipes = self._choose(m, inboxes, advance, is_woken)
 
         head_kind, head_wipes = Signal.like(next_kind), Signal()
         head_row = Signal.like(next_row, reset_less=True)
@@ -115,11 +115,11 @@ class Dispatcher(Component):
                 m.d.comb += inbox.reads[n].eq(kind.at(stage - 1)[place])
                 m.d.comb += (port.late if n else port.early).eq(inbox.payloads[n])
         has_input = any_of(inbox.connections.valid for inbox in inboxes.values())
-        m.d.sync += stirs.eq(has_input | self.wakes | valid.stored & self.is_pending)
+        m.d.sync += is_woken.eq(has_input | self.wakes | valid.stored & self.is_pending)
         return m
 
     def _choose(
-        self, m: Module, inboxes: dict[str, Inbox], advance: Signal, stirs: Signal
+        self, m: Module, inboxes: dict[str, Inbox], advance: Signal, is_woken: Signal
     ) -> tuple[Any, Any, Any]:
         """The next operation. Only its connection goes this way; its payload waits in a queue."""
         scanned = Signal(range(self.connections))
@@ -150,6 +150,6 @@ class Dispatcher(Component):
                 m.d.sync += [scanned.eq(scanned + 1), quiet_scans.eq(quiet_scans + 1)]
             with m.If(scanned.all()):
                 m.d.sync += is_wiping.eq(0)
-        with m.If(stirs):
+        with m.If(is_woken):
             m.d.sync += quiet_scans.eq(0)
         return kind, connection, wipes

@@ -53,14 +53,14 @@ def paths_page(
 def _verdict(found: Congestion | None) -> str:
     if found is None:
         return f"No hop is congested: none shows {MARGIN} times the queue or latency of the rest."
-    if found.evidence == "reports":
+    if found.measure == "reports":
         return f"Congested: {found.hop.name}, which says so in {found.value:,.0f} reports."
     if found.others is None:
         compared = "and no other hop of its path gives one"
     else:
         compared = f"against {found.others:,.0f} for the rest of its path"
     return (
-        f"Congested: {found.hop.name}. Its {_LABELS[found.evidence].lower()} is {found.value:,.0f} "
+        f"Congested: {found.hop.name}. Its {_LABELS[found.measure].lower()} is {found.value:,.0f} "
         f"at the {PERCENTILE}th percentile, {compared}."
     )
 

@@ -17,7 +17,7 @@ class Tool:
     is_essential: bool = False
 
 
-def survey() -> list[Tool]:
+def find_tools() -> list[Tool]:
     simulator = verilator.find()
     described = simulator and f"{simulator.version} from {simulator.source}: {simulator.program}"
     too_old = verilator.passed_over()

@@ -6,7 +6,7 @@ from ...models.recovery.policy import NEVER
 from .agenda import RELEASE, schedule
 from .chance import mix
 from .control import describe_plain
-from .paths import host_port, serialisation, survey
+from .paths import host_port, serialisation, walk_path
 from .state import NO_ROUTE, NONE, RATE_FRACTION, Agenda, Flow, Table, Trigger, World
 
 # Beyond `fabric.header`, which counts Falcon's 28-byte data header.
@@ -93,8 +93,8 @@ def _open(world: World, number: int) -> int:
     world.senders[row].end = NEVER if flow.bytes == ENDLESS else packets
 
     first_bytes = payload_bytes(flow, 0, setup.mtu) + setup.header
-    there, slowest = survey(world, port, flow.dst, label, first_bytes)
-    home = survey(world, back, flow.src, label, setup.ack_bytes)[0]
+    there, slowest = walk_path(world, port, flow.dst, label, first_bytes)
+    home = walk_path(world, back, flow.src, label, setup.ack_bytes)[0]
     round_trip, bottleneck = there + setup.receiver_delay + home, world.ports[slowest]
     other_bytes = max(flow.bytes + packets * setup.header - first_bytes, 0)
     other_ps = other_bytes * (bottleneck.ps_per_byte / (1 << RATE_FRACTION))

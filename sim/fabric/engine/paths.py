@@ -78,7 +78,7 @@ def crossing(setup: Setup, port: Port, size: int, start: int, whole_at: int) -> 
     return end + port.delay, end
 
 
-def survey(world: World, port: int, dst: int, label: int, size: int) -> tuple[int, int]:
+def walk_path(world: World, port: int, dst: int, label: int, size: int) -> tuple[int, int]:
     """A lone packet's time from a host's port to ``dst``, and the slowest port on its way."""
     latency, whole_at, slowest = 0, 0, port
     for _ in range(world.setup[0].switches + 1):  # a controller's routes may go round in circles

@@ -10,12 +10,12 @@ from ....defs.fabric.limits import PS_PER_SECOND
 from ....defs.fabric.settings import FabricSettings, RunSettings
 from ....defs.hpcc.settings import HpccSettings
 from ....files.workloads.workload import Workload
-from ...fabric.engine.paths import host_port, survey
+from ...fabric.engine.paths import host_port, walk_path
 from ...fabric.engine.state import NONE, RATE_FRACTION, Setup
 from ...fabric.network import Network
 from ...fabric.setup import ack_bytes
 
-SURVEYED_FLOWS = 256
+SAMPLED_FLOWS = 256
 
 
 def fit_hpcc(config: Config, network: Network, workload: Workload) -> Config:
@@ -26,14 +26,17 @@ def fit_hpcc(config: Config, network: Network, workload: Workload) -> Config:
     packet, ack = fabric.mtu + fabric.header, ack_bytes(fabric)
     setup = Setup(switches=network.switches, cut_through=fabric.cut_through)
     routed: Any = SimpleNamespace(setup=[setup], **vars(network))
-    flows = np.random.default_rng(0).permutation(len(workload.flows))[:SURVEYED_FLOWS]
+    flows = np.random.default_rng(0).permutation(len(workload.flows))[:SAMPLED_FLOWS]
     ends = (network.host_rows(workload.flows[end][flows]).tolist() for end in ("src", "dst"))
     round_trips_ps, rates_bps = [], []
     for label, (src, dst) in enumerate(zip(*ends, strict=True)):
         out, back = host_port(routed, src, dst, label), host_port(routed, dst, src, label)
         if out == NONE:
             return config  # the run will name the flow
-        there, home = survey(routed, out, dst, label, packet), survey(routed, back, src, label, ack)
+        there, home = (
+            walk_path(routed, out, dst, label, packet),
+            walk_path(routed, back, src, label, ack),
+        )
         round_trips_ps.append(int(there[0] + home[0]))
         rates_bps.append((8 * PS_PER_SECOND << RATE_FRACTION) / int(network.ports[out].ps_per_byte))
     fitted = {

@@ -55,7 +55,7 @@ class HopSeries:
 
 class Congestion(NamedTuple):
     hop: HopSeries
-    evidence: str
+    measure: str
     """``reports``, or one of ``MEASURES``."""
     value: float
     others: float | None
@@ -63,7 +63,7 @@ class Congestion(NamedTuple):
 
     @property
     def severity(self) -> tuple[int, float]:
-        return -("reports", *MEASURES).index(self.evidence), self.value
+        return -("reports", *MEASURES).index(self.measure), self.value
 
 
 @dataclass

@@ -11,13 +11,13 @@ _TERMS_PER_STAGE = 4
 _SUM_BITS = 26
 
 
-def survey_cycles(bus: Bus) -> int:
-    """From the stage that ``survey`` is given to the one that it returns."""
+def first_pass_cycles(bus: Bus) -> int:
+    """From the stage that ``first_pass`` is given to the one that it returns."""
     adder_levels = bus.words.bit_length() // 2
     return 4 + adder_levels
 
 
-def survey(s: Stage, bus: Bus) -> Stage:
+def first_pass(s: Stage, bus: Bus) -> Stage:
     """``s`` has the plan. Returns the stage in which ``concludes`` is high, once for each frame.
 
     That stage has ``strips``, the new L4 ``checksum``, and ``reported``: the bytes of the frame
