@@ -1,9 +1,9 @@
 """The driver of the lossless output port."""
 
+from ..defs.egress import wire
+from ..defs.egress.registers import INPUT_COUNTERS, controls, register_map
+from ..defs.egress.settings import SIZES, EgressSettings
 from ..defs.errors import InputError
-from ..defs.link import wire
-from ..defs.link.registers import INPUT_COUNTERS, controls, register_map
-from ..defs.link.settings import SIZES, EgressSettings
 from .bus import Bus
 from .driver import Driver
 

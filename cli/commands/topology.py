@@ -7,7 +7,7 @@ import typer
 
 from ...files.config import load_config, load_configs
 from ...host.planner.torus import POD_CUBES
-from ...sim.runs.topology.commands import (
+from ...sim.runs.planner.commands import (
     Options,
     run_goodput,
     run_job,

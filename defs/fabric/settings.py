@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..config import Config
-from ..link.wire import CLASSES
+from ..egress.wire import CLASSES
 from ..multipath.settings import MultipathSettings
 from ..settings import Settings, setting
 from ..units import RATE, SIZE, TIME

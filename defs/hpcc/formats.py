@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from ..link.wire import DEPTH_BITS
+from ..egress.wire import DEPTH_BITS
 from ..swift.events import DELAY_BITS, TIME_BITS, WINDOW_BITS
 from ..swift.records import Bits
 

@@ -3,7 +3,7 @@
 Both are in the units of the egress port's ``hop`` outputs. Numba compiles these functions.
 """
 
-from ..link.wire import DEPTH_BITS, UTILISATION_BITS
+from ..egress.wire import DEPTH_BITS, UTILISATION_BITS
 
 TELEMETRY_BITS = DEPTH_BITS + UTILISATION_BITS
 _MAX_DEPTH = (1 << DEPTH_BITS) - 1

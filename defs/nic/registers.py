@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from ..egress import registers as link
+from ..egress.wire import CLASSES, DEPTH_BITS, UTILISATION_BITS
 from ..hpcc.formats import Params as HpccParams
 from ..int.registers import sink_registers, source_registers
-from ..link import registers as link
-from ..link.wire import CLASSES, DEPTH_BITS, UTILISATION_BITS
 from ..multipath import registers as multipath
 from ..pacer.registers import pacer_registers
 from ..registers import ADDRESS_BITS, Access, Field, Register, RegisterMap, counter

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from ..egress.settings import EgressSettings
+from ..egress.wire import CLASSES
 from ..errors import InputError
 from ..hpcc.telemetry import TELEMETRY_BITS
 from ..int.wire import MAX_SHIM_LENGTH
-from ..link.settings import EgressSettings
-from ..link.wire import CLASSES
 from ..lists import lists_as_text
 from ..multipath.settings import MultipathSettings
 from ..settings import Settings, setting

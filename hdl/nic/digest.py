@@ -6,9 +6,9 @@ from typing import Any
 from amaranth import Array, Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import stream
 
+from ...defs.egress.wire import DEPTH_BITS, UTILISATION_BITS
 from ...defs.hpcc.telemetry import TELEMETRY_BITS
 from ...defs.int import wire
-from ...defs.link.wire import DEPTH_BITS, UTILISATION_BITS
 from ...defs.nic.parts import DEPTH_INSTRUCTION, UTILISATION_INSTRUCTION
 from ..int.fields import asked, words_before
 from ..lib.lanes import big_endian

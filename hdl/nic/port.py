@@ -6,14 +6,14 @@ from amaranth import Cat, Elaboratable, Module, Mux, Signal
 from amaranth.lib import stream
 
 from ...defs.nic.settings import NicSettings
+from ..egress.accounts import Accounts
+from ..egress.classifier import Classifier
+from ..egress.pfc_receiver import PfcReceiver
+from ..egress.pfc_sender import PfcSender
 from ..lib.lanes import lowest_lanes
 from ..lib.logic import registered, struct
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, axis_layout, fired
-from ..link.accounts import Accounts
-from ..link.classifier import Classifier
-from ..link.pfc_receiver import PfcReceiver
-from ..link.pfc_sender import PfcSender
 
 _KEPT = ("data", "bytes", "last", "error")
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ...defs.egress.wire import DEPTH_BITS
 from ...defs.hpcc.formats import (
     FULL_LOAD,
     INTERVAL_BITS,
@@ -15,7 +16,6 @@ from ...defs.hpcc.formats import (
 )
 from ...defs.hpcc.rule import hpcc_records
 from ...defs.hpcc.settings import HpccSettings
-from ...defs.link.wire import DEPTH_BITS
 from ...defs.swift.events import (
     MAX_GAP,
     MAX_GAP_LOG2,

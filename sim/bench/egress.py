@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from ...defs.config import Config
-from ...defs.link.settings import EgressBenchSettings, EgressSettings
+from ...defs.egress.settings import EgressBenchSettings, EgressSettings
 from ..runs.link import experiments
 
 PROBES = 200

@@ -11,7 +11,7 @@ from ...defs.config import Config
 from ...defs.planner.settings import PlannerSettings
 from ...files.table_writer import write_table
 from ...host.planner.torus import POD_CUBES
-from ..runs.topology.commands import TRAFFIC_UPLINKS, Options, run_goodput, run_torus, run_traffic
+from ..runs.planner.commands import TRAFFIC_UPLINKS, Options, run_goodput, run_torus, run_traffic
 
 BLOCKS = 64
 PATTERNS = ("gravity", "skewed", "rings")

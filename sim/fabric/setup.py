@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...defs.config import Config
+from ...defs.egress import headroom
+from ...defs.egress.settings import EgressSettings
 from ...defs.ethernet import wire_bytes
 from ...defs.fabric.limits import PS_PER_SECOND, picoseconds
 from ...defs.fabric.settings import FabricSettings, RunSettings, WorkloadSettings
-from ...defs.link import headroom
-from ...defs.link.settings import EgressSettings
 from ...defs.multipath import maglev
 from ...defs.multipath.formats import Params
 from ...defs.multipath.settings import MultipathSettings

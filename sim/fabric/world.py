@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...defs.config import Config
+from ...defs.egress.settings import EgressSettings
+from ...defs.egress.wire import CLASSES
 from ...defs.errors import InputError
 from ...defs.fabric.limits import MAX_PACKETS, MAX_WINDOW_PLACES, PS_PER_SECOND
 from ...defs.fabric.settings import recovery_of
-from ...defs.link.settings import EgressSettings
-from ...defs.link.wire import CLASSES
 from ...defs.multipath.settings import MultipathSettings
 from ...files.workloads.workload import NO_TRIGGER, Workload
 from ..models import multipath

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from lightpace.defs.egress.settings import EgressSettings
+from lightpace.defs.egress.wire import FULL_UTILISATION
 from lightpace.defs.errors import InputError
 from lightpace.defs.hpcc.telemetry import depth_of, utilisation_of
-from lightpace.defs.link.settings import EgressSettings
-from lightpace.defs.link.wire import FULL_UTILISATION
 from lightpace.sim.fabric.engine.control import KIND, TELEMETRY, TIME
 from lightpace.sim.fabric.statistics import completion_times_ps, flow_rates_gbps
 from lightpace.sim.models.recovery.policy import NEVER

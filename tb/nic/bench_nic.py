@@ -6,18 +6,18 @@ from itertools import pairwise
 import cocotb
 from cocotb.triggers import ClockCycles, RisingEdge
 
+from lightpace.defs.egress.wire import FULL_UTILISATION, MAX_QUANTA
 from lightpace.defs.hpcc.telemetry import with_hop
 from lightpace.defs.int.wire import Hop
-from lightpace.defs.link.wire import FULL_UTILISATION, MAX_QUANTA
 from lightpace.defs.nic.parts import rule_of
 from lightpace.defs.swift.events import Event, EventKind
 from lightpace.defs.transport import wire
 from lightpace.defs.transport.wire import PacketType
 from lightpace.host.multipath import path_table
+from lightpace.sim.models.egress.frames import class_of, pfc_frame, read_pfc
 from lightpace.sim.models.hpcc import integer as hpcc
 from lightpace.sim.models.int import Source
 from lightpace.sim.models.int.stack import unpack_records
-from lightpace.sim.models.link.frames import class_of, pfc_frame, read_pfc
 from lightpace.sim.models.nic import echo_of
 from tb.lib.axil import on_host
 from tb.lib.dut import note_error, reset

@@ -14,9 +14,9 @@ from lightpace.defs.nic.settings import NicSettings
 from lightpace.defs.transport.wire import PacketType
 from lightpace.host.nic import NicDriver
 from lightpace.host.transport import Peer
+from lightpace.sim.models.egress.frames import read_pfc
 from lightpace.sim.models.int import Sink
 from lightpace.sim.models.int.packet import Packet
-from lightpace.sim.models.link.frames import read_pfc
 from lightpace.sim.models.transport.packets import build, parse
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import FrameMonitor

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from lightpace.defs.config import Config
+from lightpace.defs.egress.settings import EgressSettings
 from lightpace.defs.errors import InputError
 from lightpace.defs.hpcc.rule import hpcc_records
 from lightpace.defs.hpcc.settings import HpccSettings
-from lightpace.defs.link.settings import EgressSettings
 from lightpace.defs.nic.parts import parts_of
 from lightpace.defs.nic.registers import BASES, part_registers, register_map
 from lightpace.defs.nic.settings import NicSettings

@@ -15,8 +15,8 @@ from lightpace.defs.ocs.formats import DRIVE_BITS, Power
 from lightpace.defs.ocs.settings import OcsSettings
 from lightpace.hdl.lib.logic import named, registered
 from lightpace.hdl.lib.ram import Ram
-from lightpace.hdl.ocs_ctrl.guard import Guard
-from lightpace.hdl.ocs_ctrl.output import OutputStage
+from lightpace.hdl.ocs.guard import Guard
+from lightpace.hdl.ocs.output import OutputStage
 from tb.lib.proofs.checker import Harness
 
 INDUCTION_DEPTH = Guard.LATENCY + 1

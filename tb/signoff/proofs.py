@@ -8,13 +8,13 @@ from amaranth.back import rtlil
 
 from lightpace.defs.ocs.settings import OcsSettings
 from lightpace.hdl.lib.streams import Fifo, SkidBuffer
+from tb.egress import test_proofs as egress
 from tb.hdl_lib.proof_blocks import AnswersWrites, Forwards, KeepsOrder
 from tb.lib.proofs import symbiyosys
 from tb.lib.proofs.bus_rules import BusRules
 from tb.lib.proofs.checker import Method, check
 from tb.lib.proofs.yosys import yosys_version
 from tb.lib.results import remembered
-from tb.link import test_proofs as link
 from tb.ocs import proof_limits as limits
 from tb.pacer import proof_commit as commit
 from tb.pacer import proof_descriptors as pacer
@@ -110,7 +110,9 @@ _BESIDES_BUS_RULES = {
     "egress": [
         Proof(
             "A lossless class cannot overflow",
-            by_sby(lambda: link.Lossless(link.HEADROOM), induction=link.DEPTH, cover=link.SIZE),
+            by_sby(
+                lambda: egress.Lossless(egress.HEADROOM), induction=egress.DEPTH, cover=egress.SIZE
+            ),
         ),
     ],
     "ocs-ctrl": [

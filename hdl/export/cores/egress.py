@@ -1,8 +1,8 @@
 """The lossless output port."""
 
-from ....defs.link.registers import register_map
-from ....defs.link.settings import EgressSettings
-from ...link.egress import Egress
+from ....defs.egress.registers import register_map
+from ....defs.egress.settings import EgressSettings
+from ...egress.egress import Egress
 from ..core import Core
 
 CORE = Core(

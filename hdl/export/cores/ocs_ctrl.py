@@ -3,7 +3,7 @@
 from ....defs.ocs import chips
 from ....defs.ocs.registers import ocs_registers
 from ....defs.ocs.settings import OcsSettings
-from ...ocs_ctrl.core import OcsCtrl
+from ...ocs.core import OcsCtrl
 from ..core import Core
 from ..render import render
 

@@ -1,7 +1,7 @@
 """What a switch's port measures of itself, and writes into packets: ECN and telemetry."""
 
 from ....defs.hpcc.telemetry import with_hop
-from ...models.link import buffer
+from ...models.egress import buffer
 from .chance import CERTAIN, draw
 from .state import RATE_FRACTION, Packet, Progress, Setup, World
 

@@ -1,9 +1,9 @@
 """PFC: a switch accounts for each lossless class by input, and pauses that input's peer."""
 
+from ....defs.egress.headroom import stored_bytes
+from ....defs.egress.wire import CLASSES
 from ....defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
-from ....defs.link.headroom import stored_bytes
-from ....defs.link.wire import CLASSES
-from ...models.link import buffer
+from ...models.egress import buffer
 from ...models.recovery import sender as recovery
 from . import meters
 from .agenda import PAUSE, schedule

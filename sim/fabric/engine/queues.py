@@ -1,7 +1,7 @@
 """Output queues by class, the buffer that a switch's queues share, and the links."""
 
 from ....defs.ethernet import OVERHEAD_BYTES
-from ...models.link import scheduling
+from ...models.egress import scheduling
 from ..native import bit_length
 from . import meters, pauses
 from .agenda import ARRIVAL, schedule

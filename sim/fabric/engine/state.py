@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....defs.multipath.formats import Params
-from ...models.link.scheduling import FIRST_TURN
+from ...models.egress.scheduling import FIRST_TURN
 from ...models.recovery.policy import NEVER, Policy
 from ...models.recovery.receiver import Receiver
 from ...models.recovery.sender import Sender, Sent

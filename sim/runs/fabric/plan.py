@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....defs.config import Config
+from ....defs.egress.settings import EgressSettings
+from ....defs.egress.wire import CLASSES
 from ....defs.errors import InputError
 from ....defs.fabric.limits import MAX_HOSTS, check_count
 from ....defs.fabric.settings import (
@@ -18,8 +20,6 @@ from ....defs.fabric.settings import (
     WorkloadSettings,
     recovery_of,
 )
-from ....defs.link.settings import EgressSettings
-from ....defs.link.wire import CLASSES
 from ....defs.multipath.settings import MultipathSettings
 from ....files.topologies.read import read_topology
 from ....files.topologies.topology import Topology

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from ....defs.config import Config
+from ....defs.egress.settings import EgressSettings
 from ....defs.errors import InputError, unknown_name
 from ....defs.fabric.settings import (
     RULES,
@@ -19,7 +20,6 @@ from ....defs.fabric.settings import (
     recovery_of,
 )
 from ....defs.hpcc.settings import HpccSettings
-from ....defs.link.settings import EgressSettings
 from ....defs.multipath.settings import MultipathSettings
 from ....defs.settings import Settings
 from ....defs.swift.settings import SwiftSettings

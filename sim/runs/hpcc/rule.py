@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ....defs.egress.wire import DEPTH_BITS
 from ....defs.hpcc.formats import FULL_LOAD, State
 from ....defs.hpcc.settings import HpccSettings
 from ....defs.hpcc.telemetry import TELEMETRY_BITS, with_hop
-from ....defs.link.wire import DEPTH_BITS
 from ....defs.swift.events import Event, EventKind
 from ....defs.swift.rule import Rule
 from ....defs.swift.settings import SwiftSettings

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....defs.egress import wire
+from ....defs.egress.headroom import worst_length
+from ....defs.egress.settings import EgressSettings
 from ....defs.ethernet import wire_bytes
-from ....defs.link import wire
-from ....defs.link.headroom import worst_length
-from ....defs.link.settings import EgressSettings
-from ...models.link.frames import class_of, marked
+from ...models.egress.frames import class_of, marked
 from ...rtl.axis import from_beats, to_beats
 from ...rtl.pump import pump
 from .testbed import Testbed

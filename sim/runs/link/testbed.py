@@ -3,13 +3,13 @@
 import math
 from collections import deque
 
+from ....defs.egress import wire
+from ....defs.egress.settings import EgressSettings
 from ....defs.ethernet import MIN_FRAME_BYTES, wire_bytes
-from ....defs.link import wire
-from ....defs.link.settings import EgressSettings
+from ....hdl.egress.egress import HOP_LAYOUT
 from ....hdl.export.cores.egress import CORE
-from ....hdl.link.egress import HOP_LAYOUT
 from ....host.egress import EgressDriver
-from ...models.link.frames import class_of, pfc_frame, read_pfc
+from ...models.egress.frames import class_of, pfc_frame, read_pfc
 from ...rtl.cable import Cable, Crossing
 from ...rtl.loop import Bench
 from ...rtl.ports import Beat, FramePort, attach

@@ -4,11 +4,11 @@ import random
 from collections import deque
 from collections.abc import Sequence
 
+from ....defs.egress import wire
+from ....defs.egress.settings import EgressSettings
 from ....defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
-from ....defs.link import wire
-from ....defs.link.settings import EgressSettings
-from ...models.link import scheduling
-from ...models.link.frames import class_of
+from ...models.egress import scheduling
+from ...models.egress.frames import class_of
 
 ECT0 = 0b10
 

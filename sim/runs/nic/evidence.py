@@ -8,8 +8,8 @@ from ....defs.ethernet import wire_bytes
 from ....defs.hpcc.telemetry import depth_of
 from ....defs.int.wire import Hop
 from ....defs.nic.parts import parts_of
+from ...models.egress.frames import read_pfc
 from ...models.int import Sink
-from ...models.link.frames import read_pfc
 from ...models.nic import echo_of
 from ...models.transport.packets import parse
 from .incast import Incast

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....defs.config import Config
+from ....defs.egress.headroom import CABLE_SECONDS_PER_METRE
+from ....defs.egress.settings import EgressSettings
 from ....defs.errors import DeviceError
-from ....defs.link.headroom import CABLE_SECONDS_PER_METRE
-from ....defs.link.settings import EgressSettings
 from ....defs.nic.parts import parts_of
 from ....defs.nic.settings import NicBenchSettings, NicSettings
 from ....hdl.export.core import find_core

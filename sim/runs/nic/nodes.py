@@ -3,11 +3,11 @@
 from collections import deque
 from typing import NamedTuple
 
-from ....hdl.link.egress import HOP_LAYOUT
+from ....hdl.egress.egress import HOP_LAYOUT
 from ....host.egress import EgressDriver
 from ....host.int import IntDriver
 from ....host.nic import NicDriver
-from ...models.link.frames import read_pfc
+from ...models.egress.frames import read_pfc
 from ...rtl.cable import Cable
 from ...rtl.loop import Part
 from ...rtl.memory import AxiMemory

@@ -7,11 +7,11 @@ from dataclasses import replace
 import cocotb
 from cocotb.triggers import ClockCycles, RisingEdge
 
-from lightpace.defs.link import wire
-from lightpace.defs.link.settings import EgressSettings
-from lightpace.hdl.link.egress import Egress
+from lightpace.defs.egress import wire
+from lightpace.defs.egress.settings import EgressSettings
+from lightpace.hdl.egress.egress import Egress
 from lightpace.host.egress import EgressDriver
-from lightpace.sim.models.link.frames import class_of, marked, pfc_frame
+from lightpace.sim.models.egress.frames import class_of, marked, pfc_frame
 from lightpace.sim.runs.link.traffic import ipv4_frame, random_frame, sending_order
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import FrameDriver, FrameMonitor

@@ -5,7 +5,7 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal
 
-from ...defs.link.wire import CLASSES, DEPTH_BITS
+from ...defs.egress.wire import CLASSES, DEPTH_BITS
 from ..lib.ports import Component, In, Out
 
 _UNCOUNTED_CELLS = 2

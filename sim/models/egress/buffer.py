@@ -1,10 +1,10 @@
 """Admission, pauses and marks. Pure functions that Numba compiles; levels are bytes of buffer.
 
-``defs.link.headroom`` has ``stored_bytes``, what a frame takes, and ``headroom_bytes``.
+``defs.egress.headroom`` has ``stored_bytes``, what a frame takes, and ``headroom_bytes``.
 """
 
-from ....defs.link import wire
-from ....defs.link.headroom import stored_bytes
+from ....defs.egress import wire
+from ....defs.egress.headroom import stored_bytes
 
 
 def admits(held: int, size: int, mtu: int, cell_bytes: int) -> bool:

@@ -6,8 +6,8 @@ the input that it served last (-1). Sets of classes and inputs are bit masks.
 
 from typing import Any
 
+from ....defs.egress.wire import CLASSES
 from ....defs.ethernet import OVERHEAD_BYTES
-from ....defs.link.wire import CLASSES
 
 FIRST_TURN = CLASSES - 1
 

@@ -9,15 +9,15 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Dot1Q, Ether
 
+from lightpace.defs.egress import headroom
+from lightpace.defs.egress.settings import EgressSettings
+from lightpace.defs.egress.wire import QUANTUM_BITS
 from lightpace.defs.errors import InputError
-from lightpace.defs.link import headroom
-from lightpace.defs.link.settings import EgressSettings
-from lightpace.defs.link.wire import QUANTUM_BITS
 from lightpace.hdl.export.cores.egress import CORE
 from lightpace.hdl.export.ports import ports_of
 from lightpace.sim.jit import prepare
-from lightpace.sim.models.link import buffer, scheduling
-from lightpace.sim.models.link.frames import class_of, marked, pfc_frame, read_pfc
+from lightpace.sim.models.egress import buffer, scheduling
+from lightpace.sim.models.egress.frames import class_of, marked, pfc_frame, read_pfc
 from lightpace.sim.runs.link.traffic import ipv4_frame, sending_order
 
 ETHERNET = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")

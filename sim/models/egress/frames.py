@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from ....defs.egress import wire
+from ....defs.egress.settings import EgressSettings
 from ....defs.ethernet import (
     ETHERTYPE_AT,
     ETHERTYPE_IPV4,
@@ -9,8 +11,6 @@ from ....defs.ethernet import (
     MIN_FRAME_BYTES,
     VLAN_BYTES,
 )
-from ....defs.link import wire
-from ....defs.link.settings import EgressSettings
 
 CONGESTION_EXPERIENCED = 0b11
 

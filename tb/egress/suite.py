@@ -1,4 +1,4 @@
-from lightpace.defs.link.settings import EgressSettings
+from lightpace.defs.egress.settings import EgressSettings
 from tb.lib.regression import Bench
 
 NARROW = EgressSettings(
@@ -13,4 +13,4 @@ NARROW = EgressSettings(
     window=64,
 )
 
-BENCHES = [Bench("egress", "tb.link.bench_egress", NARROW, hostile_ram=True)]
+BENCHES = [Bench("egress", "tb.egress.bench_egress", NARROW, hostile_ram=True)]

@@ -5,9 +5,9 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data
 
+from ...defs.egress import wire
+from ...defs.egress.settings import EgressSettings
 from ...defs.ethernet import OVERHEAD_BYTES
-from ...defs.link import wire
-from ...defs.link.settings import EgressSettings
 from ..lib.logic import registered
 from ..lib.ports import Component, In, Out
 

@@ -5,8 +5,8 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream
 
+from ...defs.egress import wire
 from ...defs.ethernet import ETHERTYPE_AT, ETHERTYPE_IPV4, ETHERTYPE_IPV6, VLAN_BYTES
-from ...defs.link import wire
 from ..lib.lanes import big_endian
 from ..lib.logic import any_of, named, registered
 from ..lib.one_hot import decode, encode

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data
 
-from ...defs.link.wire import CLASSES
+from ...defs.egress.wire import CLASSES
 from ..lib.logic import named, registered
 from ..lib.one_hot import pick
 from ..lib.ports import Component, In, Out

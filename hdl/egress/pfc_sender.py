@@ -5,8 +5,8 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream
 
+from ...defs.egress import wire
 from ...defs.ethernet import MIN_FRAME_BYTES
-from ...defs.link import wire
 from ..lib.lanes import swap_bytes
 from ..lib.logic import named
 from ..lib.one_hot import pick

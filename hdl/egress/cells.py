@@ -5,8 +5,8 @@ from typing import Any
 from amaranth import Module, Signal
 from amaranth.lib import data
 
+from ...defs.egress import wire
 from ...defs.ethernet import VLAN_BYTES
-from ...defs.link import wire
 from ..lib.lanes import swap_bytes
 
 ECN_PLAN = data.StructLayout({"v4": 1, "v6": 1, "tagged": 1, "checksum": 16})

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 
-from ...defs.link import wire
-from ...defs.link.registers import register_map
-from ...defs.link.settings import EgressSettings
+from ...defs.egress import wire
+from ...defs.egress.registers import register_map
+from ...defs.egress.settings import EgressSettings
 from ..lib.axil import AxiLite, axil_signature
 from ..lib.lanes import lowest_lanes
 from ..lib.logic import any_of, named, registered

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import data, stream
 
+from ...defs.egress import wire
 from ...defs.ethernet import ETHERTYPE_AT
-from ...defs.link import wire
 from ..lib.lanes import big_endian
 from ..lib.logic import named, registered
 from ..lib.ports import Component, In, Out

@@ -6,13 +6,13 @@ from amaranth.hdl import Assert, Assume, Cover
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
-from lightpace.defs.link import wire
-from lightpace.defs.link.headroom import OWN_DELAY_CYCLES
+from lightpace.defs.egress import wire
+from lightpace.defs.egress.headroom import OWN_DELAY_CYCLES
+from lightpace.hdl.egress.accounts import Accounts
+from lightpace.hdl.egress.pfc_sender import PfcSender
 from lightpace.hdl.lib.lanes import big_endian
 from lightpace.hdl.lib.logic import delayed, registered
 from lightpace.hdl.lib.streams import fired
-from lightpace.hdl.link.accounts import Accounts
-from lightpace.hdl.link.pfc_sender import PfcSender
 from tb.lib.proofs.symbiyosys import ProofError, check, cover, prove
 
 CLASS, OTHER_CLASS = 3, 4

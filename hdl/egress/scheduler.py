@@ -5,9 +5,9 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import data
 
+from ...defs.egress.settings import MAX_WEIGHT
+from ...defs.egress.wire import CLASSES
 from ...defs.ethernet import OVERHEAD_BYTES
-from ...defs.link.settings import MAX_WEIGHT
-from ...defs.link.wire import CLASSES
 from ..lib.logic import any_of, named, registered
 from ..lib.one_hot import above, highest, next_in_turn, pick
 from ..lib.ports import Component, In, Out

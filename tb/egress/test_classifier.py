@@ -1,7 +1,7 @@
 import pytest
 from amaranth.sim import Simulator
 
-from lightpace.hdl.link.classifier import Classifier
+from lightpace.hdl.egress.classifier import Classifier
 
 
 @pytest.mark.parametrize("beats", [1, 2, 3])

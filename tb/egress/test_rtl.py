@@ -7,22 +7,22 @@ from itertools import pairwise
 
 import pytest
 
+from lightpace.defs.egress import wire
+from lightpace.defs.egress.settings import EgressSettings
 from lightpace.defs.errors import InputError
-from lightpace.defs.link import wire
-from lightpace.defs.link.settings import EgressSettings
 from lightpace.files.captures.pcap import PcapWriter
-from lightpace.hdl.link.egress import Egress
-from lightpace.hdl.link.pfc_receiver import PfcReceiver
-from lightpace.hdl.link.sender import Sender
-from lightpace.sim.models.link.buffer import admits, marks, next_utilisation, wants_pause
-from lightpace.sim.models.link.frames import marked, pfc_frame, read_pfc
+from lightpace.hdl.egress.egress import Egress
+from lightpace.hdl.egress.pfc_receiver import PfcReceiver
+from lightpace.hdl.egress.sender import Sender
+from lightpace.sim.models.egress.buffer import admits, marks, next_utilisation, wants_pause
+from lightpace.sim.models.egress.frames import marked, pfc_frame, read_pfc
 from lightpace.sim.rtl.axis import to_beats
 from lightpace.sim.rtl.pump import pump
 from lightpace.sim.runs.link import experiments
 from lightpace.sim.runs.link.testbed import Peer, Testbed
 from lightpace.sim.runs.link.traffic import ipv4_frame, sending_order
+from tb.egress.suite import NARROW
 from tb.lib.tools import require
-from tb.link.suite import NARROW
 
 DEFAULT = EgressSettings()
 BOTH = pytest.mark.parametrize("built", [NARROW, DEFAULT], ids=["narrow", "default"])

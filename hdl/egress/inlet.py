@@ -2,7 +2,7 @@
 
 from amaranth import Cat, Module, Mux, Signal
 
-from ...defs.link.settings import EgressSettings
+from ...defs.egress.settings import EgressSettings
 from ..lib.logic import registered
 from ..lib.registers import RegisterFile
 from .accounts import Accounts
