@@ -11,10 +11,10 @@ from ...defs.ocs.geometry import port_cells
 from ...defs.planner.settings import JobSettings
 from ...host.planner.job import plan_job
 from ...host.planner.torus import plan_slice
+from ..rigs.ocs.reshuffle import first_light_tick, lock_tick, milliseconds
+from ..rigs.ocs.stray import STRAY_LIMIT_DB, StrayLight
+from ..rigs.ocs.switch import SimulatedSwitch
 from ..runs.engine import Engine
-from ..runs.ocs.reshuffle import first_light_tick, lock_tick, milliseconds
-from ..runs.ocs.stray import STRAY_LIMIT_DB, StrayLight
-from ..runs.ocs.switch import SimulatedSwitch
 
 SEEDS = range(1, 4)
 OFFSET_RAD = 9e-3

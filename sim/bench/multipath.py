@@ -7,7 +7,7 @@ import numpy as np
 
 from ...defs.config import Config
 from ...defs.multipath.settings import MultipathBenchSettings, MultipathSettings
-from ..runs.multipath.balancer import Pair, soak
+from ..rigs.multipath import Pair, soak
 
 HASH_SEEDS = 64
 SPRAYED_PACKETS = 200_000

@@ -11,9 +11,9 @@ from ...defs.ocs.settings import OcsSettings
 from ...defs.training.settings import TrainingBenchSettings
 from ..fabric.statistics import percentile
 from ..runs.fabric.scenario import load_scenario
-from ..runs.training.cluster import Cluster
-from ..runs.training.results import Case, case_of
-from ..runs.training.scenario import completed, simulate
+from ..runs.training import completed, simulate
+from ..training.cluster import Cluster
+from ..training.results import Case, case_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..runs.int.paths import MARGIN, PERCENTILE, Congestion, HopSeries, NetworkPath
+from .int_paths import MARGIN, PERCENTILE, Congestion, HopSeries, NetworkPath
 from .page import BLUE, GREEN, GREY, PURPLE, RED, SKY, Page
 
 _DRAWN_PATHS = 64

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...defs.ocs.formats import TICK_SECONDS
 from ...defs.ocs.settings import OcsSettings
-from ..runs.ocs.hold import Hold
-from ..runs.ocs.reshuffle import FIRST_LIGHT_DB, FIRST_LIGHT_SHARE, LOCK_DB, Reshuffle
-from ..runs.ocs.stray import STRAY_LIMIT_DB
-from ..runs.ocs.verdict import Fault
+from ..rigs.ocs.hold import Hold
+from ..rigs.ocs.reshuffle import FIRST_LIGHT_DB, FIRST_LIGHT_SHARE, LOCK_DB, Reshuffle
+from ..rigs.ocs.stray import STRAY_LIMIT_DB
+from ..rigs.ocs.verdict import Fault
 from .page import BLUE, COLOURS, GREEN, GREY, ORANGE, RED, Page
 
 _AXES = ("input x", "input y", "output x", "output y")

@@ -12,9 +12,9 @@ from ...defs.ocs.formats import TICK_SECONDS
 from ...defs.training.settings import CostSettings, HybridSettings, TrainingSettings
 from ...defs.units import format_rate
 from ...files.config import Tables
-from ..runs.training.cost import parts_of
-from ..runs.training.light import DARK_DB
-from ..runs.training.results import MS, Case
+from ..training.cost import parts_of
+from ..training.light import DARK_DB
+from ..training.results import MS, Case
 from .page import COLOURS, Page
 from .parts import changed_settings_table, logarithmic
 

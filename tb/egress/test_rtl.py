@@ -14,13 +14,13 @@ from lightpace.files.captures.pcap import PcapWriter
 from lightpace.hdl.egress.egress import Egress
 from lightpace.hdl.egress.pfc_receiver import PfcReceiver
 from lightpace.hdl.egress.sender import Sender
+from lightpace.sim.bench.egress import experiments
 from lightpace.sim.models.egress.buffer import admits, marks, next_utilisation, wants_pause
 from lightpace.sim.models.egress.frames import marked, pfc_frame, read_pfc
+from lightpace.sim.rigs.egress.testbed import Peer, Testbed
+from lightpace.sim.rigs.egress.traffic import ipv4_frame, sending_order
 from lightpace.sim.rtl.axis import to_beats
 from lightpace.sim.rtl.pump import pump
-from lightpace.sim.runs.link import experiments
-from lightpace.sim.runs.link.testbed import Peer, Testbed
-from lightpace.sim.runs.link.traffic import ipv4_frame, sending_order
 from tb.egress.suite import NARROW
 from tb.lib.tools import require
 

@@ -5,7 +5,7 @@ from collections import deque
 
 from lightpace.defs.int.settings import IntSettings
 from lightpace.defs.registers import WORD_BYTES, Access
-from lightpace.sim.runs.int.traffic import random_frame
+from lightpace.sim.rigs.int.traffic import random_frame
 from tb.lib.channels import channels_of
 
 _TABLE_SIZES = ("flows", "connections", "slots")

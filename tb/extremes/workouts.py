@@ -17,8 +17,18 @@ from lightpace.defs.pacer.settings import TIME_BITS
 from lightpace.defs.transport.settings import TransportSettings
 from lightpace.host.pacer_axis import PacerAxisDriver
 from lightpace.host.transport import Peer
+from lightpace.sim.bench.egress import experiments
+from lightpace.sim.bench.int.checks import random_run, with_int
+from lightpace.sim.bench.swift.soak import soak as soak_swift
+from lightpace.sim.bench.transport.soak import soak as soak_transport
 from lightpace.sim.models.int.report import unpack_report
 from lightpace.sim.optics.plant import Plant
+from lightpace.sim.rigs import multipath as balancer
+from lightpace.sim.rigs.int.engines import REPORTING_LOAD, RtlRole
+from lightpace.sim.rigs.int.traffic import sized_frame
+from lightpace.sim.rigs.nic.nodes import Host
+from lightpace.sim.rigs.ocs.switch import SimulatedSwitch
+from lightpace.sim.rigs.transport.endpoint import ENDPOINT
 from lightpace.sim.rtl.axis import pump_frames
 from lightpace.sim.rtl.cable import Cable
 from lightpace.sim.rtl.designs import cached_design
@@ -26,18 +36,8 @@ from lightpace.sim.rtl.loop import Bench
 from lightpace.sim.rtl.memory import AxiMemory
 from lightpace.sim.rtl.simulation import Simulation
 from lightpace.sim.runs.engine import Engine
-from lightpace.sim.runs.int.checks import random_run, with_int
-from lightpace.sim.runs.int.engines import REPORTING_LOAD, RtlRole
-from lightpace.sim.runs.int.traffic import sized_frame
-from lightpace.sim.runs.link import experiments
-from lightpace.sim.runs.multipath import balancer
-from lightpace.sim.runs.nic.nodes import Host
-from lightpace.sim.runs.ocs.switch import SimulatedSwitch
 from lightpace.sim.runs.pacer.rtl import run_rtl
 from lightpace.sim.runs.pacer.traffic import Rates, Traffic
-from lightpace.sim.runs.swift.soak import soak as soak_swift
-from lightpace.sim.runs.transport.endpoint import ENDPOINT
-from lightpace.sim.runs.transport.soak import soak as soak_transport
 from tb.extremes.checks import ALL_ONES, QuickSimulation, with_values_at_reset
 
 

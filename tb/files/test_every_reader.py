@@ -13,7 +13,7 @@ from lightpace.files.config import load_config
 from lightpace.files.fabric_runs import read_manifest
 from lightpace.files.loss_table import read_loss_table
 from lightpace.files.rates import MAX_ROWS, read_rates
-from lightpace.sim.runs.samples import FORMATS
+from lightpace.sim.bench.files.samples import FORMATS
 
 RECORDS = 4
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]

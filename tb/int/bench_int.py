@@ -15,7 +15,7 @@ from lightpace.defs.int.settings import MODES, IntSettings
 from lightpace.defs.int.wire import VLAN_TYPES, Hop
 from lightpace.host.int import IntDriver
 from lightpace.sim.models.int import MODELS
-from lightpace.sim.runs.int.traffic import build_frame, random_frame, random_hop, random_settings
+from lightpace.sim.rigs.int.traffic import build_frame, random_frame, random_hop, random_settings
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import FrameDriver, FrameMonitor, side_fields
 from tb.lib.dut import bench_core, bench_settings, reset, start

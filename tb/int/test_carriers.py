@@ -7,7 +7,7 @@ from scapy.layers.l2 import GRE, Dot1Q
 from scapy.layers.vxlan import VXLAN
 
 from lightpace.defs.int.settings import IntSettings
-from lightpace.sim.runs.int.rows import RowReader
+from lightpace.sim.models.int.rows import RowReader
 from tb.int import spec_frames as spec
 from tb.int.frames import ether, ipv4, ipv6
 from tb.int.spec_frames import INT_FRAMES, INT_TOS, datagram, traced

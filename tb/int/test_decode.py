@@ -10,8 +10,8 @@ from scapy.layers.l2 import Ether
 from lightpace.defs.int.settings import IntSettings
 from lightpace.defs.int.wire import Hop
 from lightpace.sim.models.int import Sink, Source, Transit
-from lightpace.sim.runs.int.rows import RowReader
-from lightpace.sim.runs.int.traffic import random_frame
+from lightpace.sim.models.int.rows import RowReader
+from lightpace.sim.rigs.int.traffic import random_frame
 from tb.int import spec_frames as spec
 from tb.int.frames import every_shape, ipv4, ipv6
 from tb.int.spec_frames import INT_FRAMES, IPV4_AND_TCP, datagram, traced

@@ -8,7 +8,7 @@ import pytest
 from lightpace.defs.int.settings import MODES, IntSettings
 from lightpace.defs.int.wire import Hop
 from lightpace.sim.models.int import Sink, Source, Transit
-from lightpace.sim.runs.int.traffic import random_frame
+from lightpace.sim.rigs.int.traffic import random_frame
 from tb.int.frames import after_three_hops, every_shape
 from tb.int.spec_frames import INT_FRAMES, datagram, report_3, report_4
 from tb.lib.captures import tshark, write_capture

@@ -11,10 +11,10 @@ from lightpace.defs.int.wire import Hop
 from lightpace.defs.nic.parts import parts_of
 from lightpace.defs.nic.settings import NicSettings
 from lightpace.files.captures import read_packets
+from lightpace.sim.bench.int.checks import Pair, with_int
 from lightpace.sim.models.int import MODELS
+from lightpace.sim.rigs.int.engines import RtlRole
 from lightpace.sim.runs.ctl import open_card
-from lightpace.sim.runs.int.checks import Pair, with_int
-from lightpace.sim.runs.int.engines import RtlRole
 from tb.int.frames import every_shape
 from tb.int.spec_frames import INT_FRAMES, traced
 from tb.int.test_commands import chain

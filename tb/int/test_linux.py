@@ -11,7 +11,7 @@ from scapy.layers.inet import TCP
 
 from lightpace.defs.int.settings import IntSettings
 from lightpace.defs.int.wire import Hop
-from lightpace.sim.runs.int.engines import RtlRole
+from lightpace.sim.rigs.int.engines import RtlRole
 from tb.int.frames import PAYLOAD, ipv6, udp
 from tb.int.namespaces import FAR_MAC, Namespace, receive, send
 from tb.lib.captures import tshark, write_capture

@@ -10,11 +10,11 @@ from lightpace.defs.int.registers import OUTCOMES
 from lightpace.defs.int.settings import IntSettings
 from lightpace.defs.int.wire import Hop
 from lightpace.hdl.export.core import find_core
+from lightpace.sim.bench.int.checks import Pair, every_length, random_run, with_int
+from lightpace.sim.bench.int.throughput import cycle_figures, cycles_by_size, line_rate
 from lightpace.sim.models.int.report import unpack_report
-from lightpace.sim.runs.int.checks import Pair, every_length, random_run, with_int
-from lightpace.sim.runs.int.engines import ModelRole, RtlRole
-from lightpace.sim.runs.int.throughput import cycle_figures, cycles_by_size, line_rate
-from lightpace.sim.runs.int.traffic import build_frame, sized_frame
+from lightpace.sim.rigs.int.engines import ModelRole, RtlRole
+from lightpace.sim.rigs.int.traffic import build_frame, sized_frame
 from tb.int.frames import every_shape
 
 DEFAULT = IntSettings()

@@ -5,8 +5,8 @@ import pytest
 from lightpace.defs.config import Config
 from lightpace.defs.int.settings import IntSettings
 from lightpace.hdl.export.shells.plugin import SHELLS, Plugin
-from lightpace.sim.runs.int.checks import Pair, harmed_lookalikes
-from lightpace.sim.runs.int.traffic import build_frame
+from lightpace.sim.bench.int.checks import Pair, harmed_lookalikes
+from lightpace.sim.rigs.int.traffic import build_frame
 from tb.int.spec_frames import INT_FRAMES
 from tb.lib.captures import read_frames, write_capture
 from tb.lib.command import lightpace

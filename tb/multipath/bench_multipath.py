@@ -12,12 +12,7 @@ from lightpace.defs.multipath.formats import TIME_MASK
 from lightpace.defs.multipath.settings import MODES, MultipathSettings
 from lightpace.host.multipath import MultipathDriver
 from lightpace.sim.models.multipath import Feedback
-from lightpace.sim.runs.multipath.balancer import (
-    CHOICE_FIELDS,
-    ModelBalancer,
-    random_events,
-    random_tuning,
-)
+from lightpace.sim.rigs.multipath import CHOICE_FIELDS, ModelBalancer, random_events, random_tuning
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.dut import bench_settings, note_error, reset, start
 from tb.lib.streams import StreamDriver, StreamMonitor

@@ -11,7 +11,7 @@ from lightpace.defs.swift.events import EventKind
 from lightpace.host.multipath import path_table
 from lightpace.sim.jit import prepare
 from lightpace.sim.models import multipath as model
-from lightpace.sim.runs.multipath.balancer import ModelBalancer
+from lightpace.sim.rigs.multipath import ModelBalancer
 
 PATH, LABEL, PORT = 2, 3, 4
 GAP = MultipathSettings().params().flowlet_gap

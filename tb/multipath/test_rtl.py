@@ -8,7 +8,7 @@ import pytest
 from lightpace.defs.errors import InputError
 from lightpace.defs.multipath.settings import MultipathSettings
 from lightpace.hdl.multipath.core import Multipath
-from lightpace.sim.runs.multipath.balancer import Pair, soak
+from lightpace.sim.rigs.multipath import Pair, soak
 from tb.multipath.suite import SMALL
 
 OPPOSITE = MultipathSettings(flows=2, paths=32, slots=64, user_bits=0, plb_share=1)

@@ -5,8 +5,8 @@ import pytest
 from lightpace.defs.config import Config
 from lightpace.defs.errors import InputError
 from lightpace.hdl.export.cores.nic import CORE
-from lightpace.sim.runs.nic import experiments
-from lightpace.sim.runs.nic.incast import Designs, Incast, scenario
+from lightpace.sim.bench.nic import experiments
+from lightpace.sim.rigs.nic.incast import Designs, Incast, scenario
 from tb.lib.command import lightpace
 
 PORT = {"width": 256, "rate": "25G", "mtu": 1536, "lossless_buffer": "32KiB"}

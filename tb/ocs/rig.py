@@ -4,8 +4,8 @@ import numpy as np
 
 from lightpace.defs.config import Config
 from lightpace.defs.ocs.formats import PortState
+from lightpace.sim.rigs.ocs.switch import SimulatedSwitch
 from lightpace.sim.runs.engine import Engine
-from lightpace.sim.runs.ocs.switch import SimulatedSwitch
 
 FEW_PORTS = {"ports": 3, "clock": 25e6}
 # Five DAC lanes and two ADC lanes, the last of each partly used, at the real clock.

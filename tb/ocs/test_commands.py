@@ -8,8 +8,8 @@ import pytest
 from lightpace.defs.config import Config
 from lightpace.defs.ocs.settings import OcsSettings
 from lightpace.files.loss_table import read_loss_table
-from lightpace.sim.runs.ocs.baseline import hill_climb_ticks
-from lightpace.sim.runs.ocs.reshuffle import first_light_tick, lock_tick
+from lightpace.sim.bench.ocs.baseline import hill_climb_ticks
+from lightpace.sim.rigs.ocs.reshuffle import first_light_tick, lock_tick
 from tb.lib.command import lightpace
 
 FEW = ("--set", "ocs.ports=3", "--set", "ocs.clock=25MHz")

@@ -5,8 +5,8 @@ import pytest
 
 from lightpace.defs.ocs.formats import PortState
 from lightpace.sim.bench.dark_moves import shift, transposed
+from lightpace.sim.rigs.ocs.stray import StrayLight
 from lightpace.sim.runs.engine import Engine
-from lightpace.sim.runs.ocs.stray import StrayLight
 from tb.ocs.rig import AD5372_PORTS, new_switch
 
 FULL = {"ports": 136}

@@ -5,9 +5,9 @@ import pytest
 
 from lightpace.defs.ocs.formats import Region, region_words
 from lightpace.defs.ocs.registers import TUNING_NAMES
+from lightpace.sim.rigs.ocs.board import Board
+from lightpace.sim.rigs.ocs.reshuffle import connect_all, reshuffle
 from lightpace.sim.runs.engine import Engine
-from lightpace.sim.runs.ocs.board import Board
-from lightpace.sim.runs.ocs.reshuffle import connect_all, reshuffle
 from tb.ocs.rig import AD5372_PORTS, FEW_PORTS, new_switch, volts_during
 
 

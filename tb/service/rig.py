@@ -11,7 +11,7 @@ from lightpace.host.service.client import OcsClient
 from lightpace.host.service.server import listen, server_of, url_of
 from lightpace.host.service.store import open_store
 from lightpace.host.service.switch import ManagedSwitch
-from lightpace.sim.runs.ocs.switch import SimulatedSwitch
+from lightpace.sim.rigs.ocs.switch import SimulatedSwitch
 from tb.ocs.rig import new_switch
 
 PORTS = 8

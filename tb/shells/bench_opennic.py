@@ -9,7 +9,7 @@ from cocotb.triggers import ClockCycles, RisingEdge
 
 from lightpace.defs.int.wire import TCP, UDP
 from lightpace.defs.pacer_axis.flow_hash import OTHER_FLOW
-from lightpace.sim.runs.int.traffic import build_frame
+from lightpace.sim.rigs.int.traffic import build_frame
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import FrameMonitor
 from tb.lib.dut import CLOCK_PERIOD_NS

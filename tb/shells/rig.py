@@ -9,7 +9,7 @@ from lightpace.host.bus import Window
 from lightpace.host.int import IntDriver
 from lightpace.host.pacer_axis import PacerAxisDriver
 from lightpace.sim.models.int.source import Source
-from lightpace.sim.runs.int.traffic import build_frame
+from lightpace.sim.rigs.int.traffic import build_frame
 from tb.lib.axil import on_host
 
 TIMEOUT = {"timeout_time": 40, "timeout_unit": "us"}

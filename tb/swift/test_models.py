@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from lightpace.defs.swift.events import MAX_DELAY, ONE_PACKET, TIME_MASK, Event, EventKind
 from lightpace.defs.swift.records import check_fits
 from lightpace.defs.swift.settings import SwiftSettings
+from lightpace.sim.bench.swift.rounding import rounding_errors
+from lightpace.sim.bench.swift.soak import CompiledSwift
 from lightpace.sim.models.swift import arithmetic, floating, integer
 from lightpace.sim.runs.swift.compare import ModelTable
-from lightpace.sim.runs.swift.rounding import rounding_errors
-from lightpace.sim.runs.swift.soak import CompiledSwift
 from lightpace.sim.runs.swift.stimulus import random_events, random_flows, random_params
 
 PLAIN = {"base_target": "20us", "per_hop": "1us", "fs_range": 0}

@@ -10,12 +10,12 @@ from lightpace.defs.swift.settings import SwiftSettings
 from lightpace.hdl.swift.core import Swift
 from lightpace.host.swift import SwiftDriver
 from lightpace.sim.bench import swift as benchmark
+from lightpace.sim.bench.swift import soak
+from lightpace.sim.bench.swift.rounding import isekai_error
 from lightpace.sim.models.swift import integer
 from lightpace.sim.runs.engine import Engine
-from lightpace.sim.runs.swift import soak
 from lightpace.sim.runs.swift.compare import ModelTable
 from lightpace.sim.runs.swift.port import RtlPort, exchange
-from lightpace.sim.runs.swift.rounding import isekai_error
 from lightpace.sim.runs.swift.stimulus import random_events
 from tb.lib.data import data_path
 

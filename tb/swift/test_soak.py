@@ -5,9 +5,9 @@ import pytest
 
 from lightpace.defs.swift.events import TIME_BITS, TIME_MASK
 from lightpace.defs.swift.settings import SwiftSettings
+from lightpace.sim.bench.swift.soak import CompiledSwift
 from lightpace.sim.runs.swift.compare import first_divergence
 from lightpace.sim.runs.swift.port import EVENT_COLUMNS, RtlPort
-from lightpace.sim.runs.swift.soak import CompiledSwift
 from lightpace.sim.runs.swift.stimulus import any_magnitude, random_events, random_params
 
 SETTINGS = SwiftSettings()

@@ -5,8 +5,8 @@ from lightpace.defs.ocs.formats import TICK_SECONDS
 from lightpace.defs.training.settings import ControllerSettings
 from lightpace.host.controller.controller import Controller
 from lightpace.host.controller.devices import Fibre, Reading, Side, SpineLoad, Wiring
-from lightpace.sim.runs.ocs.switch import SimulatedSwitch
-from lightpace.sim.runs.training.light import Light, LinkBudget
+from lightpace.sim.rigs.ocs.switch import SimulatedSwitch
+from lightpace.sim.training.light import Light, LinkBudget
 
 LEAVES, SPINES, PORTS, PATHS = 4, 2, 16, 32
 RING = [(leaf, (leaf + 1) % LEAVES) for leaf in range(LEAVES)]

@@ -1,8 +1,8 @@
 import pytest
 
 from lightpace.defs.transport.settings import TransportSettings
+from lightpace.sim.rigs.transport.endpoint import ENDPOINT
 from lightpace.sim.rtl.designs import cached_design
-from lightpace.sim.runs.transport.endpoint import ENDPOINT
 
 
 @pytest.fixture(scope="session")

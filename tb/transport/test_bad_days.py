@@ -7,10 +7,10 @@ import pytest
 from lightpace.defs.errors import DeviceError
 from lightpace.defs.transport.endpoint import swift_for
 from lightpace.defs.transport.work import Status
-from lightpace.sim.runs.transport.figures import Rig
-from lightpace.sim.runs.transport.incidents import Incidents
-from lightpace.sim.runs.transport.pair import Opening, Pair
-from lightpace.sim.runs.transport.world import Conditions, Traffic
+from lightpace.sim.bench.transport.figures import Rig
+from lightpace.sim.rigs.transport.incidents import Incidents
+from lightpace.sim.rigs.transport.pair import Opening, Pair
+from lightpace.sim.rigs.transport.world import Conditions, Traffic
 
 NEAR = Conditions(delay=100)
 WIDE = Opening(cwnd=16, ipv6=bool)

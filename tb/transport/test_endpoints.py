@@ -13,11 +13,11 @@ from lightpace.hdl.transport.clock import JUMP_BITS
 from lightpace.host.bus import Window
 from lightpace.host.pacer import PacerDriver
 from lightpace.sim.bench.transport import modelled_goodput
-from lightpace.sim.runs.transport.audit import audit
-from lightpace.sim.runs.transport.figures import Rig
-from lightpace.sim.runs.transport.pair import Opening, Pair
-from lightpace.sim.runs.transport.soak import audited_episode, soak
-from lightpace.sim.runs.transport.world import DELIVERED, SENT, Conditions, Traffic
+from lightpace.sim.bench.transport.figures import Rig
+from lightpace.sim.bench.transport.soak import audited_episode, soak
+from lightpace.sim.rigs.transport.audit import audit
+from lightpace.sim.rigs.transport.pair import Opening, Pair
+from lightpace.sim.rigs.transport.world import DELIVERED, SENT, Conditions, Traffic
 
 NEAR = Conditions(delay=100)
 

@@ -6,8 +6,8 @@ from lightpace.defs.transport import wire
 from lightpace.defs.transport.wire import PacketType
 from lightpace.host.wireshark import dissectors
 from lightpace.sim.models.transport.packets import Route, build, crc_of, parse
-from lightpace.sim.runs.transport.pair import Opening, Pair
-from lightpace.sim.runs.transport.world import HEADER_BYTES, SENT, Conditions, Traffic
+from lightpace.sim.rigs.transport.pair import Opening, Pair
+from lightpace.sim.rigs.transport.world import HEADER_BYTES, SENT, Conditions, Traffic
 from tb.lib.captures import tshark, write_capture
 
 SCRIPTS = [f"-Xlua_script:{path}" for path in dissectors()]

@@ -27,8 +27,8 @@ from ....files.workloads.cdf import read_cdf
 from ....files.workloads.flows import read_flows
 from ....files.workloads.workload import ENDLESS, Workload
 from ...fabric import topologies, workloads
+from ...fabric.fitting import fit_hpcc
 from ...fabric.network import Network, build_network
-from .fitting import fit_hpcc
 from .scenario import WORKLOAD_KINDS, input_files
 
 __all__ = ["make_plan"]

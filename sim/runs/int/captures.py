@@ -15,8 +15,7 @@ from ...models.int.layers import find_layers
 from ...models.int.packet import Packet as IpPacket
 from ...models.int.report import unpack_report
 from ...models.int.trace import find_trace, ioam_options
-from ..engine import Engine
-from .engines import (
+from ...rigs.int.engines import (
     BATCH_FRAMES,
     REPORTING_LOAD,
     ModelRole,
@@ -25,6 +24,7 @@ from .engines import (
     counter_differences,
     differences,
 )
+from ..engine import Engine
 
 _BATCH_BYTES = 1 << 22
 

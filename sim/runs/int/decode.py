@@ -11,8 +11,8 @@ from ....defs.int.settings import IntSettings
 from ....files.atomic import atomic_text_file
 from ....files.captures import read_packets
 from ....files.table_writer import TableWriter
-from .paths import PathCollector
-from .rows import FLOW_COLUMNS, Row, RowReader
+from ...models.int.rows import FLOW_COLUMNS, Row, RowReader
+from ...report.int_paths import PathCollector
 
 COLUMNS = (
     *("packet", "time_ns", *FLOW_COLUMNS, "hops_left", "flags", "hop", *wire.FIELD_BITS),

@@ -19,12 +19,12 @@ from ....host.ocs.driver import PortStatus
 from ....host.ocs.scan import scan
 from ...feedback import OnProgress, ignore
 from ...optics.plant import Plant
+from ...rigs.ocs.hold import hold
+from ...rigs.ocs.link import FR4_LINK, margin_rule
+from ...rigs.ocs.reshuffle import LOCK_DB, connect_all, count_locked, reshuffle
+from ...rigs.ocs.switch import SimulatedSwitch
+from ...rigs.ocs.verdict import change_faults, circuit_faults, sentences
 from ..engine import Engine
-from .hold import hold
-from .link import FR4_LINK, margin_rule
-from .reshuffle import LOCK_DB, connect_all, count_locked, reshuffle
-from .switch import SimulatedSwitch
-from .verdict import change_faults, circuit_faults, sentences
 
 FORMAT_VERSION = 1
 DEFAULT_LINK = FR4_LINK

@@ -20,9 +20,9 @@ from ....host.bus import Bus, Window
 from ....host.ocs.driver import OcsDriver
 from ....host.service.errors import ServiceError
 from ....host.service.store import open_store
+from ...rigs.ocs.link import max_switch_loss_db
+from ...rigs.ocs.switch import SimulatedSwitch
 from ..engine import Engine
-from .link import max_switch_loss_db
-from .switch import SimulatedSwitch
 
 TOKEN_VARIABLE = "LIGHTPACE_TOKEN"
 

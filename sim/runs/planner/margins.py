@@ -12,7 +12,7 @@ from ....defs.planner.plan import Plan
 from ....defs.planner.settings import PlannerSettings
 from ....files.loss_table import read_loss_table
 from ....files.plans import circuit_records
-from ..ocs.link import CIRCULATOR_LINK, FR4_LINK, margin_rule
+from ...rigs.ocs.link import CIRCULATOR_LINK, FR4_LINK, margin_rule
 
 
 def check_margins(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ....files.table_writer import write_table
-from .results import MS, Case, tidy
+from ...training.results import MS, Case, tidy
 
 
 def write_tables(folder: Path, cases: Sequence[Case]) -> None:

@@ -1,0 +1,1 @@
+"""Cores wired into closed loops, which commands, benchmarks and tests share."""

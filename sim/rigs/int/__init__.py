@@ -1,0 +1,1 @@
+"""The INT roles under traffic."""

@@ -1,0 +1,1 @@
+"""The mirror controller on its plant."""

@@ -1,1 +1,0 @@
-"""The generated load balancer beside its model."""
