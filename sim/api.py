@@ -111,7 +111,7 @@ def run(
     They win over ``config``, and that over ``scenario``. ``output`` is a folder.
     """
     from .runs.fabric.run import run_scenario
-    from .runs.fabric.scenario import FLAGS, load_scenario, nested, overlaid, own_runner
+    from .runs.fabric.scenario import FLAGS, is_training, load_scenario, nested, overlaid
 
     for option in options.keys() - FLAGS.keys():
         raise unknown_name("option", option, FLAGS)
@@ -123,7 +123,7 @@ def run(
     layers.append({} if output else {"run": {"report": False}})
     tables = (layer.given if isinstance(layer, Config) else layer for layer in layers)
     merged = Config(functools.reduce(overlaid, tables, {}))
-    names = ("cases", "steps", "timeline") if own_runner(merged) else ("flows", "series")
+    names = ("cases", "steps", "timeline") if is_training(merged) else ("flows", "series")
     with _destination(output) as folder:
         summary = run_scenario(merged, folder, warn=warnings.warn)
         found = {name: written_table(folder / f"{name}.csv") for name in names}

@@ -8,10 +8,10 @@ import typer
 
 from ...defs.units import ANGLE, parse_integer, parse_time
 from ...files.config import load_config
+from ...sim.rigs.ocs.verdict import NO_LIGHT_FOUND
 from ...sim.runs.engine import Engine
-from ...sim.runs.ocs.commands import run_calibrate, run_hold, run_switch
 from ...sim.runs.ocs.serve import run_apply, run_serve
-from ...sim.runs.ocs.verdict import NO_LIGHT_FOUND
+from ...sim.runs.ocs.switch import run_calibrate, run_hold, run_switch
 from ..options import (
     ConfigOption,
     EngineOption,

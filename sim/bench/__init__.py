@@ -1,4 +1,4 @@
-"""One module for each ``lightpace bench`` name, each with a ``measure`` function."""
+"""A module or folder for each ``lightpace bench`` name, each with a ``measure`` function."""
 
 import importlib
 import pkgutil

@@ -11,9 +11,10 @@ from ...defs.ocs.settings import OcsSettings
 from ...defs.training.settings import TrainingBenchSettings
 from ..fabric.statistics import percentile
 from ..runs.fabric.scenario import load_scenario
-from ..runs.training import completed, simulate
+from ..runs.training import simulate
 from ..training.cluster import Cluster
 from ..training.results import Case, case_of
+from ..training.studies import completed
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

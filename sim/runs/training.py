@@ -5,32 +5,24 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...defs.budget.settings import BudgetSettings
 from ...defs.config import Config
 from ...defs.fabric.settings import FabricSettings, RunSettings, WorkloadSettings
 from ...defs.multipath.settings import MultipathSettings
-from ...defs.ocs.settings import OcsSettings, OpticsSettings, PlantSettings, ServoSettings
 from ...defs.training.settings import (
     ControllerSettings,
-    CostSettings,
     FaultSettings,
     HybridSettings,
     RpcSettings,
     TrainingSettings,
 )
 from ...files.fabric_runs import REPORT, write_summary
+from ...files.table_writer import write_table
 from ..feedback import OnProgress, Warn, ignore
 from ..training.cluster import Cluster
 from ..training.results import MS, Case, case_of, tidy
-from ..training.studies import NO_FAULT, cases_of
+from ..training.studies import NO_FAULT, cases_of, completed
 from .fabric.folder import run_folder
-from .training.outputs import write_tables
 
-TABLES = (
-    *(TrainingSettings, HybridSettings, FaultSettings, ControllerSettings, RpcSettings),
-    *(CostSettings, BudgetSettings),
-    *(OcsSettings, OpticsSettings, ServoSettings, PlantSettings),
-)
 COMPARED = (
     *("job_ms", "step_p50_ms", "step_p99_ms", "link_utilisation", "drops", "moe_step_p50_ms"),
     *("accelerator_ms_lost", "rpc_p50_us", "rpc_p99_us"),
@@ -52,7 +44,7 @@ def run_scenario(
         summary["wall_seconds"] = time.perf_counter() - began
         for message in (*summary["warnings"], *summary["failures"]):
             warn(message)
-        write_tables(scratch, cases)
+        _write_tables(scratch, cases)
         if config[RunSettings].report:
             from ..report.training import training_page  # Matplotlib takes a while to import
 
@@ -60,16 +52,6 @@ def run_scenario(
             (scratch / REPORT).write_text(page.html(), encoding="utf-8")
         write_summary(scratch, summary)
     return summary
-
-
-def completed(config: Config) -> Config:
-    """Unless ``ocs.ports`` is given, the switch is as large as the leaves need."""
-    needed = max(config[HybridSettings].switch_ports, 2)
-    if "ports" not in config.given.get("ocs", {}):
-        return config.updated({"ocs": {"ports": needed}})
-    if config[OcsSettings].ports < needed:
-        raise config[OcsSettings].refusal("ports", f"the leaves of [hybrid] need {needed}")
-    return config
 
 
 def simulate(config: Config, on_progress: OnProgress = ignore) -> list[Case]:
@@ -119,6 +101,32 @@ def summarise(cases: Sequence[Case]) -> dict[str, Any]:
     if first.mismatches:
         summary["first_mismatch"] = first.first_mismatch
     return summary | {"warnings": list(_warnings(cases)), "failures": list(_failures(first))}
+
+
+def _write_tables(folder: Path, cases: Sequence[Case]) -> None:
+    write_table(
+        folder / "cases.csv",
+        ["case", *cases[0].figures],
+        ([c.name, *c.figures.values()] for c in cases),
+    )
+    write_table(
+        folder / "steps.csv",
+        ("case", "step", "model", "step_ms", "ideal_collective_ms"),
+        (
+            (case.name, place + 1, step.model, tidy(step_ms), tidy(step.ideal_s * MS))
+            for case in cases
+            for place, (step, step_ms) in enumerate(zip(case.steps, case.step_ms, strict=False))
+        ),
+    )
+    write_table(
+        folder / "timeline.csv",
+        ("case", "time_ms", "event", "detail"),
+        (
+            (case.name, tidy(moment.time_s * MS), str(moment.event), moment.detail)
+            for case in cases
+            for moment in case.timeline
+        ),
+    )
 
 
 def _warnings(cases: Sequence[Case]) -> Iterator[str]:

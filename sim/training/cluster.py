@@ -27,7 +27,6 @@ from ..fabric.fitting import fit_hpcc
 from ..fabric.rules import native_rule
 from ..fabric.simulation import Simulation
 from ..rigs.ocs.switch import SimulatedSwitch
-from ..runs.engine import Engine
 from .faults import Fault
 from .job import make_job
 from .layout import circuits_for, make_layout, traffic_of
@@ -63,7 +62,7 @@ class Cluster:
         self.management = Management(self.sim, self.layout)
         self.switch = self.light = None
         if self.hybrid.circuits:
-            self.switch = SimulatedSwitch(config, Engine(run.engine), seed=run.seed).start()
+            self.switch = SimulatedSwitch(config, run.engine, seed=run.seed).start()
             self.light = Light(self.switch.plant, LinkBudget(config), self.hybrid.switch_ports)
             for port in self.layout.fibre_ports.values():
                 self.sim.set_port_loss(port, 1)

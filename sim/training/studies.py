@@ -1,11 +1,36 @@
 """A study is the scenario as written, and then the same with a few settings changed."""
 
+from ...defs.budget.settings import BudgetSettings
 from ...defs.config import Config
 from ...defs.fabric.settings import FabricSettings, RunSettings
-from ...defs.training.settings import FaultSettings, HybridSettings, RpcSettings, TrainingSettings
+from ...defs.ocs.settings import OcsSettings, OpticsSettings, PlantSettings, ServoSettings
+from ...defs.training.settings import (
+    ControllerSettings,
+    CostSettings,
+    FaultSettings,
+    HybridSettings,
+    RpcSettings,
+    TrainingSettings,
+)
 from ...files.config import Tables
 
+TABLES = (
+    *(TrainingSettings, HybridSettings, FaultSettings, ControllerSettings, RpcSettings),
+    *(CostSettings, BudgetSettings),
+    *(OcsSettings, OpticsSettings, ServoSettings, PlantSettings),
+)
+"""The settings that a job reads, beside the fabric's."""
 NO_FAULT, CLOS = "no fault", "electrical Clos"
+
+
+def completed(config: Config) -> Config:
+    """Unless ``ocs.ports`` is given, the switch is as large as the leaves need."""
+    needed = max(config[HybridSettings].switch_ports, 2)
+    if "ports" not in config.given.get("ocs", {}):
+        return config.updated({"ocs": {"ports": needed}})
+    if config[OcsSettings].ports < needed:
+        raise config[OcsSettings].refusal("ports", f"the leaves of [hybrid] need {needed}")
+    return config
 
 
 def cases_of(config: Config) -> dict[str, Config]:

@@ -10,10 +10,11 @@ from lightpace.defs.hpcc.telemetry import depth_of, utilisation_of, with_hop
 from lightpace.defs.swift.events import ONE_PACKET, Event, EventKind
 from lightpace.defs.swift.rule import Rule
 from lightpace.defs.swift.settings import SwiftSettings
+from lightpace.sim.bench.hpcc.agreement import random_batches, rounding_error
 from lightpace.sim.bench.hpcc.incast import Incast
 from lightpace.sim.jit import prepare
 from lightpace.sim.models.hpcc import integer
-from lightpace.sim.runs.hpcc.rule import hpcc_rule, random_batches, rounding_error
+from lightpace.sim.runs.hpcc.rule import hpcc_rule
 from lightpace.sim.runs.swift.compare import ModelTable, first_divergence
 from lightpace.sim.runs.swift.port import RtlPort
 

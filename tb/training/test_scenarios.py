@@ -9,11 +9,11 @@ import pytest
 from lightpace.defs.errors import InputError
 from lightpace.defs.training.settings import CostSettings, HybridSettings
 from lightpace.sim.runs.fabric.scenario import load_scenario
-from lightpace.sim.runs.training import completed, simulate, summarise
+from lightpace.sim.runs.training import simulate, summarise
 from lightpace.sim.training.cluster import Cluster
 from lightpace.sim.training.cost import cost_figures
 from lightpace.sim.training.results import case_of
-from lightpace.sim.training.studies import cases_of
+from lightpace.sim.training.studies import cases_of, completed
 from tb.lib.command import lightpace
 from tb.lib.data import EXAMPLES
 

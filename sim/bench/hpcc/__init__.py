@@ -8,8 +8,9 @@ import numpy as np
 from ....defs.config import Config
 from ....defs.hpcc.settings import HpccBenchSettings, HpccSettings
 from ....defs.swift.settings import SwiftSettings
-from ...runs.hpcc.rule import hpcc_rule, random_batches, rounding_error
+from ...runs.hpcc.rule import hpcc_rule
 from ...runs.swift.port import RtlPort
+from .agreement import random_batches, rounding_error
 from .incast import Incast
 
 ROUNDING_ACKS = 20_000

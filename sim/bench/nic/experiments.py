@@ -6,8 +6,7 @@ from ....defs.config import Config
 from ....defs.nic.parts import parts_of
 from ....defs.nic.settings import NicSettings
 from ...rigs.nic.incast import Designs, Incast
-from . import captures as evidence
-from . import prediction
+from . import captures, prediction
 
 _WATCHED_ROUND_TRIPS = 2
 _SLOW_MEMORY_SHARE = 0.4
@@ -37,19 +36,19 @@ def closed_loop(config: Config, designs: Designs) -> dict[str, Any]:
     """Under HPCC, beside a control run in which the hop writes a queue depth of 0."""
     run = Incast(config, designs).run()
     control = Incast(config, designs, untold=("queue_depth",)).run()
-    echoes, us_per_cycle = evidence.follow_echoes(run), 1e6 / run.nic.clock
+    echoes, us_per_cycle = captures.follow_echoes(run), 1e6 / run.nic.clock
     span = _WATCHED_ROUND_TRIPS * parts_of(run.nic, config).hpcc.base_rtt
     figures = _beside_the_simulator(run, designs) | {
         "acks": echoes.acks,
         "wrong_echoes": echoes.mismatches,
         "deepest_echo_bytes": echoes.deepest_bytes,
         "first_queue_echo_us": echoes.first_queue_cycle * us_per_cycle,
-        "first_difference_us": evidence.first_difference(run, control) * us_per_cycle,
+        "first_difference_us": captures.first_difference(run, control) * us_per_cycle,
     }
     for prefix, each in (("", run), ("control_", control)):
-        offered = evidence.offered_bps(each, echoes.first_queue_cycle, span)
+        offered = captures.offered_bps(each, echoes.first_queue_cycle, span)
         figures[f"{prefix}offered_gbps_after_echo"] = offered / 1e9
-        figures[f"{prefix}mean_wait_us"] = evidence.mean_wait_seconds(each) * 1e6
+        figures[f"{prefix}mean_wait_us"] = captures.mean_wait_seconds(each) * 1e6
     return figures | {"control_completion_us": max(control.finish_times) * 1e6}
 
 

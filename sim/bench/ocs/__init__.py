@@ -15,7 +15,7 @@ from ...rigs.ocs.hold import Hold, hold
 from ...rigs.ocs.reshuffle import Reshuffle, connect_all, reshuffle
 from ...rigs.ocs.switch import SimulatedSwitch
 from ...runs.engine import Engine
-from ...runs.ocs.commands import with_stress_drift
+from ...runs.ocs.switch import with_stress_drift
 from .baseline import hill_climb_ticks
 
 SEEDS = range(1, 6)

@@ -17,9 +17,6 @@ from ...jit import prepare
 from ...models.ocs import servo
 from ...models.ocs.controller import ServoModel
 from ...optics.plant import NO_LIGHT_DBM, Plant
-from ...runs.engine import Engine
-
-__all__ = ["SimulatedSwitch"]
 
 if TYPE_CHECKING:
     from .board import Board
@@ -46,17 +43,17 @@ class SimulatedSwitch:
     tick for every 40 or so. ``plant`` holds the truth, and counts its ports from 0.
     """
 
-    def __init__(self, config: Config, engine: Engine = Engine.MODEL, *, seed: int = 1) -> None:
-        self.config, self.engine = config, engine
+    def __init__(self, config: Config, engine: str = "model", *, seed: int = 1) -> None:
+        self.config, self.engine = config, str(engine)
         self.settings = config[OcsSettings]
         self.plant = Plant(self.settings, config[OpticsSettings], config[PlantSettings], seed)
         self.board: Board | None = None
         self.model: ServoModel | None = None
-        if engine.runs_rtl:
+        if engine in ("rtl", "both"):
             from . import board  # Amaranth is slow to import
 
             self.board = board.Board(self.settings, seed=seed)
-        if engine is not Engine.RTL:
+        if engine != "rtl":
             self.model = self._new_model()
         self.mismatches = 0
         """Ticks and register reads in which the Verilog and the model differed."""
@@ -67,7 +64,7 @@ class SimulatedSwitch:
         self.driver = self.new_driver()
 
     def _new_model(self) -> ServoModel:
-        floating = self.engine is Engine.FLOAT
+        floating = self.engine == "float"
         return ServoModel(self.settings, floating=floating, step=_compiled_tick())
 
     def new_driver(self) -> OcsDriver:

@@ -19,7 +19,7 @@ from .engines import Outcome, simulate
 from .folder import run_folder
 from .outputs import write_fct, write_flows, write_series
 from .plan import Plan, make_plan
-from .scenario import own_runner
+from .scenario import is_training
 
 
 def run_scenario(
@@ -29,8 +29,10 @@ def run_scenario(
     warn: Warn = ignore,
 ) -> dict[str, Any]:
     """Simulate, fill ``folder``, and return the summary."""
-    if runner := own_runner(config):
-        return runner.run_scenario(config, folder, on_progress, warn)
+    if is_training(config):
+        from .. import training  # the optical plant takes a while to import
+
+        return training.run_scenario(config, folder, on_progress, warn)
     plan, settings = make_plan(config), config[RunSettings]
     for warning in plan.warnings:
         warn(warning)

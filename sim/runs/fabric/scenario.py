@@ -1,10 +1,8 @@
 """A scenario: settings from files and flags, and the input files that they name."""
 
 import functools
-import importlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from ....defs.config import Config
@@ -26,6 +24,7 @@ from ....defs.swift.settings import SwiftSettings
 from ....files.config import Tables, config_of, parse_overrides, read_tables
 from ....files.fabric_runs import MANIFEST
 from ....files.guard import protect
+from ...training import studies
 
 TABLES = (
     RunSettings,
@@ -137,31 +136,19 @@ def input_files(config: Config) -> dict[tuple[str, str], Path]:
     return files
 
 
-def own_runner(config: Config) -> ModuleType | None:
-    """``sim/runs/NAME/scenario.py``, if a table ``[NAME]`` is given and there is such a module.
-
-    It has ``run_scenario``, like ours, and lists the further settings that it reads in ``TABLES``.
-    Its ``completed``, if it has one, adds to a ``Config`` the settings that follow from others.
-    """
-    runs = Path(__file__).parents[1]
-    for name in sorted(config.given.keys() - {kind.TABLE for kind in TABLES}):
-        if (runs / name / "scenario.py").is_file():
-            module = importlib.import_module(f"..{name}.scenario", __package__)
-            if hasattr(module, "run_scenario"):
-                return module
-    return None
+def is_training(config: Config) -> bool:
+    return "training" in config.given
 
 
 def tables_of(config: Config) -> tuple[type[Settings], ...]:
     """The settings that a scenario reads."""
-    runner = own_runner(config)
-    return (*TABLES, *(runner.TABLES if runner else ()))
+    return (*TABLES, *studies.TABLES) if is_training(config) else TABLES
 
 
 def self_contained(config: Config) -> tuple[Tables, dict[str, Path]]:
     """Every setting in full, with input files named as copies in a run's folder; and the files."""
-    if completed := getattr(own_runner(config), "completed", None):
-        config = completed(config)
+    if is_training(config):
+        config = studies.completed(config)
     tables = {kind.TABLE: config[kind].as_dict() for kind in tables_of(config)}
     tables["recovery"] = recovery_of(config).as_dict()
     for key in set(FITTED_TO_FABRIC) - config.given.get("hpcc", {}).keys():

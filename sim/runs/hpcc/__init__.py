@@ -1,1 +1,1 @@
-"""HPCC in a closed loop."""
+"""HPCC as a rule for ``generate`` and ``run``."""

@@ -1,1 +1,1 @@
-"""Frames through the INT roles: from captures, or made up."""
+"""What ``lightpace int`` does."""

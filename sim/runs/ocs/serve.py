@@ -126,5 +126,5 @@ def _attach(bus: Bus, config: Config, table: Any) -> OcsDriver:
 def _backend(switch: SimulatedSwitch | None) -> dict[str, Any]:
     if not switch:
         return {"simulated": False}
-    facts = {"simulated": True, "engine": switch.engine.value, "seconds": switch.seconds}
-    return facts | ({"mismatches": switch.mismatches} if switch.engine is Engine.BOTH else {})
+    facts = {"simulated": True, "engine": switch.engine, "seconds": switch.seconds}
+    return facts | ({"mismatches": switch.mismatches} if switch.engine == Engine.BOTH else {})

@@ -1,4 +1,4 @@
-"""What ``ocs switch``, ``ocs hold`` and ``ocs calibrate`` do, from files to files."""
+"""What ``ocs switch``, ``hold`` and ``calibrate`` do with a simulated switch, from file to file."""
 
 import json
 import math
@@ -20,14 +20,15 @@ from ....host.ocs.scan import scan
 from ...feedback import OnProgress, ignore
 from ...optics.plant import Plant
 from ...rigs.ocs.hold import hold
-from ...rigs.ocs.link import FR4_LINK, margin_rule
+from ...rigs.ocs.link import margin_rule
 from ...rigs.ocs.reshuffle import LOCK_DB, connect_all, count_locked, reshuffle
 from ...rigs.ocs.switch import SimulatedSwitch
 from ...rigs.ocs.verdict import change_faults, circuit_faults, sentences
 from ..engine import Engine
 
+__all__ = ["SimulatedSwitch"]
+
 FORMAT_VERSION = 1
-DEFAULT_LINK = FR4_LINK
 STRESS_DRIFT_RAD_PER_S = 100e-6
 MAX_HOLD_SECONDS = 3600.0
 CIRCUIT_COLUMNS = ("in_port", "out_port", "state", "power_dbm", "loss_db", "margin_db")
@@ -48,7 +49,7 @@ def run_switch(
     ports = config[OcsSettings].ports
     if moved is not None and not 2 <= moved <= ports:
         raise InputError(f"--move {moved}: must be from 2 to ocs.ports = {ports}")
-    link, margin_db = margin_rule(config, link_file, DEFAULT_LINK)
+    link, margin_db = margin_rule(config, link_file)
     with atomic_folder(folder) as scratch:
         switch, random = _started(config, engine, seed, table_file), np.random.default_rng(seed)
         result = reshuffle(switch, connect_all(switch, random), moved or ports, random)
@@ -99,7 +100,7 @@ def run_hold(
     if not 0 < seconds <= MAX_HOLD_SECONDS:
         raise InputError(f"--duration {seconds:g} s: must be above 0 and at most an hour")
     config = with_stress_drift(config)
-    _, margin_db = margin_rule(config, link_file, DEFAULT_LINK)
+    _, margin_db = margin_rule(config, link_file)
     with atomic_folder(folder) as scratch:
         switch = _started(config, engine, seed, table_file)
         least_db = np.full(switch.plant.path_loss_db.shape, np.inf)
@@ -197,10 +198,10 @@ def _worst_circuit(statuses: list[PortStatus]) -> str:
 def _common_figures(switch: SimulatedSwitch, seed: int, failures: list[str]) -> dict[str, Any]:
     figures: dict[str, Any] = {
         "max_electrode_volts": _tidy(switch.plant.max_electrode_volts, 2),
-        "engine": switch.engine.value,
+        "engine": switch.engine,
         "seed": seed,
     }
-    if switch.engine is Engine.BOTH:
+    if switch.engine == Engine.BOTH:
         figures["mismatches"] = switch.mismatches
     if switch.mismatches:
         figures["first_mismatch"] = switch.first_mismatch
