@@ -12,7 +12,8 @@ from lightpace.defs.egress.settings import EgressSettings
 from lightpace.hdl.egress.egress import Egress
 from lightpace.host.egress import EgressDriver
 from lightpace.sim.models.egress.frames import class_of, marked, pfc_frame
-from lightpace.sim.rigs.egress.traffic import ipv4_frame, random_frame, sending_order
+from lightpace.sim.rigs.egress.traffic import ipv4_frame, random_frame
+from tb.egress.order import sending_order
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import FrameDriver, FrameMonitor
 from tb.lib.dut import bench_settings, note_error, reset, start

@@ -18,7 +18,8 @@ from lightpace.hdl.export.ports import ports_of
 from lightpace.sim.jit import prepare
 from lightpace.sim.models.egress import buffer, scheduling
 from lightpace.sim.models.egress.frames import class_of, marked, pfc_frame, read_pfc
-from lightpace.sim.rigs.egress.traffic import ipv4_frame, sending_order
+from lightpace.sim.rigs.egress.traffic import ipv4_frame
+from tb.egress.order import sending_order
 
 ETHERNET = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
 

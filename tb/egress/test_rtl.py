@@ -18,9 +18,10 @@ from lightpace.sim.bench.egress import experiments
 from lightpace.sim.models.egress.buffer import admits, marks, next_utilisation, wants_pause
 from lightpace.sim.models.egress.frames import marked, pfc_frame, read_pfc
 from lightpace.sim.rigs.egress.testbed import Peer, Testbed
-from lightpace.sim.rigs.egress.traffic import ipv4_frame, sending_order
+from lightpace.sim.rigs.egress.traffic import ipv4_frame
 from lightpace.sim.rtl.axis import to_beats
 from lightpace.sim.rtl.pump import pump
+from tb.egress.order import sending_order
 from tb.egress.suite import NARROW
 from tb.lib.tools import require
 

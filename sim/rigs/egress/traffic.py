@@ -1,14 +1,9 @@
-"""Frames for the egress port, and what its models expect of them."""
+"""Frames for the egress port."""
 
 import random
-from collections import deque
-from collections.abc import Sequence
 
 from ....defs.egress import wire
-from ....defs.egress.settings import EgressSettings
 from ....defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
-from ...models.egress import scheduling
-from ...models.egress.frames import class_of
 
 ECT0 = 0b10
 
@@ -31,27 +26,3 @@ def random_frame(rng: random.Random, longest: int) -> bytes:
     checksum = rng.choice([rng.randrange(5), 0xFFFF, rng.getrandbits(16)]).to_bytes(2)
     header = rng.randbytes(12) + tag + rng.choice(kinds).to_bytes(2) + rng.randbytes(10) + checksum
     return (header + rng.randbytes(length))[: min(length, longest)]
-
-
-def sending_order(
-    settings: EgressSettings, backlog: Sequence[Sequence[bytes]]
-) -> list[tuple[int, bytes]]:
-    """The input and bytes of each frame that a port, fresh from reset, sends from a backlog."""
-    queues = [[deque[bytes]() for _ in backlog] for _ in range(wire.CLASSES)]
-    for index, frames in enumerate(backlog):
-        for frame in frames:
-            if (number := class_of(frame, settings)) is not None:
-                queues[number][index].append(frame)
-    weights, turn_bytes = settings.class_weights, 1 << settings.turn_bits
-    turn, credits, served = scheduling.FIRST_TURN, [0] * wire.CLASSES, [-1] * wire.CLASSES
-    order = []
-    while ready := sum(any(inputs) << number for number, inputs in enumerate(queues)):
-        number = scheduling.next_class(ready, weights, turn, credits)
-        asking = sum(bool(queue) << index for index, queue in enumerate(queues[number]))
-        served[number] = scheduling.next_in_turn(asking, served[number], len(backlog))
-        frame = queues[number][served[number]].popleft()
-        turn, credits[number] = scheduling.charge(
-            number, len(frame), weights, turn, credits, turn_bytes
-        )
-        order.append((served[number], frame))
-    return order
