@@ -8,10 +8,17 @@ Some names mean the same everywhere, and are not explained again:
     is_busy    the stage has work in hand, so the core must not report itself idle
 """
 
+from collections.abc import Iterator
 from typing import Any, Protocol, cast, overload
 
 from amaranth import Shape, Signal
 from amaranth.lib import data, stream, wiring
+
+
+class _ArrayView(data.View):
+    """A view of an ``ArrayLayout``, which Amaranth's stubs do not know to be iterable."""
+
+    def __iter__(self) -> Iterator[Any]: ...
 
 
 class _Direction(Protocol):
@@ -20,7 +27,9 @@ class _Direction(Protocol):
     @overload
     def __call__(self, shape: int | range | Shape, *, init: int = 0) -> Signal: ...
     @overload
-    def __call__(self, shape: data.Layout) -> data.View: ...
+    def __call__(self, shape: data.ArrayLayout) -> _ArrayView: ...
+    @overload
+    def __call__(self, shape: data.StructLayout) -> data.View: ...
     @overload
     def __call__(self, shape: stream.Signature) -> stream.Interface: ...
     @overload

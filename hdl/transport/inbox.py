@@ -1,6 +1,6 @@
 """Where operations of one kind wait for the pipeline."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from amaranth import Module, Signal
 from amaranth.lib import data, memory, stream
@@ -38,7 +38,7 @@ class Inbox(Component):
         self.given = given
         self.i = In(stream.Signature(given.layout))
         self.connections = Out(stream.Signature(given.layout["connection"].width))
-        self.reads = In(1).array(len(given.stages))
+        self.reads: list[Signal] = cast(Any, In(1)).array(len(given.stages))
         self.payloads = Out(given.layout).array(len(given.stages))
         self.level = Out(range(QUEUE_DEPTH))
         super().__init__()
