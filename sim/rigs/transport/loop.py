@@ -3,7 +3,7 @@
 from typing import Any
 
 from .link import drive_link, serve_link
-from .memory import drive_memory, serve_memory
+from .memory import drive_regions, serve_regions
 from .users import drive_users, serve_users
 from .world import EVENT, FINE, RESPONSE, World
 
@@ -28,13 +28,13 @@ def _note_control(world: World, side: int, pins: Any) -> None:
 
 def drive(world: World, side: int, pins: Any) -> None:
     drive_users(world, side, pins)
-    drive_memory(world, side, pins)
+    drive_regions(world, side, pins)
     drive_link(world, side, pins)
 
 
 def serve(world: World, side: int, pins: Any) -> bool:
     serve_users(world, side, pins)
-    serve_memory(world, side, pins)
+    serve_regions(world, side, pins)
     serve_link(world, side, pins)
     _note_control(world, side, pins)
     plan = world.plan[0]

@@ -2,20 +2,19 @@
 
 from typing import Any
 
-from ...rtl import memory
-from ...rtl.memory import QUEUE, READS, WRITES
+from ...rtl.memory import ILLEGAL, QUEUE, READS, WRITES, drive_memory, serve_memory
 from .world import BURST, OUTSIDE, TOO_LATE, World, complain
 
 
-def drive_memory(world: World, side: int, pins: Any) -> None:
+def drive_regions(world: World, side: int, pins: Any) -> None:
     conditions, end = world.conditions[0], world.ends[side]
     end.stall = 1.0 if conditions.held_memory == side else conditions.stall
     end.read_error, end.write_error = conditions.read_error, conditions.write_error
     end.latency = conditions.memory_latency
-    memory.drive_memory(end, world.bursts[side], world.memory[side], pins, world.plan[0].cycle)
+    drive_memory(end, world.bursts[side], world.memory[side], pins, world.plan[0].cycle)
 
 
-def serve_memory(world: World, side: int, pins: Any) -> None:
+def serve_regions(world: World, side: int, pins: Any) -> None:
     plan, end, bursts = world.plan[0], world.ends[side], world.bursts[side]
     regions = world.regions[side]
     if pins.m_axi_rvalid and pins.m_axi_rready and pins.m_axi_rlast:
@@ -25,8 +24,9 @@ def serve_memory(world: World, side: int, pins: Any) -> None:
         regions[burst.start // plan.stride].bursts -= 1
         regions[burst.start // plan.stride].has_failed |= burst.fails
     contents, writes = world.memory[side], world.writes[side]
-    if fault := memory.serve_memory(end, bursts, contents, writes, pins, plan.cycle):
-        complain(world, OUTSIDE if fault == memory.OUTSIDE else BURST, end.fault_at)
+    fault = serve_memory(end, bursts, contents, writes, pins, plan.cycle)
+    if fault:
+        complain(world, BURST if fault == ILLEGAL else OUTSIDE, end.fault_at)
         return
     if pins.m_axi_arvalid and pins.m_axi_arready:
         _borrow(world, side, pins.m_axi_araddr)
