@@ -164,7 +164,8 @@ def _on_ldac(chip: Any, now_ns: float, ldac_n: int) -> None:
         require(chip, now_ns, chip["ldac_at"], chip["ldac_low"], Violation.LOAD_PULSE.value)
     else:
         require(chip, now_ns, chip["word_at"], chip["busy"], Violation.LOAD_PULSE.value)
-        chip["loaded"][:] = chip["written"]
+        for place in np.ndindex(chip["written"].shape):  # a copy by slice would allocate
+            chip["loaded"][place] = chip["written"][place]
         _update_ad5372_outputs(chip)
     chip["ldac_at"] = now_ns
 
