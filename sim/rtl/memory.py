@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import numba
 import numpy as np
 
 from ...defs.errors import DeviceError
@@ -117,7 +118,9 @@ class AxiMemory:
         self.state, (self.contents, self.writes) = states[0], cells
         self.state["latency"], self.contents[:] = latency, np.frombuffer(contents, np.uint8)
         self._arrays = states, np.zeros((2, QUEUE), BURST), cells, sim.named_pins
-        self._drive, self._serve = _compiled_for(sim.named_pins.dtype)
+        # Compiled for these types once, as working them out at each call is the greater cost.
+        types = tuple(map(numba.typeof, (*self._arrays, 0)))
+        self._drive, self._serve = (f.compile(types) for f in _compiled_for(sim.named_pins.dtype))
 
     def drive(self, now: int) -> None:
         self._drive(*self._arrays, now)

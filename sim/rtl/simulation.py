@@ -67,7 +67,8 @@ class Simulation:
         for name, width in ({"now": 64} | self.widths).items():
             self._spans[name] = slice(free_word, free_word := free_word + -(-width // 64))
         self.pins: Pins = np.zeros(free_word, np.uint64)
-        self._octets = self.pins.data.cast("B")  # far quicker than NumPy for one port
+        octets = self.pins.data.cast("B")  # far quicker than NumPy for one port
+        self._octets = {name: octets[8 * s.start : 8 * s.stop] for name, s in self._spans.items()}
 
         library = ctypes.CDLL(str(self._compile()))
         library.core_new.argtypes = [ctypes.c_void_p, ctypes.c_int]
@@ -106,16 +107,16 @@ class Simulation:
 
     def words(self, port: str) -> slice:
         """Where a port lies in ``pins``."""
-        if port not in self._spans:
-            raise unknown_name("port", port, self._spans)
+        self.octets(port)  # refuses a wrong name
         return self._spans[port]
 
     def word(self, port: str) -> int:
         return self.words(port).start
 
     def octets(self, port: str) -> memoryview:
-        span = self.words(port)
-        return self._octets[8 * span.start : 8 * span.stop]
+        if port not in self._octets:
+            raise unknown_name("port", port, self._octets)
+        return self._octets[port]
 
     def __getitem__(self, port: str) -> int:
         return int.from_bytes(self.octets(port), "little")
