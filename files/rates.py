@@ -1,4 +1,4 @@
-"""The `--rates` table of `lightpace pace`: rows that select flows and give them a rate."""
+"""The `--rates` table of `lightpace pace`: rows that select flows and say how to pace them."""
 
 import re
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..defs.errors import InputError, unknown_name
+from ..defs.pacer.commands import MAX_WEIGHT, PRIORITIES
 from ..defs.units import keyword, parse_rate
 from .captures.flows import ETHER_TYPES, IP_PROTOCOLS, MAC_BYTES, FlowKey
 from .table_layout import heading_key
@@ -38,10 +39,8 @@ _RATE_HEADINGS = (
     "rate limit",
     *_headings(f"{_RATE_WORDS}|", "|".join(_headings("|k|M|G", "bps|b/s|bit/s"))),
 )
-_COLUMNS = [
-    Column("rate", _RATE_HEADINGS),
-    *(Column(name, aliases, required=False) for name, aliases in _SELECTORS.items()),
-]
+_VALUES = {"rate": _RATE_HEADINGS, "priority": ("prio",), "weight": ()}
+_COLUMNS = [Column(name, also, required=False) for name, also in (_VALUES | _SELECTORS).items()]
 _ANY = ("", "*", "any", "all")
 _PROTOCOLS = IP_PROTOCOLS | ETHER_TYPES
 _MAC = re.compile(r"([0-9a-f]{2}[:-]){5}[0-9a-f]{2}")
@@ -69,17 +68,25 @@ class _Field(NamedTuple):
         return int.from_bytes(address) >> 8 * self.address_bytes - self.prefix_bits
 
 
+class Pacing(NamedTuple):
+    """What the table says of a flow; None where it is silent."""
+
+    rate_bps: float | None
+    priority: int | None
+    weight: int | None
+
+
 @dataclass(frozen=True)
 class RateRule:
-    """One row: its line, its selecting cells as written, and its rate in bits a second."""
+    """One row: its line, its selecting cells as written, and what it gives."""
 
     line: int
     selector: str
-    rate_bps: float
+    pacing: Pacing
 
 
 class RateTable:
-    """Rates by flow. Of the rows that select a flow, the most specific wins, then the first.
+    """Of the rows that select a flow and give a value, the most specific wins, then the first.
 
     `ignored_columns` lists the headings that mean nothing here, for the caller to warn of.
     """
@@ -88,36 +95,44 @@ class RateTable:
         self.rules: list[RateRule] = []
         self.ignored_columns = list(ignored_columns)
         # One dictionary for each set of fields in use, so a look-up does not walk the rows.
-        self._index: dict[tuple[_Field, ...], dict[tuple[object, ...], RateRule]] = {}
+        self._index: dict[tuple[_Field, ...], dict[tuple[object, ...], list[RateRule]]] = {}
         self._matched_lines: set[int] = set()
         for row in rows:
             self._add(row)
 
-    def rate_for(self, number: int, key: FlowKey) -> float | None:
-        """The rate of the flow that appeared `number`th (from 0); None if no row selects it."""
-        matches = [
-            (_specificity(fields), -rule.line, rule.rate_bps)
+    def pacing_for(self, number: int, key: FlowKey) -> Pacing:
+        """Of the flow that appeared `number`th (from 0)."""
+        matches = sorted(
+            (_specificity(fields), -rule.line, rule.pacing)
             for fields, rules in self._index.items()
-            if (rule := rules.get(tuple(field.of(number, key) for field in fields)))
-        ]
+            for rule in rules.get(tuple(field.of(number, key) for field in fields), ())
+        )
         self._matched_lines.update(-negated_line for _, negated_line, _ in matches)
-        return max(matches)[2] if matches else None
+        pacing = Pacing(None, None, None)
+        for *_, given in matches:
+            pacing = pacing._replace(**{k: v for k, v in given._asdict().items() if v is not None})
+        return pacing
 
     def unmatched(self) -> list[RateRule]:
-        """The rows that have selected none of the flows given to `rate_for`."""
+        """The rows that have selected none of the flows given to `pacing_for`."""
         return [rule for rule in self.rules if rule.line not in self._matched_lines]
 
     def _add(self, row: Row) -> None:
         used = [column for column in _SELECTORS if keyword(row.text(column)) not in _ANY]
         conditions = dict(_condition(row, column) for column in used)
         selector = ", ".join(f"{column} {row.text(column)}" for column in used)
-        rule = RateRule(row.line, selector or "any flow", _rate(row))
+        rule = RateRule(row.line, selector or "any flow", _pacing(row))
         rules = self._index.setdefault(tuple(conditions), {})
-        earlier = rules.setdefault(tuple(conditions.values()), rule)
-        if earlier is rule:
+        alike = rules.setdefault(tuple(conditions.values()), [])
+        for earlier in alike:
+            for name, old, new in zip(_VALUES, earlier.pacing, rule.pacing, strict=True):
+                if old != new and None not in (old, new):
+                    raise row.error(
+                        f"line {earlier.line} gives the same flows another {name}: remove one"
+                    )
+        if all(earlier.pacing != rule.pacing for earlier in alike):
+            alike.append(rule)
             self.rules.append(rule)
-        elif earlier.rate_bps != rule.rate_bps:
-            raise row.error(f"line {earlier.line} gives the same flows another rate: remove one")
 
 
 def read_rates(path: str | Path) -> RateTable:
@@ -126,12 +141,12 @@ def read_rates(path: str | Path) -> RateTable:
 
 
 def _ignored_columns(table: Table) -> list[str]:
-    """Refuses a misspelt selector: ignoring it would widen its rows to other flows."""
+    """Refuses a misspelt heading: ignoring it would widen its rows, or lose what they say."""
     used = {table.position(column.name) for column in _COLUMNS}
     ignored = [text for index, text in enumerate(table.header) if text and index not in used]
     absent = {
         heading_key(heading): column
-        for column, aliases in _SELECTORS.items()
+        for column, aliases in (_VALUES | _SELECTORS).items()
         for heading in (column, *aliases)
         if not table.has(column)
     }
@@ -140,16 +155,25 @@ def _ignored_columns(table: Table) -> list[str]:
             raise InputError(
                 f"{table.path}: unknown column {heading!r}: did you mean {absent[near[0]]!r}?"
             )
-    if not any(map(table.has, _SELECTORS)):
-        raise InputError(
-            f"{table.path}: no column selects flows: add one of {', '.join(_SELECTORS)}"
-        )
+    for columns, job in ((_VALUES, "says how to pace"), (_SELECTORS, "selects flows")):
+        if not any(map(table.has, columns)):
+            raise InputError(f"{table.path}: no column {job}: add one of {', '.join(columns)}")
     return ignored
 
 
 def _specificity(fields: tuple[_Field, ...]) -> tuple[bool, int, int]:
     names_one_flow = any(field.name in ("number", "name") for field in fields)
     return names_one_flow, len(fields), sum(field.prefix_bits for field in fields)
+
+
+def _pacing(row: Row) -> Pacing:
+    priority = row.integer("priority", 0, PRIORITIES - 1) if row.text("priority") else None
+    weight = row.integer("weight", 1, MAX_WEIGHT) if row.text("weight") else None
+    if row.text("rate"):
+        return Pacing(_rate(row), priority, weight)
+    if priority is None and weight is None:
+        raise row.error("it gives no rate, priority or weight")
+    return Pacing(None, priority, weight)
 
 
 def _rate(row: Row) -> float:

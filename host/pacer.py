@@ -1,7 +1,16 @@
 """The pacer's driver."""
 
-from ..defs.errors import InputError
-from ..defs.pacer.commands import MAX_GAP_CYCLES, VALUE_BITS, PaceOp
+from dataclasses import dataclass
+
+from ..defs.errors import DeviceError, InputError
+from ..defs.pacer.commands import (
+    MAX_GAP_CYCLES,
+    MAX_WEIGHT,
+    PRIORITIES,
+    VALUE_BITS,
+    PaceMode,
+    PaceOp,
+)
 from ..defs.pacer.cost import cost_of, line_cost_of, rate_of
 from ..defs.pacer.registers import pacer_registers
 from ..defs.pacer.settings import PacerSettings
@@ -9,13 +18,42 @@ from ..defs.registers import WORD_BITS, check_fits
 from .bus import Bus
 from .driver import Driver
 
-__all__ = ["PacerDriver"]
+__all__ = ["FlowState", "PacerDriver"]
+
+
+@dataclass(frozen=True)
+class FlowState:
+    flow: int
+    mode: str
+    """``default``, ``rate`` or ``gap``."""
+    rate_bps: float
+    """0 if it is unpaced or has a gap."""
+    gap_cycles: int
+    priority: int
+    weight: int
+    backlog: int
+    """Descriptors queued."""
+    paused: bool
+    held: bool
+    wait_cycles: int
+    """Until its pace or its hold lets it send."""
+
+    @property
+    def waits_for(self) -> str:
+        """Why it is not sending just now."""
+        reasons = {
+            "resume": self.paused,
+            "descriptors": not self.backlog,
+            "hold": self.held,
+            "pace": self.wait_cycles,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), "line")
 
 
 class PacerDriver(Driver):
     """Rates are in b/s of wire bytes, and 0 is no limit. Each setter gives the rate really set.
 
-    A change applies from the flow's next departure: the gap in progress keeps its length.
+    A new rate applies at once: what is left of the gap in progress is scaled to it.
     """
 
     def __init__(self, bus: Bus, settings: PacerSettings | None = None) -> None:
@@ -70,7 +108,46 @@ class PacerDriver(Driver):
     def resume(self, flow: int) -> None:
         self._command(flow, PaceOp.RESUME)
 
-    def _command(self, flow: int, op: PaceOp, value: int = 0) -> None:
+    def set_priority(self, flow: int, priority: int) -> None:
+        """7 goes first. A flow sends only what those of higher priority leave."""
+        if not 0 <= priority < PRIORITIES:
+            raise InputError(f"priority = {priority}: must be from 0 to {PRIORITIES - 1}")
+        self._need_sharing("priorities")
+        self._command(flow, PaceOp.PRIORITY, priority)
+
+    def set_weight(self, flow: int, weight: int) -> None:
+        """Flows of one priority share a busy line in proportion to their weights."""
+        if not 1 <= weight <= MAX_WEIGHT:
+            raise InputError(f"weight = {weight}: must be from 1 to {MAX_WEIGHT}")
+        self._need_sharing("weights")
+        self._command(flow, PaceOp.WEIGHT, weight)
+
+    def inspect(self, flow: int) -> FlowState:
+        self._check_flow(flow)
+        self._need_sharing("read-back")
+        self.write("inspect", flow)
+        state, pace = self.read_fields("flow_state"), self.read("flow_pace")
+        is_gap = state["mode"] == PaceMode.GAP
+        return FlowState(
+            flow,
+            PaceMode(state["mode"]).name.lower(),
+            0.0 if is_gap else rate_of(pace, self.clock_hz),
+            pace if is_gap else 0,
+            *(state[name] for name in ("priority", "weight", "backlog")),
+            paused=bool(state["paused"]),
+            held=bool(state["held"]),
+            wait_cycles=self.read("flow_wait"),
+        )
+
+    def _need_sharing(self, feature: str) -> None:
+        """A card can hold older gateware, which would ignore the command."""
+        if self.read("version") < self.registers["version"].reset:
+            raise DeviceError(f"this pacer is too old to have {feature}: generate it again")
+
+    def _check_flow(self, flow: int) -> None:
         if not 0 <= flow < self.flows:
             raise InputError(f"flow {flow}: this pacer has flows 0 to {self.flows - 1}")
+
+    def _command(self, flow: int, op: PaceOp, value: int = 0) -> None:
+        self._check_flow(flow)
         self.write("command", flow=flow, op=op, value=value)

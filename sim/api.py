@@ -16,7 +16,6 @@ import numpy as np
 
 from ..defs.config import Config
 from ..defs.errors import unknown_name
-from ..defs.pacer.settings import PacerSettings
 from ..defs.units import Quantity, parse_rate
 from ..files.budget import LinkDescription, read_description
 from ..files.captures import read_packets
@@ -68,6 +67,7 @@ def pace(
     line_rate: Quantity = "100G",
     backlog: bool = False,
     engine: str = "both",
+    report: File | None = None,
 ) -> PaceResult:
     """Pace each flow of a capture. ``output`` gets the frames, stamped with their departures."""
     from .runs.pacer.pace import pace_capture
@@ -78,12 +78,13 @@ def pace(
         summary = pace_capture(
             Path(capture),
             paced,
-            _config(config)[PacerSettings],
+            _config(config),
             rate=parse_rate(rate),
             rates_file=Path(rates) if rates else None,
             line_rate=parse_rate(line_rate),
             backlog=backlog,
             engine=Engine(engine),
+            report=Path(report) if report else None,
             warn=warnings.warn,
         )
         numbers = {flow["name"]: flow["flow"] for flow in summary["per_flow"]}

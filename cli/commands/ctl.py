@@ -99,6 +99,38 @@ def pause(
     on_card(lambda card: card.set_paused(flow, not resume))
 
 
+@app.command()
+@with_options(_on_card)
+def priority(
+    on_card: OnCard,
+    flow: Flow,
+    priority: Annotated[int, typer.Argument(metavar="PRIORITY", help="0 to 7; 7 goes first.")],
+) -> None:
+    """Set a flow's strict priority."""
+    on_card(lambda card: card.set_priority(flow, priority))
+
+
+@app.command()
+@with_options(_on_card)
+def weight(
+    on_card: OnCard,
+    flow: Flow,
+    weight: Annotated[int, typer.Argument(metavar="WEIGHT", help="1 to 255.")],
+) -> None:
+    """Set a flow's share of a busy line, among the flows of its priority."""
+    on_card(lambda card: card.set_weight(flow, weight))
+
+
+@app.command()
+@with_options(_on_card)
+def flow(
+    on_card: OnCard,
+    flows: Annotated[list[int] | None, typer.Argument(metavar="FLOW")] = None,
+) -> None:
+    """Show some flows' rates, backlogs and states, or those of all that are queued or paused."""
+    on_card(lambda card: card.inspect(flows or []))
+
+
 @app.command("int")
 @with_options(_on_card)
 def configure_int(

@@ -4,16 +4,37 @@ import enum
 
 VALUE_BITS = 32
 MAX_GAP_CYCLES = 1 << 30
+PRIORITIES = 8
+MAX_WEIGHT = 255
 
 
 class PaceOp(enum.IntEnum):
     RATE = 0
-    """Pace by bytes. The value is the cost of a wire byte; 0 is unpaced."""
     GAP = 1
-    """Pace by packets. The value is whole cycles from one departure to the next; 0 is unpaced."""
     NOT_BEFORE = 2
-    """Hold the flow's next packet until a time. The value is the low 32 bits of ``now``."""
     PAUSE = 3
     RESUME = 4
     DEFAULT = 5
-    """Follow the ``default_cost`` register again, as every flow does after reset."""
+    PRIORITY = 6
+    WEIGHT = 7
+
+
+MEANINGS = {
+    PaceOp.RATE: "The cost of a wire byte; 0 is unpaced",
+    PaceOp.GAP: "Whole cycles from one departure to the next, with no burst; 0 is unpaced",
+    PaceOp.NOT_BEFORE: "The low 32 bits of a time within 2^31 cycles of now; it replaces the last",
+    PaceOp.PAUSE: "Ignored. The flow still takes descriptors, up to its cap",
+    PaceOp.RESUME: "Ignored",
+    PaceOp.DEFAULT: "Ignored. The flow follows default_cost again, as it does after reset",
+    PaceOp.PRIORITY: f"0, as after reset, to {PRIORITIES - 1}, which goes first",
+    PaceOp.WEIGHT: f"1, as after reset, to {MAX_WEIGHT}: its share of a busy line in its priority",
+}
+"""Of each command's value."""
+
+
+class PaceMode(enum.IntEnum):
+    """Which of the commands that set a pace a flow had last."""
+
+    DEFAULT = 0
+    RATE = 1
+    GAP = 2

@@ -20,11 +20,15 @@ MIN_LINE_RATE = 10e6
 MAX_RATE = 800e9
 
 
+def lowest_rate(clock_hz: float) -> float:
+    return max(MIN_RATE, math.ceil(rate_of((1 << COST_BITS) - 1, clock_hz)))
+
+
 def cost_of(rate: float, clock_hz: float, *, lowest: float = MIN_RATE, what: str = "rate") -> int:
     """Rounded so that a flow is never faster than ``rate`` b/s. Rate 0 is no limit, and costs 0."""
     if rate == 0:
         return 0
-    lowest = max(lowest, math.ceil(rate_of((1 << COST_BITS) - 1, clock_hz)))
+    lowest = max(lowest, lowest_rate(clock_hz))
     if not lowest <= rate <= MAX_RATE:
         raise InputError(
             f"{what} {format_rate(rate)} is out of range: it must be from {format_rate(lowest)} "

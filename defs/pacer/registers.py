@@ -5,14 +5,27 @@ from .commands import VALUE_BITS
 from .settings import BURST_BITS, PacerSettings
 
 _COMMAND_FIELDS = (
-    Field("value", 0, VALUE_BITS, "A cost, a gap in cycles, or a time"),
+    Field("value", 0, VALUE_BITS, "A cost, a gap in cycles, a time, a priority or a weight"),
     Field("flow", 32, 16, "The flow"),
-    Field("op", 48, 3, "0 rate, 1 gap, 2 not before, 3 pause, 4 resume, 5 default rate"),
+    Field(
+        "op",
+        48,
+        3,
+        "0 rate, 1 gap, 2 not before, 3 pause, 4 resume, 5 default rate, 6 priority, 7 weight",
+    ),
+)
+_STATE_FIELDS = (
+    Field("backlog", 0, 16, "Descriptors queued"),
+    Field("weight", 16, 8, "Its share within its priority"),
+    Field("priority", 24, 3, "7 goes first"),
+    Field("mode", 28, 2, "0 follows default_cost, 1 has its own rate, 2 has a gap"),
+    Field("paused", 30, 1, "Paused by command"),
+    Field("held", 31, 1, "Waits for a 'not before'"),
 )
 
 
 def pacer_registers(settings: PacerSettings) -> RegisterMap:
-    constant, control = Access.CONSTANT, Access.CONTROL
+    constant, control, status = Access.CONSTANT, Access.CONTROL, Access.STATUS
     cap_bits = settings.flow_cap.bit_length()
     registers = [
         Register("flows", 0x10, constant, "Flows", reset=settings.flows),
@@ -42,8 +55,12 @@ def pacer_registers(settings: PacerSettings) -> RegisterMap:
         counter("departed", 0x48, "Descriptors sent on"),
         counter("refused_cap", 0x50, "Descriptors refused because their flow was at its cap"),
         counter("refused_pool", 0x58, "Descriptors refused because the pool was full"),
-        counter("bad_commands", 0x60, "Commands ignored for an unknown operation or flow", 32),
+        counter("bad_commands", 0x60, "Commands ignored for a flow or value out of range", 32),
+        Register("inspect", 0x68, Access.COMMAND, "Write a flow to load the flow_* registers", 16),
+        Register("flow_state", 0x6C, status, "The inspected flow", fields=_STATE_FIELDS),
+        Register("flow_pace", 0x70, status, "Its cost of a byte, or its gap; 0 is unpaced"),
+        Register("flow_wait", 0x74, status, "Cycles until it may send; 0 if it is due"),
     ]
     return RegisterMap(
-        type_code="PACE", version=(1, 0), settings_hash=settings.digest, registers=registers
+        type_code="PACE", version=(1, 1), settings_hash=settings.digest, registers=registers
     )

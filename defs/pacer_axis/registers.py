@@ -55,5 +55,5 @@ def pacer_axis_registers(settings: PacerAxisSettings) -> RegisterMap:
 
 def _map(settings: PacerAxisSettings, registers: list[Register]) -> RegisterMap:
     return RegisterMap(
-        type_code="PAXI", version=(1, 0), settings_hash=settings.digest, registers=registers
+        type_code="PAXI", version=(1, 1), settings_hash=settings.digest, registers=registers
     )

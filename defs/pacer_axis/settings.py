@@ -89,6 +89,7 @@ class PacerAxisSettings(PacerSettings, table="pacer_axis"):
             tag_bits=(self.cells - 1).bit_length() + self.beat_bits,
             burst=self.burst,
             clock=self.clock,
+            timed=self.timed,
         )
 
     @property

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -10,14 +11,28 @@ from pathlib import Path
 from typing import Any
 
 from ...defs.export.settings import ExportSettings
+from ...defs.pacer import cost
+from ...defs.pacer.commands import MEANINGS
 from ...defs.registers import WORD_BITS, Field, Register
 from ...defs.settings import Settings
+from ...defs.units import format_rate
 from ...files.atomic import write_folder
 from .core import Core, S
 from .render import render
 from .verilog import top_name, wrap
 
 MANIFEST_VERSION = 1
+
+_PACING = {
+    "ops": MEANINGS,
+    "fine_bits": cost.FINE_FRACTION_BITS,
+    "coarse_bits": cost.COARSE_FRACTION_BITS,
+    "lowest": cost.lowest_rate,
+    "highest": cost.MAX_RATE,
+    "examples": (100e9, 1e9, 1e6),
+    "cost_of": cost.cost_of,
+    "show": format_rate,
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +62,8 @@ def package(core: Core[S], settings: S, options: ExportSettings | None = None) -
     facts = {
         "top": top,
         "summary": core.summary,
-        "description": inspect.getdoc(component) or "",
+        "description": _description(component),
+        "pacing": core.has_pacer and _PACING,
         "settings": settings,
         "tables": by_table(settings),
         "reset": "rst" if options.reset == "high" else "aresetn",
@@ -70,6 +86,16 @@ def package(core: Core[S], settings: S, options: ExportSettings | None = None) -
     files |= {top + ending: render(template, **facts) for ending, template in templates.items()}
     files["manifest.json"] = manifest(core.name, top, [settings, options], files)
     return Package(top, files)
+
+
+def _description(component: Any) -> str:
+    """Its docstring, with the value of each number that this names, such as its latency."""
+
+    def show(literal: re.Match[str]) -> str:
+        value = getattr(component, literal[1], None)
+        return str(value) if isinstance(value, int) else literal[1]
+
+    return re.sub(r"``(.+?)``", show, inspect.getdoc(component) or "")
 
 
 def manifest(

@@ -5,13 +5,19 @@ from typing import Any
 from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
-from ...defs.pacer.commands import VALUE_BITS, PaceOp
+from ...defs.pacer.commands import MAX_WEIGHT, PRIORITIES, VALUE_BITS, PaceMode, PaceOp
+from ...defs.pacer.cost import COST_BITS
 from ...defs.pacer.settings import TIME_BITS
-from ..lib.logic import registered
+from ..lib.logic import delayed, named, registered
 from ..lib.pacing import command_layout
 from ..lib.streams import fired
-from .layouts import Layouts, Mode
+from .layouts import Layouts
+from .rank import Level, level_of
+
+FOLLOWS_DEFAULT = 0
+"""In the table of levels, where ``Level.NEXT_ROUND`` cannot occur."""
 
 
 class Commands(wiring.Component):
@@ -22,12 +28,26 @@ class Commands(wiring.Component):
 
     now: Signal
     sweep: Any
+    """The flow whose entries are to be cleared."""
+    default_cost: Signal
+    has_room: Signal
+    """For the changes of the commands that are under way."""
     port: stream.Interface
     host: stream.Interface
     pace_write: Any
-    hold_write: Any
+    """Two cycles after the command, as are ``pause`` and the writes of priority and weight."""
+    priority_write: Any
+    weight_write: Any
     pause: Any
-    is_unknown: Signal
+    hold_write: Any
+    """Three cycles after the command, as is ``level_write``."""
+    level_write: Any
+    change: Any
+    """A flow that may now be due at another time, in the cycle after its last table is written.
+    After a change of ``default_cost`` every flow is named."""
+    is_bad: Signal
+    """A command was ignored."""
+    is_busy: Signal
 
     def __init__(self, layouts: Layouts, hold_offset: int) -> None:
         self.hold_offset = hold_offset
@@ -36,12 +56,19 @@ class Commands(wiring.Component):
             {
                 "now": In(TIME_BITS),
                 "sweep": In(layouts.flow_event),
+                "default_cost": In(COST_BITS),
+                "has_room": In(1),
                 "port": In(commands),
                 "host": In(commands),
                 "pace_write": Out(layouts.write(layouts.pace)),
-                "hold_write": Out(layouts.write(layouts.hold)),
+                "priority_write": Out(layouts.write(range(PRIORITIES))),
+                "weight_write": Out(layouts.write(layouts.weight)),
                 "pause": Out(layouts.pause),
-                "is_unknown": Out(1),
+                "hold_write": Out(layouts.write(layouts.hold)),
+                "level_write": Out(layouts.write(3)),
+                "change": Out(layouts.change),
+                "is_bad": Out(1),
+                "is_busy": Out(1),
             }
         )
 
@@ -51,39 +78,90 @@ class Commands(wiring.Component):
         valid = registered(m, fired(self.host) | fired(self.port), "valid")
         is_pause = valid & command.op.matches(PaceOp.PAUSE, PaceOp.RESUME)
         # A pause takes a descriptor's turn at the intake, so leave every other turn free.
-        m.d.comb += self.host.ready.eq(~self.sweep.valid & ~is_pause)
+        m.d.comb += self.host.ready.eq(~self.sweep.valid & ~is_pause & self.has_room)
         m.d.comb += self.port.ready.eq(self.host.ready & ~self.host.valid)
         m.d.sync += command.eq(Mux(self.host.valid, self.host.payload, self.port.payload))
 
+        flow = registered(m, Mux(valid, command.flow, self.sweep.flow), "flow", reset=False)
+        for write in (self.pace_write, self.priority_write, self.weight_write, self.pause):
+            m.d.comb += write.flow.eq(flow)
         m.d.sync += [
-            self.is_unknown.eq(valid & (command.op > max(PaceOp))),
             self.pause.valid.eq(is_pause),
-            self.pause.flow.eq(command.flow),
             self.pause.paused.eq(command.op == PaceOp.PAUSE),
         ]
 
-        pace = self.pace_write
+        self._set_share(m, valid, command)
         sets_pace = valid & command.op.matches(PaceOp.RATE, PaceOp.GAP, PaceOp.DEFAULT)
+        holds = registered(m, valid & (command.op == PaceOp.NOT_BEFORE), "holds")
+        self._set_pace(m, sets_pace, command)
+        self._set_hold(m, holds, command)
+        self._announce(m, registered(m, sets_pace, "sets_pace"), holds)
+        return m
+
+    def _set_share(self, m: Module, valid: Any, command: Any) -> None:
+        clears, value = self.sweep.valid, command.value
+        is_priority, is_weight = (
+            valid & (command.op == op) for op in (PaceOp.PRIORITY, PaceOp.WEIGHT)
+        )
+        fits_priority = named(m, ~value[exact_log2(PRIORITIES) :].any(), "fits_priority")
+        weight_bits = MAX_WEIGHT.bit_length()
+        fits_weight = named(
+            m, value[:weight_bits].any() & ~value[weight_bits:].any(), "fits_weight"
+        )
+        m.d.sync += [
+            self.priority_write.valid.eq(is_priority & fits_priority | clears),
+            self.priority_write.entry.eq(Mux(clears, 0, value)),
+            self.weight_write.valid.eq(is_weight & fits_weight | clears),
+            self.weight_write.entry.eq(Mux(clears, 1, value)),
+            self.is_bad.eq(is_priority & ~fits_priority | is_weight & ~fits_weight),
+        ]
+
+    def _set_pace(self, m: Module, sets_pace: Any, command: Any) -> None:
+        pace = self.pace_write
         m.d.sync += [
             pace.valid.eq(sets_pace | self.sweep.valid),
-            pace.flow.eq(Mux(valid, command.flow, self.sweep.flow)),
             pace.entry.value.eq(command.value),
-            pace.entry.mode.eq(Mode.DEFAULT),
+            pace.entry.mode.eq(PaceMode.DEFAULT),
         ]
-        for op, mode in ((PaceOp.RATE, Mode.RATE), (PaceOp.GAP, Mode.GAP)):
-            with m.If(valid & (command.op == op)):
+        for op, mode in ((PaceOp.RATE, PaceMode.RATE), (PaceOp.GAP, PaceMode.GAP)):
+            with m.If(sets_pace & (command.op == op)):
                 m.d.sync += pace.entry.mode.eq(mode)
 
-        # Widened to a full time, which never goes stale.
-        holds = registered(m, valid & (command.op == PaceOp.NOT_BEFORE), "holds")
+        level = self.level_write
+        m.d.sync += [level.valid.eq(pace.valid), level.flow.eq(pace.flow)]
+        with m.If(pace.entry.mode == PaceMode.DEFAULT):
+            m.d.sync += level.entry.eq(FOLLOWS_DEFAULT)
+        with m.Elif((pace.entry.mode == PaceMode.GAP) & pace.entry.value.any()):
+            m.d.sync += level.entry.eq(Level.FASTEST)  # it has no burst, so any wait is lost
+        with m.Else():
+            m.d.sync += level.entry.eq(level_of(pace.entry.value))
+
+    def _set_hold(self, m: Module, holds: Any, command: Any) -> None:
+        """Widened to a full time, which never goes stale."""
         wait = Signal(signed(VALUE_BITS))
         base = Signal(TIME_BITS, reset_less=True)
         m.d.sync += [
             base.eq(self.now - self.hold_offset),
             wait.eq(command.value - self.now[:VALUE_BITS]),
             self.hold_write.valid.eq(holds | registered(m, self.sweep.valid, "sweeping")),
-            self.hold_write.flow.eq(pace.flow),
+            self.hold_write.flow.eq(self.pace_write.flow),
             self.hold_write.entry.is_set.eq(holds),
             self.hold_write.entry.start.eq(base + wait),
         ]
-        return m
+
+    def _announce(self, m: Module, sets_pace: Any, holds: Any) -> None:
+        before = registered(m, self.default_cost, "default_before")
+        # Under a default of no limit, no flow that follows it is waiting.
+        is_new = registered(m, (self.default_cost != before) & before.any(), "default_is_new")
+        is_commanded = registered(m, sets_pace | holds, "is_commanded")
+        flow = Signal.like(self.sweep.flow, name="flow_to_refresh")
+        refreshes = named(m, self.is_busy & self.has_room & ~is_commanded, "refreshes")
+        with m.If(is_new):
+            m.d.sync += [self.is_busy.eq(1), flow.eq(0)]
+        with m.Elif(refreshes):
+            m.d.sync += [self.is_busy.eq(~flow.all()), flow.eq(flow + 1)]
+        m.d.comb += self.change.is_hold.eq(delayed(m, holds, 2, "changes_hold"))
+        m.d.sync += [
+            self.change.valid.eq(is_commanded | refreshes),
+            self.change.flow.eq(Mux(is_commanded, self.hold_write.flow, flow)),
+        ]

@@ -2,18 +2,26 @@
 
 from typing import Any, ClassVar
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from ...defs.pacer.cost import FINE_FRACTION_BITS
+from ...defs.pacer.settings import RUN_AHEAD_CYCLES, TIME_BITS
 from ..lib.logic import named, registered
-from ..lib.streams import Fifo, SkidBuffer
-from .layouts import ALARM, LATENESS, SHORT_TIME_BITS, WAIT_BITS, Layouts
+from ..lib.streams import Fifo
+from .layouts import ALARM, BEST, LATENESS, LONG_FRAME_BITS, NEAR_TIME_BITS, WAIT_BITS, Layouts
+from .playout import Playout
+from .rank import Level
 
 _QUEUE_DEPTH = 16
-_WORTH_WAITING_BITS = 5
-"""A ticket's round trip is under 32 cycles, so a longer wait is spent in the scheduler."""
+_ROUND_TRIP_CYCLES = 32
+"""A ticket's round trip takes less, so a longer wait is spent in the scheduler."""
+_BEGINS_AHEAD_CYCLES = 16
+"""A run begins only when the line is nearly free, so that it is chosen late."""
+_STALL_BITS = 3
+"""After 8 cycles, a stalled output counts as a busy line."""
 PATIENCE_CYCLES = 1 << 20
 """After so long a stall of the output, slots are fetched afresh, before their times can wrap."""
 
@@ -21,7 +29,9 @@ PATIENCE_CYCLES = 1 << 20
 class Commit(wiring.Component):
     """Takes slots in order. Each departs, waits, or closes its run and takes the rest with it.
 
-    A departure needs the flow to be due, the line to be free and the output to have room.
+    It works in the line's time: that at which the line will next be free. So it runs a little
+    ahead of short frames, and what it has committed keeps the line busy while tickets go round. A
+    slot that must wait for the line closes its run if a better one is behind it.
     """
 
     LATENCY: ClassVar[int] = 3
@@ -29,71 +39,114 @@ class Commit(wiring.Component):
 
     now: Signal
     elapsed: Signal
+    """By how much ``now`` has just risen."""
     valid: Signal
+    """With ``timing`` and ``payload``, a slot. There is always room."""
     timing: Any
-    cargo: Any
+    payload: Any
+    best: Any
+    """Of the tickets behind the slot in hand."""
     is_contended: Signal
+    """There is a run behind it, so it does not wait for its flow to be due."""
     skip_cycle: Signal
     departures: stream.Interface
+    next_flow: Signal
+    """That of the slot in hand."""
     outcome: Any
+    """In the cycle after the decision. Its lateness is against ``line_time``."""
+    line_time: Signal
+    """A carry from its fraction shows a cycle late."""
     slot_left: Signal
+    """A place in the queue is free again."""
     run_entered: Signal
     run_is_open: Signal
+    has_overdrawn: Signal
+    """That run has used up its quantum, and others wait."""
+    is_behind: Signal
+    """A new run would wait."""
+    is_stalled: Signal
+    is_line_idle: Signal
+    awaits_flow: Signal
+    """The slot in hand is not due yet."""
     is_busy: Signal
     alarm: Any
+    """When the line will be free."""
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         super().__init__(
             {
-                "now": In(SHORT_TIME_BITS),
+                "now": In(TIME_BITS),
                 "elapsed": In(WAIT_BITS),
                 "valid": In(1),
                 "timing": In(layouts.timing),
-                "cargo": In(layouts.cargo),
+                "payload": In(layouts.payload),
+                "best": In(BEST),
                 "is_contended": In(1),
                 "skip_cycle": In(1),
                 "departures": Out(stream.Signature(layouts.descriptor)),
+                "next_flow": Out(layouts.settings.flow_bits),
                 "outcome": Out(layouts.outcome),
+                "line_time": Out(TIME_BITS),
                 "slot_left": Out(1),
                 "run_entered": Out(1),
                 "run_is_open": Out(1),
+                "has_overdrawn": Out(1),
+                "is_behind": Out(1),
+                "is_stalled": Out(1),
+                "is_line_idle": Out(1),
+                "awaits_flow": Out(1),
                 "is_busy": Out(1),
                 "alarm": Out(ALARM),
             }
         )
+        # The proof reads these.
+        self.following = Signal(layouts.timing, reset_less=True, name="following")
+        self.slot = Signal(layouts.timing, reset_less=True, name="slot")
+        self.lateness = Signal(LATENESS, reset_less=True, name="lateness")
+        """The line's time, less that at which the flow is due."""
+        debt = signed(len(self.slot.line_debt) + 1)
+        self.line_debt = Signal(debt, init=-1 << FINE_FRACTION_BITS, name="line_debt")
+        """For how long after this cycle the line is taken."""
+        self.carry = Signal(name="carry")
+        self.is_soon_free = Signal(name="is_soon_free")
+        self.overdraws = Signal(name="overdraws")
+        self.has_line = Signal(name="has_line")
+        """It is near enough to being free for the slot in hand."""
+        self.departs, self.restarts = Signal(name="departs"), Signal(name="restarts")
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        layouts = self.layouts
-        # The cargo waits apart, so that the decision enables fewer flip-flops.
+        layouts, slot, following, departs = self.layouts, self.slot, self.following, self.departs
+        # The payload waits apart, so that the decision enables fewer flip-flops.
         m.submodules.timings = timings = Fifo(layouts.timing, _QUEUE_DEPTH)
-        m.submodules.cargoes = cargoes = Fifo(layouts.cargo, _QUEUE_DEPTH)
-        m.submodules.output = output = SkidBuffer(layouts.descriptor)
-        wiring.connect(m, output.o, wiring.flipped(self.departures))
+        m.submodules.payloads = payloads = Fifo(layouts.payload, _QUEUE_DEPTH)
+        m.submodules.playout = playout = Playout(layouts)
+        wiring.connect(m, playout.o, wiring.flipped(self.departures))
         m.d.comb += [timings.i.valid.eq(self.valid), timings.i.payload.eq(self.timing)]
-        m.d.comb += [cargoes.i.valid.eq(self.valid), cargoes.i.payload.eq(self.cargo)]
+        m.d.comb += [payloads.i.valid.eq(self.valid), payloads.i.payload.eq(self.payload)]
 
-        following = Signal(layouts.timing, reset_less=True)
-        slot = Signal(layouts.timing, reset_less=True)
-        has_following, has_slot = Signal(), Signal()
-        lateness = Signal(LATENESS, reset_less=True)  # now, less the time at which the flow is due
-        line_debt = Signal(signed(len(slot.line_debt) + 1), init=-1 << FINE_FRACTION_BITS)
-        stalled = Signal(range(PATIENCE_CYCLES + 1))
+        has_following, has_slot, advances = Signal(), Signal(), Signal()
+        is_line_free, has_line = self.line_debt[-1], self.has_line
+        may_begin, may_go_on = self._keep_line(m, advances, playout.has_space)
+        is_live, is_early = has_slot & self.run_is_open, self.lateness[-1]
+        is_barred, is_untimely = self._judge(m, advances, may_begin, may_go_on, playout.is_ready)
 
-        is_live = has_slot & self.run_is_open
-        is_early, is_line_free = lateness[-1], line_debt[-1]
-        is_far = named(m, ~lateness[_WORTH_WAITING_BITS:].all(), "is_far")
-        can_send = ~is_early & is_line_free & output.i.ready & ~self.skip_cycle
-        gives_way = slot.is_barrier | is_early & (is_far | self.is_contended) | stalled[-1]
-        departs = named(m, is_live & ~slot.is_barrier & can_send, "departs")
+        can_send = has_line & playout.is_ready
+        is_not_due = is_early | is_untimely
+        gives_way = is_barred | is_not_due & self.is_contended
         closes = named(m, is_live & Mux(departs, slot.last, gives_way), "closes")
-        advances = named(m, ~is_live | can_send | gives_way, "advances")
-
         m.d.comb += [
-            output.i.valid.eq(departs),
-            output.i.payload.eq(cargoes.o.payload.descriptor),
-            cargoes.o.ready.eq(has_slot & advances),
+            departs.eq(is_live & ~is_barred & ~is_not_due & can_send),
+            advances.eq(~is_live | gives_way | ~is_not_due & can_send),
+            self.restarts.eq(advances & has_following & following.has_start),
+            self.next_flow.eq(payloads.o.payload.descriptor.flow),
+            playout.now.eq(self.now),
+            playout.valid.eq(departs),
+            playout.descriptor.eq(payloads.o.payload.descriptor),
+            playout.is_line_free.eq(is_line_free),
+            playout.last_busy_cycle.eq(self.now + self.line_debt[FINE_FRACTION_BITS:]),
+            payloads.o.ready.eq(has_slot & advances),
             timings.o.ready.eq(advances | ~has_following),
             self.slot_left.eq(timings.o.valid & timings.o.ready),
             self.run_entered.eq(advances & has_following & following.first),
@@ -103,38 +156,127 @@ class Commit(wiring.Component):
         with m.If(advances):
             m.d.sync += [slot.eq(following), has_slot.eq(has_following)]
         m.d.sync += self.run_is_open.eq(self.run_entered | self.run_is_open & ~closes)
+        has_overdrawn = self.has_overdrawn | departs & self.overdraws
+        m.d.sync += self.has_overdrawn.eq(has_overdrawn & ~self.run_entered)
+        is_capped = self._keep_time(m, is_line_free)
 
-        # The next time follows from the scheduled one; only lateness beyond the credit is lost.
-        after_sending = Mux(lateness > slot.credit, slot.capped, lateness + slot.shift)
-        next_lateness = Signal(LATENESS)
-        m.d.comb += next_lateness.eq(Mux(departs, after_sending, lateness + self.elapsed))
-        restarts = advances & has_following & following.has_start
-        m.d.sync += lateness.eq(Mux(restarts, self.now - following.start, next_lateness))
+        is_held_up = is_live & self.is_behind
+        flags = {
+            "departed": departs,
+            "closed": closes,
+            "is_capped": is_live & ~slot.is_barrier & is_capped,
+            "has_waited": registered(m, is_held_up & ~advances, "waits"),
+            "is_barrier": slot.is_barrier,
+            "may_begin_round": slot.first | slot.is_spent & ~self.overdraws,
+        }
+        for name, flag in flags.items():
+            m.d.comb += self.outcome[name].eq(registered(m, flag, name))
+        for name, value in (("priority", slot.rank.priority), ("payload", payloads.o.payload)):
+            m.d.comb += self.outcome[name].eq(registered(m, value, f"{name}_after", reset=False))
 
-        whole_debt = line_debt[FINE_FRACTION_BITS:]
-        with m.If(departs):
-            m.d.sync += line_debt.eq(line_debt + slot.line_debt)
-        with m.Elif(is_line_free):
-            m.d.sync += line_debt.eq(line_debt.init)
+        waits_for_line = is_live & slot.first & ~may_begin
+        m.d.sync += [
+            self.awaits_flow.eq(is_live & ~advances & is_not_due),
+            self.is_behind.eq(~may_begin | self.is_stalled),
+            self.is_line_idle.eq(is_line_free & ~departs & playout.is_ready),
+            self.is_busy.eq(has_slot & ~waits_for_line | playout.is_busy | self.outcome.closed),
+            self.alarm.valid.eq(~is_line_free),
+            self.alarm.time.eq(self.line_time),
+        ]
+        return m
+
+    def _keep_line(self, m: Module, advances: Any, has_space: Any) -> tuple[Signal, Signal]:
+        """Whether the line is near enough to being free for a run to begin, and to go on."""
+        debt, slot = self.line_debt, self.slot
+        whole, is_free = debt[FINE_FRACTION_BITS:], debt[-1]
+        total = named(m, debt + slot.line_debt, "total_debt")
+        carries = (total ^ debt ^ slot.line_debt)[FINE_FRACTION_BITS]
+        m.d.sync += self.carry.eq(self.departs & carries)
+        with m.If(self.departs):
+            m.d.sync += debt.eq(total)
+        with m.Elif(is_free):
+            m.d.sync += debt.eq(debt.init)
         with m.Else():
-            m.d.sync += whole_debt.eq(whole_debt - self.elapsed)
+            m.d.sync += whole.eq(whole - self.elapsed)
 
-        with m.If(output.i.ready):
-            m.d.sync += stalled.eq(0)
+        # Only short frames are committed back to back, so a few bits tell where the next one is.
+        low = slice(LONG_FRAME_BITS + 1)
+        ahead = named(m, (whole[low] + slot.line_cycles[low])[low], "ahead")
+        is_near = named(m, is_free | ~whole[low.stop :].any(), "is_near")
+        flags = []
+        for name, cycles in (("may_begin", _BEGINS_AHEAD_CYCLES), ("may_go_on", RUN_AHEAD_CYCLES)):
+            after_sending = ~slot.is_long & (ahead < cycles)
+            after_waiting = is_free | is_near & (whole[low] < cycles)
+            flags.append(named(m, Mux(self.departs, after_sending, after_waiting), f"{name}_next"))
+        is_first = Mux(advances, self.following.first, slot.first)
+        m.d.sync += self.has_line.eq(Mux(is_first, *flags) & has_space & ~self.skip_cycle)
+        m.d.sync += self.is_soon_free.eq(is_free | is_near & (whole[low] < _ROUND_TRIP_CYCLES))
+        return registered(m, flags[0], "may_begin"), registered(m, flags[1], "may_go_on")
+
+    def _keep_time(self, m: Module, is_line_free: Any) -> Any:
+        """The next time follows from the scheduled one; only lateness beyond the credit is lost.
+
+        Gives whether some would be.
+        """
+        slot, lateness, time, carry = self.slot, self.lateness, self.line_time, self.carry
+        is_capped = named(m, lateness >= slot.credit, "is_capped")
+        step = named(m, is_line_free | carry, "step")
+        after_sending = Mux(is_capped, slot.capped, lateness + slot.shift + carry)
+        next_lateness = Signal(LATENESS)
+        m.d.comb += next_lateness.eq(Mux(self.departs, after_sending, lateness + step))
+        m.d.comb += self.outcome.lateness.eq(
+            registered(m, next_lateness, "lateness_after", reset=False)
+        )
+
+        before_due, short_time = ~self.following.start, time[: len(lateness)]
+        behind_departure = short_time + slot.line_cycles + before_due + carry
+        afresh = Mux(self.departs, behind_departure, short_time + before_due + step)
+        m.d.sync += lateness.eq(Mux(self.restarts, afresh, next_lateness))
+        with m.If(self.departs):
+            m.d.sync += time.eq(time + slot.line_cycles + carry)
+        with m.Else():
+            m.d.sync += time.eq(Mux(is_line_free, self.now, time) + step)
+        return is_capped
+
+    def _judge(
+        self, m: Module, advances: Any, may_begin: Any, may_go_on: Any, is_ready: Any
+    ) -> tuple[Signal, Signal]:
+        """For the slot that is in hand next cycle: whether it must close its run, and whether its
+        descriptor's own time has yet to come."""
+        best, is_barred, is_untimely = self.best, Signal(), Signal()
+        has_lost_patience = self._count_stall(m, is_ready)
+        is_far = self.lateness[-1] & ~self.lateness[exact_log2(_ROUND_TRIP_CYCLES) :].all()
+        has_overdrawn = self.has_overdrawn | self.overdraws
+        for is_next, slot, is_hopeless in (
+            (advances, self.following, has_lost_patience),
+            (~advances, self.slot, has_lost_patience | is_far),
+        ):
+            has_peer = best.valid & (best.rank.priority >= slot.rank.priority)
+            overdraws = slot.is_spent & has_peer
+            # Closing a run wastes the slots behind it. Unless the line hides that, it is left to
+            # Issue to end the run, which may meanwhile overdraw by less than a quantum.
+            is_in_debt = overdraws | has_overdrawn & ~slot.first
+            must_wait = ~Mux(slot.first, may_begin, may_go_on)
+            must_wait &= ~(slot.is_claimant & self.is_soon_free)
+            # Paced flows of one rank take short turns, or each would overflow the others' buckets.
+            takes_turns = ~slot.first & (slot.rank.level > Level.NEWLY_ACTIVE)
+            is_outranked = best.valid & (Cat(takes_turns, best.rank) > Cat(Const(0), slot.rank))
+            is_sent_back = is_outranked & (must_wait | self.is_stalled)
+            with m.If(is_next):
+                is_over = slot.is_barrier | is_in_debt & (self.is_behind | slot.ends_quantum)
+                m.d.sync += is_barred.eq(is_over | is_sent_back | is_hopeless)
+                m.d.sync += self.overdraws.eq(overdraws)
+                if self.layouts.settings.timed:
+                    release, has_release = slot.release[:-1], slot.release[-1]
+                    wait = (release + ~self.now[: len(release)])[: len(release)]
+                    m.d.sync += is_untimely.eq(has_release & ~wait[NEAR_TIME_BITS:].any())
+        return is_barred, is_untimely
+
+    def _count_stall(self, m: Module, is_ready: Any) -> Any:
+        stalled = Signal(range(PATIENCE_CYCLES + 1))
+        with m.If(is_ready):
+            m.d.sync += [stalled.eq(0), self.is_stalled.eq(0)]
         with m.Elif(~stalled[-1]):
             m.d.sync += stalled.eq(stalled + 1)
-
-        m.d.comb += [
-            self.outcome.departed.eq(registered(m, departs, "departed")),
-            self.outcome.closed.eq(registered(m, closes, "closed")),
-            self.outcome.lateness.eq(registered(m, next_lateness, "lateness_after", reset=False)),
-            self.outcome.cargo.eq(registered(m, cargoes.o.payload, "cargo_after", reset=False)),
-        ]
-        waits_for_line = is_live & ~is_early & ~is_line_free
-        m.d.sync += [
-            self.is_busy.eq(has_slot & ~waits_for_line | output.o.valid),
-            self.alarm.valid.eq(~is_line_free),
-        ]
-        with m.If(self.outcome.departed):  # once, as the debt follows a jump a cycle late
-            m.d.sync += self.alarm.time.eq(self.now + whole_debt)
-        return m
+            m.d.sync += self.is_stalled.eq(self.is_stalled | stalled[:_STALL_BITS].all())
+        return stalled[-1]

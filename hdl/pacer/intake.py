@@ -9,50 +9,58 @@ from amaranth.lib.wiring import In, Out
 from ...defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
 from ..lib.logic import is_before, named, registered
 from ..lib.streams import Fifo, fired
-from .layouts import Layouts
+from .layouts import Layouts, Tier
 from .pool import FreeNodes
-from .tables import read_fresh
+from .tables import read_fresh, read_lagging
 
 _REFUSAL_QUEUE_DEPTH = 8
 
 
 class Intake(wiring.Component):
-    """One descriptor or pause a cycle. It rings the ``doorbell`` of a flow that has no ticket.
-
-    ``undecided`` names the flows whose tickets, if retired in the next cycle, it would miss.
-    """
+    """Takes one descriptor or pause a cycle, and decides on it four cycles later."""
 
     sweep: Any
+    """The flow whose entries are to be cleared."""
     flow_cap: Signal
     i: stream.Interface
     pause: Any
+    """Takes the place of a descriptor."""
     departures_write: Any
+    tier_write: Any
     freed: Any
+    retired: Signal
+    """A ticket has been."""
     refused: stream.Interface
     arrivals_write: Any
+    """In the cycle after the decision."""
     node_write: Any
+    """In the cycle of the decision."""
     doorbell: Any
+    """A new ticket, for a flow that had none, in the cycle after the decision."""
     undecided: Any
+    """The flows whose tickets, if retired in the next cycle, it would miss."""
     accepted: Signal
+    """With the next two, the outcome for the counters."""
     over_cap: Signal
     out_of_nodes: Signal
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        descriptors = stream.Signature(layouts.descriptor)
         super().__init__(
             {
                 "sweep": In(layouts.flow_event),
                 "flow_cap": In(layouts.count_bits - 1),
-                "i": In(descriptors),
+                "i": In(stream.Signature(layouts.offer)),
                 "pause": In(layouts.pause),
                 "departures_write": In(layouts.write(layouts.departures)),
+                "tier_write": In(layouts.write(Tier)),
                 "freed": In(layouts.freed),
-                "refused": Out(descriptors),
+                "retired": In(1),
+                "refused": Out(stream.Signature(layouts.descriptor)),
                 "arrivals_write": Out(layouts.write(layouts.arrivals)),
                 "node_write": Out(layouts.node_write),
                 "doorbell": Out(layouts.flow_event),
-                "undecided": Out(data.ArrayLayout(layouts.flow_event, 2)),
+                "undecided": Out(data.ArrayLayout(layouts.flow_event, 3)),
                 "accepted": Out(1),
                 "over_cap": Out(1),
                 "out_of_nodes": Out(1),
@@ -66,13 +74,14 @@ class Intake(wiring.Component):
         m.submodules.refusals = refusals = Fifo(layouts.descriptor, _REFUSAL_QUEUE_DEPTH)
         wiring.connect(m, refusals.o, wiring.flipped(self.refused))
         m.d.comb += free.freed.eq(self.freed)
+        m.d.comb += [free.rung.eq(self.doorbell.valid), free.retired.eq(self.retired)]
         # The queue must have room to refuse everything that is on its way.
         has_room = registered(m, (refusals.level < 2) & ~self.sweep.valid, "has_room")
         m.d.comb += self.i.ready.eq(has_room & ~self.pause.valid)
 
         kind = data.StructLayout({"offers": 1, "sets_pause": 1, "paused": 1, "clears": 1})
         kinds = [Signal(kind, name=f"kind{stage}") for stage in range(4)]
-        items = [Signal(layouts.descriptor, name=f"item{n}", reset_less=True) for n in range(4)]
+        items = [Signal(layouts.offer, name=f"item{n}", reset_less=True) for n in range(4)]
         m.d.sync += [
             kinds[0].offers.eq(fired(self.i)),
             kinds[0].sets_pause.eq(self.pause.valid),
@@ -80,43 +89,48 @@ class Intake(wiring.Component):
             kinds[0].clears.eq(self.sweep.valid),
             items[0].eq(self.i.payload),
         ]
-        for source in (self.pause, self.sweep):
-            with m.If(source.valid):
-                m.d.sync += items[0].flow.eq(source.flow)
+        flow = Mux(self.pause.valid, self.pause.flow, self.i.payload.flow)
+        flow = named(m, Mux(self.sweep.valid, self.sweep.flow, flow), "flow")
+        m.d.sync += items[0].flow.eq(flow)
         for stage in range(1, 4):
             m.d.sync += [kinds[stage].eq(kinds[stage - 1]), items[stage].eq(items[stage - 1])]
-        for index, stage in enumerate((1, 2)):
+        for index, stage in enumerate((1, 2, 3)):
             m.d.comb += self.undecided[index].flow.eq(items[stage].flow)
             m.d.comb += self.undecided[index].valid.eq(
                 kinds[stage].offers | kinds[stage].sets_pause
             )
 
         # Departures are read a cycle early, to keep the sum with the cap out of the loop below.
-        early = read_fresh(m, "departures", self.departures_write, items[0].flow)
+        early = read_fresh(m, "departures", self.departures_write, flow, latency=3)
         departures = registered(m, early, "departures_entry", reset=False)
         last_allowed = Signal(layouts.count_bits, reset_less=True)
         m.d.sync += last_allowed.eq(early.count + self.flow_cap - 1)
         last_rationed = Signal.like(last_allowed, name="last_rationed")
-        m.d.sync += last_rationed.eq(early.count + free.ration + 1)
+        tier = read_lagging(m, "tiers", self.tier_write, flow)
+        ration = registered(m, free.rations[tier.as_value()], "ration", reset=False)
+        m.d.sync += last_rationed.eq(early.count + ration.count + 1)
+        has_ration = registered(m, ration.is_open, "has_ration", reset=False)
+        write = Signal.like(self.arrivals_write)
+        m.d.sync += self.arrivals_write.eq(write)
         tail_write = Signal(layouts.write(range(layouts.nodes)))
-        arrivals = read_fresh(m, "arrivals", self.arrivals_write, items[0].flow, latency=3)
+        arrivals = read_fresh(m, "arrivals", write, items[0].flow, latency=3)
         tail = read_fresh(m, "tails", tail_write, items[0].flow, latency=3)
 
-        length = items[2].length
-        unpadded_bytes = registered(m, length + OVERHEAD_BYTES, "unpadded_bytes", reset=False)
-        is_padded = registered(m, length < MIN_FRAME_BYTES, "is_padded", reset=False)
+        is_padded = registered(m, items[1].length < MIN_FRAME_BYTES, "is_padded", reset=False)
+        wire_bytes = Mux(is_padded, MIN_FRAME_BYTES, items[2].length) + OVERHEAD_BYTES
+        wire_bytes = registered(m, wire_bytes, "wire_bytes", reset=False)
+        was_padded = registered(m, is_padded, "was_padded", reset=False)
 
         request, item = kinds[3], items[3]
         at_cap = named(m, is_before(last_allowed, arrivals.count), "at_cap")
-        is_empty = arrivals.count == departures.count
-        may_share = free.has_surplus & ~is_before(last_rationed, arrivals.count)
+        is_empty = named(m, arrivals.count == departures.count, "is_empty")
+        may_share = free.has_surplus & has_ration & ~is_before(last_rationed, arrivals.count)
         has_node = named(m, free.o.valid & (may_share | is_empty), "has_node")
         admitted = named(m, request.offers & has_node & ~at_cap, "admitted")
         paused = named(m, Mux(request.sets_pause, request.paused, arrivals.paused), "paused")
         is_active = request.offers | request.sets_pause
         rings = named(m, is_active & ~paused & (arrivals.rung == departures.retired), "rings")
 
-        write = self.arrivals_write
         m.d.comb += [
             free.o.ready.eq(admitted),
             write.valid.eq(is_active | request.clears),
@@ -137,9 +151,11 @@ class Intake(wiring.Component):
             self.node_write.valid.eq(request.offers),
             self.node_write.address.eq(tail),
             self.node_write.next.eq(free.o.payload),
-            self.node_write.frame.unpadded_bytes.eq(unpadded_bytes),
-            self.node_write.frame.is_padded.eq(is_padded),
+            self.node_write.frame.wire_bytes.eq(wire_bytes),
+            self.node_write.frame.is_padded.eq(was_padded),
+            self.node_write.frame.short_length.eq(item.length),
             self.node_write.frame.tag.eq(item.tag),
+            self.node_write.frame.time.eq(item.time),
         ]
         m.d.sync += [
             self.accepted.eq(admitted),
@@ -148,6 +164,7 @@ class Intake(wiring.Component):
             self.over_cap.eq(request.offers & at_cap),
             self.out_of_nodes.eq(request.offers & ~at_cap & ~has_node),
         ]
+        refusal = item.as_value()[: layouts.descriptor.size]
         m.d.comb += refusals.i.valid.eq(self.over_cap | self.out_of_nodes)
-        m.d.comb += refusals.i.payload.eq(registered(m, item, "refusal", reset=False))
+        m.d.comb += refusals.i.payload.eq(registered(m, refusal, "refusal", reset=False))
         return m

@@ -3,34 +3,42 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
+from ..lib.logic import delayed, registered, struct
 from ..lib.streams import Fifo, SkidBuffer, fired
-from .layouts import Layouts
+from .layouts import Layouts, Tier
 
 
 class FreeNodes(wiring.Component):
-    """``o`` offers a free node. ``has_surplus`` is low once only the reserve is left.
-
-    ``ration`` is, a cycle late, one less than the longest queue that may still grow.
-    """
+    """The nodes that hold no descriptor, and how many of the shared ones each flow may take."""
 
     freed: Any
     o: stream.Interface
+    """Offers a free node."""
+    rung: Signal
+    """A flow has got a ticket. One of its nodes counts against the reserve until it is retired."""
+    retired: Signal
+    """Three cycles after its last node is freed."""
     has_surplus: Signal
-    ration: Signal
+    """Low once only the reserve is left."""
+    rations: Any
+    """By ``Tier``, a cycle late: whether a queue may grow, and the longest that may, less 1."""
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         nodes = stream.Signature(range(layouts.nodes))
+        ration = struct(is_open=1, count=layouts.count_bits - 1)
         super().__init__(
             {
                 "freed": In(layouts.freed),
                 "o": Out(nodes),
+                "rung": In(1),
+                "retired": In(1),
                 "has_surplus": Out(1),
-                "ration": Out(layouts.count_bits - 1),
+                "rations": Out(data.ArrayLayout(ration, len(Tier))),
             }
         )
 
@@ -55,12 +63,33 @@ class FreeNodes(wiring.Component):
         with m.If(has_unused & front.i.ready):
             m.d.sync += [unused.eq(unused + 1), has_unused.eq(unused != node[-1])]
 
-        reserve = settings.pool_reserve
-        most = settings.pool_size - reserve - 1
-        surplus = Signal(range(-reserve - 1, most + 1), init=most)
-        m.d.comb += self.has_surplus.eq(~surplus[-1])
-        is_ample = surplus[len(self.ration) :].any() | (not settings.pool_is_rationed)
-        m.d.sync += self.ration.eq(Mux(is_ample, -1, surplus))
-        with m.If(fired(self.o) != self.freed.valid):
-            m.d.sync += surplus.eq(surplus + Mux(self.freed.valid, 1, -1))
+        self._ration(m, self._count_surplus(m))
         return m
+
+    def _count_surplus(self, m: Module) -> Signal:
+        """One less than the shared nodes that are free."""
+        settings = self.layouts.settings
+        reserve, tickets = settings.pool_reserve, Signal(range(self.layouts.flows + 2))
+        m.d.sync += tickets.eq(tickets + self.rung - self.retired)
+        is_covered = self.rung & ~self.retired & (tickets < reserve)
+        is_uncovered = self.retired & ~self.rung & (tickets <= reserve)
+        freed = delayed(m, self.freed.valid, 3, "freed")
+        gain = registered(m, freed + is_covered - is_uncovered, "gain")
+        surplus = Signal(range(-reserve - 2, settings.pool_size + 2), init=settings.pool_shared - 1)
+        m.d.sync += surplus.eq(Mux(fired(self.o), surplus + gain - 1, surplus + gain))
+        m.d.comb += self.has_surplus.eq(~surplus[-1])
+        return surplus
+
+    def _ration(self, m: Module, surplus: Signal) -> None:
+        """Flows that gain least from a long queue stop first, however many of them there are."""
+        settings = self.layouts.settings
+        kept_back = {Tier.FAVOURED: 0, Tier.ORDINARY: 1, Tier.SLOW: 2}
+        for tier, eighths in kept_back.items():
+            ration = self.rations[tier.value]
+            if not settings.pool_is_rationed:
+                m.d.comb += ration.eq(-1)
+                continue
+            left = surplus - eighths * settings.pool_shared // 8
+            left = registered(m, left, f"left_for_{tier.name.lower()}", reset=False)
+            is_ample = left[len(ration.count) :].any()
+            m.d.comb += [ration.is_open.eq(~left[-1]), ration.count.eq(Mux(is_ample, -1, left))]

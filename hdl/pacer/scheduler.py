@@ -2,32 +2,27 @@
 
 from typing import Any, ClassVar
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..lib.logic import any_of, named, registered
+from ..lib.logic import is_before, named, registered, struct
 from ..lib.streams import Fifo, fired
 from ..lib.timeline import Timeline
 from . import sorter as sorting
 from .far import FarQueue
-from .layouts import ALARM, SHORT_TIME_BITS, TICKET_TIME_BITS, Layouts
-from .wheel import BUCKET_BITS, Wheel, index_bits
+from .layouts import ALARM, BUCKET_BITS, SHORT_TIME_BITS, TICKET_TIME_BITS, Layouts
+from .tables import read_lagging
+from .wheel import Wheel
 
-_FAR_STARVED_CYCLES = 8
-
-
-def reach_bits(layouts: Layouts) -> int:
-    """The wheel takes waits of up to this many bits."""
-    return BUCKET_BITS + index_bits(layouts)
+_FAR_STARVED_CYCLES = 16
+_WAKES, _CHANGES_UNDER_WAY = 16, 10
 
 
 class Scheduler(wiring.Component):
     """Far queue, then wheel, then sorter; a ticket enters at the tier that suits its wait.
 
-    Every queue can hold all the tickets that there are, so nothing here stalls its sources. A
-    ticket is offered ``lead`` cycles before its start. ``alarms`` ring ``LOOKAHEAD`` cycles
-    earlier still.
+    Every queue can hold all the tickets that there are, so nothing here stalls ``returned``.
     """
 
     LOOKAHEAD: ClassVar[int] = 23
@@ -35,23 +30,39 @@ class Scheduler(wiring.Component):
 
     now: Signal
     sweep: Any
-    doorbell: Any
+    """The flow whose entries are to be cleared."""
     returned: Any
-    tickets: stream.Interface
+    """The end of a run: its ticket, unless that was retired or went to the rescaler."""
+    takes_returned: Signal
+    """The arbiter has taken it already."""
+    change: Any
+    """If this flow's ticket is parked, it is released."""
+    has_room: Signal
+    """For more changes."""
+    resumed: stream.Interface
+    """Flows whose tickets come back from the rescaler."""
+    due: stream.Interface
+    """A flow, ``lead`` cycles before its start."""
     wants_gap: Signal
+    """Asks for a cycle in which no ticket is returned."""
     is_busy: Signal
     alarms: Any
+    """They ring ``lead`` and ``LOOKAHEAD`` cycles after the scheduler must run."""
 
     def __init__(self, layouts: Layouts, lead: int) -> None:
         self.layouts = layouts
         self.lead = lead
+        flows = stream.Signature(layouts.settings.flow_bits)
         super().__init__(
             {
                 "now": In(SHORT_TIME_BITS),
                 "sweep": In(layouts.flow_event),
-                "doorbell": In(layouts.flow_event),
                 "returned": In(layouts.returned),
-                "tickets": Out(stream.Signature(layouts.ticket)),
+                "takes_returned": In(1),
+                "change": In(layouts.change),
+                "has_room": Out(1),
+                "resumed": In(flows),
+                "due": Out(flows),
                 "wants_gap": Out(1),
                 "is_busy": Out(1),
                 "alarms": Out(data.ArrayLayout(ALARM, 2)),
@@ -60,90 +71,98 @@ class Scheduler(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        layouts, returned, flow_bits = self.layouts, self.returned, len(self.doorbell.flow)
-        m.submodules.rung = rung = Fifo(flow_bits, layouts.flows, block_ram=True, no_uram=True)
+        layouts, returned, line = self.layouts, self.returned, Timeline(m)
         m.submodules.near = near = Fifo(layouts.near_ticket, layouts.flows, block_ram=True)
         m.submodules.wheel = wheel = Wheel(layouts)
-        m.submodules.far = far = FarQueue(layouts, epoch_bits=reach_bits(layouts) - 1)
+        m.submodules.far = far = FarQueue(layouts)
+        wiring.connect(m, wiring.flipped(self.resumed), far.resumed)
+        wiring.connect(m, self._wake(m, line), far.wakes)
 
         ahead = Signal(SHORT_TIME_BITS, reset_less=True)
         m.d.sync += ahead.eq(self.now + (1 + self.lead + self.LOOKAHEAD))
         m.d.comb += [
-            *(rung.i.valid.eq(self.doorbell.valid), rung.i.payload.eq(self.doorbell.flow)),
-            near.i.valid.eq(returned.is_near),
-            *(near.i.payload[name].eq(returned.ticket[name]) for name, _ in layouts.near_ticket),
-            *(far.now.eq(ahead), far.valid.eq(returned.is_far), far.o.ready.eq(~returned.is_mid)),
+            near.i.valid.eq(returned.is_near & ~self.takes_returned),
+            *(near.i.payload.eq(returned.ticket), near.i.payload.is_due.eq(returned.is_due)),
+            *(far.now.eq(self.now), far.ahead.eq(ahead), far.sweep.eq(self.sweep)),
+            *(far.valid.eq(returned.is_far), far.ticket.eq(returned.ticket)),
+            far.o.ready.eq(~returned.is_mid & wheel.may_evict),
             *(wheel.now.eq(ahead), wheel.sweep.eq(self.sweep)),
             *(self.alarms[0].eq(wheel.alarm), self.alarms[1].eq(far.alarm)),
         ]
-        m.d.sync += wheel.valid.eq(returned.is_mid | far.o.valid)
-        for name, _ in layouts.parked:
-            m.d.comb += far.ticket[name].eq(returned.ticket[name])
-            chosen = Mux(returned.is_mid, returned.ticket[name], far.o.payload[name])
-            m.d.comb += wheel.ticket[name].eq(registered(m, chosen, f"wheel_{name}", reset=False))
+        m.d.sync += wheel.valid.eq(returned.is_mid | fired(far.o))
+        request = Mux(returned.is_mid, Cat(Const(0, 1), returned.ticket), far.o.payload)
+        m.d.comb += wheel.request.eq(registered(m, request, "wheel_request", reset=False))
 
         # Returned tickets never wait, so at full load the others must ask Commit for a free cycle.
         far_waited = Signal(range(_FAR_STARVED_CYCLES))
-        m.d.sync += far_waited.eq(Mux(far.o.valid & ~far.o.ready, far_waited + 1, 0))
-        m.d.sync += self.wants_gap.eq(far_waited.all() | wheel.is_starved)
+        m.d.sync += far_waited.eq(Mux(far.is_blocked & wheel.may_evict, far_waited + 1, 0))
+        m.d.comb += self.wants_gap.eq(far_waited.all() | wheel.is_starved)
 
-        is_sorting = self._sort(m, rung.o, near.o, wheel.o)
+        is_sorting = self._sort(m, line, near.o, wheel.o)
         m.d.sync += self.is_busy.eq(is_sorting | wheel.is_busy | far.is_busy)
         return m
 
+    def _wake(self, m: Module, line: Timeline) -> stream.Interface:
+        """The tickets that a change finds parked, with the starts at which they are."""
+        layouts, returned, clears = self.layouts, self.returned, self.sweep.valid
+        place = struct(is_parked=1, is_held=1, bucket=SHORT_TIME_BITS - BUCKET_BITS)
+        write = Signal(layouts.write(place))
+        m.d.comb += [
+            write.valid.eq(returned.valid | clears),
+            write.flow.eq(Mux(clears, self.sweep.flow, returned.ticket.flow)),
+            write.entry.is_parked.eq(returned.is_mid | returned.is_far),
+            write.entry.is_held.eq(returned.is_held),
+            write.entry.bucket.eq(returned.ticket.start[BUCKET_BITS:]),
+        ]
+        # A cycle late, so that a run which ended too soon to see the change is in the table.
+        line.put(0, reset=True, changes=self.change.valid)
+        line.put(0, changed=self.change.flow, is_hold=self.change.is_hold)
+        found = read_lagging(m, "places", write, line.at(1, "changed"))
+        matters = found.is_parked & (found.is_held | ~line.at(3, "is_hold"))
+        is_ahead = is_before(self.now[BUCKET_BITS:], found.bucket)
+        line.put(3, reset=True, wakes=line.at(3, "changes") & matters & is_ahead)
+        line.put(3, bucket=found.bucket)
+
+        m.submodules.wakes = wakes = Fifo(layouts.parked, _WAKES)
+        m.d.comb += [
+            wakes.i.valid.eq(line.at(4, "wakes")),
+            wakes.i.payload.flow.eq(line.at(4, "changed")),
+            wakes.i.payload.start[BUCKET_BITS:].eq(line.at(4, "bucket")),
+        ]
+        m.d.sync += self.has_room.eq(wakes.level < _WAKES - _CHANGES_UNDER_WAY)
+        return wakes.o
+
     def _sort(
-        self, m: Module, rung: stream.Interface, near: stream.Interface, wheel: stream.Interface
+        self, m: Module, line: Timeline, near: stream.Interface, wheel: stream.Interface
     ) -> Any:
-        """Feeds the sorter from the three sources in turn. Gives whether anything is under way."""
+        """Feeds the sorter from the two sources in turn. Gives whether anything is under way."""
         m.submodules.sorter = sorter = sorting.Sorter(self.layouts)
-        wiring.connect(m, sorter.o, wiring.flipped(self.tickets))
-        sources = (rung, near, wheel)
+        wiring.connect(m, sorter.o, wiring.flipped(self.due))
         has_room, occupied = Signal(init=1), Signal(range(sorting.DEPTH + 1))
-        takes = named(m, has_room & any_of(source.valid for source in sources), "takes")
+        takes = named(m, has_room & (near.valid | wheel.valid), "takes")
         popped = registered(m, fired(sorter.o), "popped")
         with m.If(takes & ~popped):
             m.d.sync += [occupied.eq(occupied + 1), has_room.eq(occupied != sorting.DEPTH - 1)]
         with m.Elif(popped & ~takes):
             m.d.sync += [occupied.eq(occupied - 1), has_room.eq(1)]
 
-        favoured = Signal(len(sources), init=1)
-        grants = Signal(len(sources))
-        for index, source in enumerate(sources):
-            before, after = sources[index - 1], sources[index - 2]
-            has_turn = favoured[index] | ~before.valid & (favoured[index - 1] | ~after.valid)
-            m.d.comb += [
-                grants[index].eq(has_turn & source.valid),
-                source.ready.eq(has_turn & has_room),
-            ]
+        was_near = Signal()
+        is_near = named(m, near.valid & ~(wheel.valid & was_near), "is_near")
+        m.d.comb += [near.ready.eq(has_room & is_near), wheel.ready.eq(has_room & ~is_near)]
         with m.If(takes):
-            m.d.sync += favoured.eq(Cat(grants[-1], grants[:-1]))
-
-        line = Timeline(m)
+            m.d.sync += was_near.eq(is_near)
+        chosen = self.layouts.near_ticket(Mux(is_near, near.payload, wheel.payload))
         line.put(0, reset=True, valid=takes)
-        line.put(
-            0,
-            flow=Mux(
-                grants[0], rung.payload, Mux(grants[1], near.payload.flow, wheel.payload.flow)
-            ),
-        )
-        line.put(0, extra=Mux(grants[1], near.payload.extra, 0), is_rung=grants[0])
-        line.put(0, start=Mux(grants[1], near.payload.start, wheel.payload.start))
+        line.put(0, flow=chosen.flow, start=chosen.start, was_due=chosen.is_due)
 
-        # The sorter sees a ticket three cycles after stage 1, and offers it a cycle after its time.
+        # The sorter sees a ticket two cycles after stage 1, and offers it a cycle after its time.
         clock, clock_then = Signal(sorting.TIME_BITS), Signal(TICKET_TIME_BITS, reset_less=True)
         m.d.sync += clock.eq(self.now + (1 + self.lead + 1))
-        m.d.sync += clock_then.eq(self.now + (1 + self.lead + 1 + 3))
-        line.put(
-            1, wait=(line.at(1, "start") - clock_then)[sorting.TIME_BITS - 1 : TICKET_TIME_BITS]
-        )
-        # One that seems further off than the sorter can count left the wheel a turn early.
-        line.put(2, is_due=line.at(2, "is_rung") | line.at(2, "wait").any())
-        m.d.comb += [
-            sorter.now.eq(clock),
-            sorter.i.valid.eq(line.at(3, "valid")),
-            sorter.i.is_due.eq(line.at(3, "is_due")),
-            sorter.i.time.eq(line.at(3, "start")),
-            sorter.i.ticket.flow.eq(line.at(3, "flow")),
-            sorter.i.ticket.extra.eq(line.at(3, "extra")),
-        ]
+        m.d.sync += clock_then.eq(self.now + (1 + self.lead + 1 + 2))
+        # One that seems further off than the sorter can count left the wheel early.
+        wait = (line.at(1, "start") - clock_then)[sorting.TIME_BITS - 1 : TICKET_TIME_BITS]
+        line.put(1, is_due=line.at(1, "was_due") | wait.any())
+        m.d.comb += sorter.now.eq(clock)
+        for field, name in (("valid",) * 2, ("is_due",) * 2, ("time", "start"), ("flow",) * 2):
+            m.d.comb += sorter.i[field].eq(line.at(2, name))
         return line.at(1, "valid") | sorter.is_counting

@@ -24,17 +24,19 @@ class Sorter(wiring.Component):
     now: Signal
     i: Any
     o: stream.Interface
+    """The flows that are due."""
     is_counting: Signal
+    """Some ticket is not due yet."""
 
     def __init__(self, layouts: Layouts) -> None:
         self.entry = data.StructLayout(
-            {"valid": 1, "is_due": 1, "time": TIME_BITS, "ticket": layouts.ticket}
+            {"valid": 1, "is_due": 1, "time": TIME_BITS, "flow": layouts.settings.flow_bits}
         )
         super().__init__(
             {
                 "now": In(TIME_BITS),
                 "i": In(self.entry),
-                "o": Out(stream.Signature(layouts.ticket)),
+                "o": Out(stream.Signature(layouts.settings.flow_bits)),
                 "is_counting": Out(1),
             }
         )
@@ -46,10 +48,7 @@ class Sorter(wiring.Component):
         counting = [Signal(name=f"counting{place}") for place in range(DEPTH)]
         due = [Signal(name=f"due{place}") for place in range(DEPTH)]
         times = [Signal(TIME_BITS, name=f"time{n}", reset_less=True) for n in range(DEPTH)]
-        tickets = [
-            Signal(len(new.ticket.as_value()), name=f"ticket{n}", reset_less=True)
-            for n in range(DEPTH)
-        ]
+        tickets = [Signal.like(new.flow, name=f"flow{n}", reset_less=True) for n in range(DEPTH)]
         m.d.comb += [self.o.valid.eq(due[0]), self.o.payload.eq(tickets[0])]
         m.d.sync += self.is_counting.eq(any_of(counting))
         pops = named(m, self.o.valid & self.o.ready, "pops")
@@ -62,7 +61,7 @@ class Sorter(wiring.Component):
             is_sooner = new.is_due | is_before(new.time, times[place])
             return named(m, ~new.valid | due[place] | counting[place] & ~is_sooner, f"ahead{place}")
 
-        incoming = (~new.is_due, new.is_due, new.time, new.ticket.as_value())
+        incoming = (~new.is_due, new.is_due, new.time, new.flow)
         nothing = (Const(0), Const(0), times[-1], tickets[-1])
         held = [*(aged(place) for place in range(DEPTH)), nothing]
         ahead = [*(stays_ahead(place) for place in range(DEPTH)), ~new.valid]

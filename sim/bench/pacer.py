@@ -12,9 +12,9 @@ from ..runs.pacer.load import Sustained, sustain
 from ..runs.pacer.rtl import RtlRun, run_rtl
 from ..runs.pacer.traffic import Rates, Traffic
 
-_LOADS = (0.999, 0.99, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.25)
+_LOADS = (0.999, 0.99, 0.95, 0.93, 0.9, 0.8, 0.6, 0.25)
 _RATE_TOLERANCE = 1e-3
-_FEW_FLOWS = (2, 3, 8, 16)
+_FEW_FLOWS = (2, 3, 4, 6, 8, 16)
 _RATES = (MIN_RATE, 333e3, 7.7e6, 249e6, 251e6, 1.1e9, 9.7e9, 37e9, 100e9, 397e9, 777e9, MAX_RATE)
 _SIZE_MIXES = ((60,), (1500,), (60, 61, 576, 1514, 4096, 9000), (MAX_FRAME_BYTES,))
 
@@ -22,13 +22,13 @@ _SIZE_MIXES = ((60,), (1500,), (60, 61, 576, 1514, 4096, 9000), (MAX_FRAME_BYTES
 def measure(config: Config) -> dict[str, Any]:
     settings = config[PacerSettings]
     many = _highest_load(settings, np.geomspace(1, 1000, settings.flows))
-    few = [_highest_load(settings, np.linspace(1, 2, flows)) for flows in _FEW_FLOWS]
+    even = [np.linspace(1, 2, flows) for flows in _FEW_FLOWS]
     uneven = [np.geomspace(1, spread, flows) for flows in _FEW_FLOWS for spread in (30, 1000)]
     return {
         "flows": settings.flows,
         "departures_per_cycle": many.departures_per_cycle,
         "worst_flow_error_ppm": many.worst_rate_error * 1e6,
-        "few_flows_departures_per_cycle": min(run.departures_per_cycle for run in few),
+        "few_flows_departures_per_cycle": _safe_load(settings, even),
         "few_uneven_flows_departures_per_cycle": _safe_load(settings, uneven),
         "single_flow_departures_per_cycle": _highest_load(
             settings, np.ones(1), 1.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -96,6 +96,21 @@ class Card:
         driver = self._pacer()
         (driver.pause if paused else driver.resume)(flow)
         return {"flow": flow, "paused": paused}
+
+    def set_priority(self, flow: int, priority: int) -> Result:
+        self._pacer().set_priority(flow, priority)
+        return {"flow": flow, "priority": priority}
+
+    def set_weight(self, flow: int, weight: int) -> Result:
+        self._pacer().set_weight(flow, weight)
+        return {"flow": flow, "weight": weight}
+
+    def inspect(self, flows: Sequence[int]) -> Result:
+        """The named flows, or else all that have a backlog or are paused."""
+        driver = self._pacer()
+        states = map(driver.inspect, flows or range(driver.flows))
+        shown = (state for state in states if flows or state.backlog or state.paused)
+        return {"flows": [asdict(state) | {"waits_for": state.waits_for} for state in shown]}
 
     def configure_int(self, core: str | None, enable: bool, reports: bool) -> Result:
         """Write the ``[int]`` settings to one INT core, or to all that there are."""

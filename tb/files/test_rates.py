@@ -30,7 +30,7 @@ def read(tmp_path):
 
 
 def rates(table):
-    return [table.rate_for(number, key) for number, key in enumerate(FLOWS)]
+    return [table.pacing_for(number, key).rate_bps for number, key in enumerate(FLOWS)]
 
 
 @pytest.mark.parametrize(
@@ -98,3 +98,25 @@ def test_refusals(read, text, message):
 def test_the_example():
     table = read_rates(EXAMPLES / "rates.csv")
     assert rates(table) == [5e6, None, 2e6, None]
+
+
+def test_each_value_comes_from_the_most_specific_row_that_gives_it(read):
+    table = read("flow,proto,rate,Prio,weight\n,tcp,1G,2,\n0,,,,5\n0,,,7,\n2,,3G,,\n")
+    given = [table.pacing_for(number, key) for number, key in enumerate(FLOWS)]
+    assert given[:3] == [(1e9, 7, 5), (None, None, None), (3e9, 2, None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("flow,priority\n0,8", "8 is above the maximum of 7"),
+        ("flow,weight\n0,0", "0 is below the minimum of 1"),
+        ("flow,weight\n0,2\n0,3", "line 2 gives the same flows another weight"),
+        ("flow,rate,priorty\n0,1G,3", "did you mean 'priority'"),
+        ("flow,rate,weight\n0,,", "it gives no rate, priority or weight"),
+        ("flow,note\n0,x", "no column says how to pace"),
+    ],
+)
+def test_bad_priorities_and_weights_are_named(read, text, complaint):
+    with pytest.raises(InputError, match=complaint):
+        read(text)

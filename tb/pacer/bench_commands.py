@@ -6,24 +6,26 @@ import numpy as np
 from lightpace.defs.pacer.commands import PaceOp
 from lightpace.defs.pacer.cost import cost_of
 from tb.lib.axil import on_host
-from tb.pacer.rig import SETTINGS, TIMEOUT, Rig, rate_for_gap
+from tb.pacer.rig import ORDINARY_POOL, SETTINGS, TIMEOUT, Rig, rate_for_gap
 
 
 @cocotb.test(**TIMEOUT)
-async def a_change_applies_from_the_next_departure(dut):
+async def a_change_of_kind_begins_a_whole_new_gap(dut):
     rig = await Rig.start(dut)
-    await on_host(rig.driver.set_default_rate, rate_for_gap(100))
-    rig.offer(7, count=9)
+    await on_host(rig.driver.set_default_rate, rate_for_gap(3000))
+    rig.offer(7, count=7)
     changes = [
-        (PaceOp.RATE, cost_of(rate_for_gap(150), SETTINGS.clock)),
-        (PaceOp.GAP, 77),
-        (PaceOp.DEFAULT, 0),
+        (PaceOp.GAP, 177),
+        (PaceOp.RATE, cost_of(rate_for_gap(450), SETTINGS.clock)),
+        (PaceOp.GAP, 300),
     ]
     for index, (op, value) in enumerate(changes):
-        await rig.until_left(2 * index + 2)
+        await rig.until_left(2 * index + 1)
         rig.command(7, op, value)
     await rig.drain()
-    assert list(np.diff(rig.cycles_of(7))) == [100, 100, 150, 150, 77, 77, 100, 100]
+    gaps = np.diff(rig.cycles_of(7))
+    assert list(gaps[1::2]) == [177, 450, 300]
+    assert all(0 <= longer <= 64 for longer in gaps[::2] - gaps[1::2])
 
 
 @cocotb.test(**TIMEOUT)
@@ -93,6 +95,7 @@ async def a_storm_of_commands_loses_nothing(dut, flows):
         op = random.choice([*PaceOp, PaceOp.RESUME, PaceOp.RESUME])
         soon = (rig.origin + rig.cycle + random.randrange(-20, 80)) % 2**32
         value = {PaceOp.RATE: random.getrandbits(26), PaceOp.NOT_BEFORE: soon}
+        value[PaceOp.PRIORITY] = random.randrange(8)
         rig.command(flow, op, value.get(op, random.randrange(40)))
         rig.offer(random.randrange(flows), count=random.random() < 0.3)
         await rig.wait(random.randrange(1, 8))
@@ -116,13 +119,16 @@ async def an_arrival_at_any_moment_of_a_retirement_is_served(dut):
 @cocotb.test(**TIMEOUT)
 async def bad_commands_are_counted_and_change_nothing(dut):
     rig = await Rig.start(dut)
-    rig.command(0, 6, 2**32 - 1)
-    rig.command(0, 7, 2**32 - 1)
+    for op, value in ((PaceOp.PRIORITY, 8), (PaceOp.WEIGHT, 0), (PaceOp.WEIGHT, 257)):
+        rig.command(0, op, value)
+    await on_host(rig.driver.write, "inspect", SETTINGS.table_depth)
     await on_host(rig.driver.write, "command", flow=SETTINGS.table_depth, op=PaceOp.PAUSE)
     rig.offer(0, count=3)
     await rig.drain()
     await rig.check_against_model()
-    assert await on_host(rig.driver.read, "bad_commands") == 3
+    assert await on_host(rig.driver.read, "bad_commands") == 5
+    state = await on_host(rig.driver.inspect, 0)
+    assert (state.priority, state.weight, state.paused) == (0, 1, False)
 
 
 @cocotb.test(**TIMEOUT)
@@ -157,7 +163,7 @@ async def any_cap_is_exact_however_many_have_left(dut):
 @cocotb.test(**TIMEOUT)
 async def no_flow_queues_more_than_is_still_free(dut):
     rig = await Rig.start(dut)
-    for held in random.sample(range(10, SETTINGS.flow_cap), 8):
+    for held in random.sample(range(22, SETTINGS.flow_cap), 8):
         for flow in (0, 1):
             await on_host(rig.driver.pause, flow)
         rig.offer(0, count=held)
@@ -167,7 +173,7 @@ async def no_flow_queues_more_than_is_still_free(dut):
             rig.offer(1)
             queued += 1
             await rig.wait(12)
-        assert queued == (SETTINGS.pool_shared - held) // 2 + 1, f"beside {held}"
+        assert queued == (ORDINARY_POOL - held) // 2 + 1, f"beside {held}"
         for flow in (0, 1):
             await on_host(rig.driver.resume, flow)
         await rig.drain()

@@ -11,7 +11,7 @@ from lightpace.defs.pacer.commands import VALUE_BITS, PaceOp
 from lightpace.defs.pacer.cost import FINE_FRACTION_BITS
 from lightpace.defs.pacer.settings import BURST_BITS, LATENCY_CYCLES, LENGTH_BITS, TIME_BITS
 from tb.lib.axil import on_host
-from tb.pacer.rig import SETTINGS, TIMEOUT, Rig, rate_for_gap
+from tb.pacer.rig import ORDINARY_POOL, SETTINGS, TIMEOUT, Rig, rate_for_gap
 
 FLOWS = range(SETTINGS.flows)
 
@@ -138,7 +138,7 @@ async def the_whole_pool_is_there_to_fill_again_and_again(dut):
         for flow in FLOWS:
             rig.command(flow, PaceOp.RESUME)
         await rig.drain()
-        assert len(rig.left) - accepted >= SETTINGS.pool_shared - 4
+        assert len(rig.left) - accepted >= ORDINARY_POOL - 4
         rig.offer(0, count=random.randrange(16))
         await rig.drain()
     await rig.check_each_once_in_order()

@@ -6,7 +6,7 @@ import numpy as np
 from lightpace.hdl.pacer.core import Pacer
 from tb.lib.axil import on_host
 from tb.lib.dut import note_error
-from tb.pacer.rig import SETTINGS, TIMEOUT, Rig, rate_for_gap
+from tb.pacer.rig import ORDINARY_POOL, SETTINGS, TIMEOUT, Rig, rate_for_gap
 
 
 @cocotb.test(**TIMEOUT)
@@ -98,8 +98,8 @@ async def full_flows_are_refused_and_shut_nobody_out(dut):
     counters = await on_host(rig.driver.counters)
     queued = [SETTINGS.flow_cap + 5 - sum(seen.flow == n for seen in rig.refused) for n in range(3)]
     assert queued[0] == SETTINGS.flow_cap and counters["refused_cap"] == 5
-    for flow in (1, 2):  # each takes half of what is left, as counted two offers earlier
-        assert 0 <= queued[flow] - (SETTINGS.pool_shared - sum(queued[:flow])) / 2 <= 2
+    for flow in (1, 2):  # each takes half of what is left, as counted three offers earlier
+        assert 0 <= queued[flow] - (ORDINARY_POOL - sum(queued[:flow])) / 2 <= 2.5
     for flow in range(3):
         await on_host(rig.driver.resume, flow)
     await rig.drain()

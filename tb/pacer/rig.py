@@ -8,6 +8,8 @@ import cocotb
 import numpy as np
 from cocotb.triggers import ClockCycles, RisingEdge
 
+from lightpace.defs.pacer.commands import PaceOp
+from lightpace.defs.pacer.cost import cost_of, rate_of
 from lightpace.defs.pacer.settings import LATENCY_CYCLES, TIME_BITS, PacerSettings
 from lightpace.host.pacer import PacerDriver
 from tb.lib.axil import CocotbBus, on_host
@@ -16,6 +18,8 @@ from tb.lib.pacing import check_departures
 from tb.lib.streams import StreamDriver, StreamMonitor
 
 SETTINGS = bench_settings(PacerSettings)
+ORDINARY_POOL = SETTINGS.pool_shared - SETTINGS.pool_shared // 8
+"""What flows that are neither slow nor favoured may share."""
 TIMEOUT = {"timeout_time": 400, "timeout_unit": "us"}
 FIELDS = ("flow", "length", "tag")
 _PATIENCE_CYCLES = 4000
@@ -47,7 +51,9 @@ class Rig:
         dut.now.value = rig.origin % (1 << TIME_BITS)
         await start(dut)
         cocotb.start_soon(rig._keep_time())
-        rig.descriptors = StreamDriver(dut, "s_descriptor", FIELDS, offer)
+        rig.descriptors = StreamDriver(
+            dut, "s_descriptor", FIELDS + ("time",) * SETTINGS.timed, offer
+        )
         rig.commands = StreamDriver(dut, "s_command", ("flow", "op", "value"))
         rig.output = StreamMonitor(dut, "m_departure", FIELDS, ready, lambda _: None)
         StreamMonitor(dut, "m_refused", FIELDS, ready, lambda _: None)
@@ -57,6 +63,7 @@ class Rig:
     async def _configure(self):
         self.taken, self.left, self.refused = [], [], []
         self.offered, self.forgotten, self.rates, self.line_rate = 0, 0, defaultdict(float), 0.0
+        self.priorities, self.weights, self.changes = defaultdict(int), defaultdict(lambda: 1), []
         self.driver = await on_host(PacerDriver, CocotbBus(self.dut), SETTINGS)
         await on_host(self.driver.set_burst, self.burst)
         await on_host(self.driver.use_default_rate, 0)  # answered once the tables are clear
@@ -96,16 +103,27 @@ class Rig:
     async def set_rate(self, flow, rate):
         self.rates[flow] = await on_host(self.driver.set_rate, flow, rate)
 
+    def change_rate(self, flow, rate):
+        cost = cost_of(rate, SETTINGS.clock)
+        self.command(flow, PaceOp.RATE, cost)
+        self.changes.append((self.cycle + 1, flow, rate_of(cost, SETTINGS.clock)))
+
+    async def set_share(self, flow, priority=0, weight=1):
+        await on_host(self.driver.set_priority, flow, priority)
+        await on_host(self.driver.set_weight, flow, weight)
+        self.priorities[flow], self.weights[flow] = priority, weight
+
     async def set_line_rate(self, rate):
         self.line_rate = await on_host(self.driver.set_line_rate, rate)
 
     def command(self, flow, op, value=0):
         self.commands.append({"flow": flow, "op": op, "value": value})
 
-    def offer(self, flow, length=60, count=1):
+    def offer(self, flow, length=60, count=1, time=0):
+        time = (self.origin + time) % (1 << TIME_BITS)
         for _ in range(count):
             tag = self.offered * _TAG_STRIDE % _TAGS
-            self.descriptors.append({"flow": flow, "length": length, "tag": tag})
+            self.descriptors.append({"flow": flow, "length": length, "tag": tag, "time": time})
             self.offered += 1
 
     async def wait(self, cycles):
@@ -150,10 +168,14 @@ class Rig:
         await self.check_each_once_in_order()
         packets = sorted(self.left, key=lambda seen: seen.tag)
         number = {seen.tag: index for index, seen in enumerate(packets)}
+        flows = range(max(seen.flow for seen in packets) + 1)
         check_departures(
             [(self.taken[p.tag].cycle + LATENCY_CYCLES, p.flow, p.length) for p in packets],
             [(number[seen.tag], seen.cycle) for seen in self.left],
-            rates=[self.rates[flow] for flow in range(max(seen.flow for seen in packets) + 1)],
+            rates=[self.rates[flow] for flow in flows],
+            priorities=[self.priorities[flow] for flow in flows],
+            weights=[self.weights[flow] for flow in flows],
+            changes=self.changes,
             line_rate=self.line_rate,
             burst=self.burst,
             clock=SETTINGS.clock,

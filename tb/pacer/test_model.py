@@ -9,8 +9,9 @@ from lightpace.defs.errors import InputError
 from lightpace.defs.pacer.cost import MAX_RATE, MIN_RATE, cost_of, line_cost_of, rate_of
 from lightpace.defs.pacer.settings import LATENCY_CYCLES
 from lightpace.sim.models.pacer import ideal
-from lightpace.sim.runs.pacer.golden import judge, run_model
-from lightpace.sim.runs.pacer.traffic import Departures, Rates, Traffic
+from lightpace.sim.runs.pacer.golden import judge, model_inputs, run_model
+from lightpace.sim.runs.pacer.traffic import Change, Departures, Rates, Traffic
+from tb.pacer.stimulus import busy_mix
 
 CLOCK = 250e6
 
@@ -42,18 +43,51 @@ def test_a_burst_is_spent_once_and_earned_back_by_idling():
 def test_flows_share_the_line_in_turn():
     departures = run_model(traffic([0, 0, 0, 1, 1]), Rates([0, 0], 10e9, 0), CLOCK)
     assert list(np.diff(departures.cycle)) == [300] * 4
-    assert list(departures.order) == [0, 1, 3, 2, 4]
+    assert list(departures.order) == [0, 3, 1, 4, 2]
+
+
+@pytest.mark.parametrize(
+    ("demand", "weight", "priority", "expected"),
+    [
+        ([2, 2.6, 4, 5], [1, 1, 1, 1], [0, 0, 0, 0], [2, 2.6, 2.7, 2.7]),
+        ([1, np.inf, np.inf], [9, 1, 2], [0, 0, 0], [1, 3, 6]),
+        ([4, np.inf, np.inf, 1], [1, 1, 5, 1], [7, 3, 3, 0], [4, 1, 5, 0]),
+        ([1, 2, 0], [1, 1, 1], [0, 5, 7], [1, 2, 0]),
+    ],
+)
+def test_shares_of_a_line_of_ten(demand, weight, priority, expected):
+    given = map(np.array, (demand, weight, priority))
+    assert list(ideal.shares(*given, 10.0)) == pytest.approx(expected)
+
+
+def test_a_change_scales_what_is_left_of_a_gap():
+    changes = [Change(1000, 0, 4e9), Change(1800, 0, 2e9), Change(2800, 0, 0)]
+    assert times(traffic([0] * 4), Rates([1e9], 0, 0, changes=changes)) == [0, 1500, 2700, 2800]
+
+
+def test_the_schedule_gives_a_fast_flow_its_rate_through_a_crowd_of_slow_ones():
+    packets = traffic([*range(1, 1001), *[0] * 3000], 256)
+    left = run_model(packets, Rates([85e9] + [10e6] * 1000, 100e9, 4096), CLOCK)
+    fast = left.cycle[packets.flow[left.order] == 0]
+    assert np.diff(fast[100:]).mean() == pytest.approx(280 * 2 / 85, rel=1e-3)
+
+
+def test_the_schedule_gives_every_flow_its_share():
+    for seed in range(10):
+        packets, rates = busy_mix(seed)
+        left = run_model(packets, rates, CLOCK)
+        left = Departures(left.order, left.cycle.astype(np.int64))
+        assert judge(packets, rates, CLOCK, packets.arrival, left).worst_shortfall < 0.5
 
 
 def test_compiled_equals_interpreted():
-    random = np.random.default_rng(1)
-    packets = traffic(random.permutation(200) % 5, arrival=np.sort(random.integers(9999, size=200)))
-    rates = Rates([1e9, 3e9, 0, 40e9, 7e8], 25e9, 500)
-    order, cycle = np.empty(200, int), np.empty(200)
-    cost = np.array([rate and 8 * CLOCK / rate for rate in rates.by_flow])
-    arrays = (packets.arrival, packets.flow, packets.wire_bytes, packets.following)
-    ideal.schedule(*arrays, packets.first_packet, np.zeros(5), cost, 500, 0.08, order, cycle)
-    assert times(packets, rates) == pytest.approx(list(cycle))
+    packets, rates = busy_mix(3)
+    flows, changes, line_cost = model_inputs(rates, CLOCK)
+    results = np.empty(len(packets), int), np.empty(len(packets))
+    arrays = (packets.arrival, packets.wire_bytes, packets.following)
+    flows = (packets.first_packet, np.zeros(len(rates.by_flow), int), *flows)
+    ideal.schedule(arrays, flows, changes, rates.burst_bytes, line_cost, results)
+    assert times(packets, rates) == pytest.approx(list(results[1]))
 
 
 def verdict(flows, cycles, order=None, rates=None):
@@ -89,9 +123,33 @@ def test_the_audit_names_each_fault(flows, cycles, order, complaint):
     assert found.mismatches == 1 and found.first_mismatch.startswith(complaint)
 
 
-def test_the_audit_sees_starvation():
-    found = verdict([0] * 5000 + [1], range(5001), rates=Rates([0, 0], 0, 0))
-    assert found.first_mismatch.startswith("starved: packet 5000")
+@pytest.mark.parametrize(
+    ("turn", "shares", "short"),
+    [
+        ([0, 1], {}, None),
+        ([0, 0, 0, 1, 1], {}, 1),
+        ([0, 0, 0, 1], {"weight": [3, 1]}, None),
+        ([0, 1], {"weight": [3, 1]}, 0),
+        ([0] * 9 + [1], {"priority": [1, 0]}, 0),
+        ([0] * 900 + [1] * 900, {"priority": [1, 0]}, None),
+        ([0] * 900 + [1] * 900, {}, 1),
+    ],
+)
+def test_the_audit_sees_a_flow_below_its_share(turn, shares, short):
+    flows = np.resize(turn, 1800)
+    found = verdict(flows, 30 * np.arange(1800), rates=Rates([0, 0], 100e9, 4096, **shares))
+    if short is None:
+        assert found.first_mismatch is None
+    else:
+        assert found.first_mismatch.startswith("below its share")
+        assert f"flow {short} has sent" in found.first_mismatch
+
+
+@pytest.mark.parametrize(("second", "complaint"), [(1000, "early"), (1550, None), (3100, "late")])
+def test_the_audit_follows_a_change(second, complaint):
+    rates = Rates([1e9], 100e9, 0, changes=[Change(1000, 0, 4e9)])
+    found = verdict([0, 0], [0, second], rates=rates).first_mismatch
+    assert (found and found.partition(":")[0]) == complaint
 
 
 @given(st.floats(MIN_RATE, MAX_RATE))

@@ -111,7 +111,7 @@ def test_an_empty_capture_gives_an_empty_one(pace, tmp_path, engine):
     ("packets", "options", "complaint"),
     [
         ([(0, frame(n)) for n in range(17)], ["--set", "pacer.flows=16"], "packet 17: more flows"),
-        ([(0, frame(0), 65536)], [], "packet 1: a frame of 65536 bytes"),
+        ([(0, frame(0), 2**20 + 1)], [], "packet 1: a frame of 1048577 bytes"),
         ([], ["--line-rate", "900G"], "line rate 900 Gb/s is out of range"),
         ([], ["--set", "pacer.flow=4"], "did you mean 'pacer.flows'"),
     ],
@@ -131,3 +131,53 @@ def test_a_pacer_that_runs_fast_fails_the_comparison(pace, monkeypatch):
     )
     done = pace([(0, frame(0))] * 3, "--rate", "1G", "--set", "pacer.burst=0", "--json")
     assert done.status == 1 and done.json["first_mismatch"].startswith("early: packet 1 of flow 0")
+
+
+@pytest.mark.parametrize("engine", ["both", "model"])
+def test_a_flow_of_small_packets_gets_its_share_beside_bulk(pace, tmp_path, engine):
+    (tmp_path / "rates.csv").write_text("flow,rate\n0,20G\n")
+    packets = [(0, frame(0, 64))] * 4000 + [(0, frame(1 + n % 40, 64), 4096) for n in range(4000)]
+    options = ["--rate", "0", "--rates", tmp_path / "rates.csv", "--backlog", "--engine", engine]
+    result = pace(packets, *options, "--json").json
+    assert not result.get("mismatches")
+    assert result["per_flow"][0]["achieved_bps"] == pytest.approx(100e9 / 41, rel=0.05)
+
+
+@pytest.mark.parametrize("engine", ["both", "model"])
+def test_the_table_gives_priorities_and_weights(pace, tmp_path, engine):
+    (tmp_path / "rates.csv").write_text("flow,priority,weight\n0,,3\n2,7,\n")
+    packets = [(0, frame(n % 3, 64), 1500) for n in range(1800)]
+    options = ["--rate", "0", "--rates", tmp_path / "rates.csv", "--backlog", "--engine", engine]
+    heavy, _, urgent = pace(packets, *options, "--json").json["per_flow"]
+    assert (heavy["weight"], urgent["priority"]) == (3, 7)
+    flows = [packet.data[11] for packet in read_packets(tmp_path / "out.pcap")]
+    assert flows[:604].count(2) == 600
+    assert flows[604:1204].count(0) == pytest.approx(450, abs=12)
+
+
+def test_the_pacer_grows_to_the_capture(pace):
+    packets = [(0, frame(flow)) for flow in range(1025)]
+    result = pace(packets, "--rate", "1G", "--engine", "model", "--json").json
+    assert (result["flows"], result["pacer_flows"]) == (1025, 2048)
+
+
+def test_a_frame_too_long_for_a_descriptor_has_its_whole_gap(pace, tmp_path):
+    packets = [(0, frame(0), length) for length in (65_549, 200_000, 100)]
+    result = pace(packets, "--rate", "1G", "--set", "pacer.burst=0", "--json").json
+    left = list(read_packets(tmp_path / "out.pcap"))
+    assert (result["packets"], result["mismatches"]) == (3, 0)
+    assert [(p.length, p.data) for p in left] == [(length, data) for _, data, length in packets]
+    assert list(np.diff([p.time_ns for p in left])) == [8 * 65_573, 8 * 200_024]
+    assert result["per_flow"][0]["achieved_bps"] == pytest.approx(1e9)
+
+
+def test_no_flow_is_said_to_beat_the_line(pace):
+    (flow,) = pace([(0, frame(0, 60))] * 3, "--rate", "10M", "--json").json["per_flow"]
+    assert flow["achieved_bps"] == 100e9
+
+
+def test_the_report_draws_each_flow(pace, tmp_path):
+    packets = [(1000 * n, frame(n % 2)) for n in range(60)] + [(10**5, frame(2))]
+    assert pace(packets, "--rate", "10M", "--report", tmp_path / "r.html").status == 0
+    page = (tmp_path / "r.html").read_text()
+    assert page.count("<img") == 4 and page.count(": gaps") >= 2 and "10 Mb/s" in page

@@ -7,7 +7,7 @@ from lightpace.defs.errors import InputError
 from lightpace.defs.pacer.settings import MAX_FRAME_BYTES, TIME_BITS, PacerSettings
 from lightpace.hdl.pacer.commit import PATIENCE_CYCLES
 from lightpace.sim.rtl.pump import pump
-from lightpace.sim.runs.pacer.load import sustain
+from lightpace.sim.runs.pacer.load import Backlog, sustain
 from lightpace.sim.runs.pacer.rtl import run_rtl, start_pacer
 from lightpace.sim.runs.pacer.traffic import Rates, Traffic
 from tb.pacer.stimulus import random_case
@@ -89,11 +89,10 @@ def test_the_driver_refuses_what_the_core_cannot_hold():
 
 
 def test_flooded_slow_flows_leave_room_for_a_fast_one():
-    flow = np.concatenate([np.tile(np.arange(20), 180), np.full(5000, 20)]).astype(np.int32)
-    traffic = Traffic(np.where(flow == 20, 10_000, 0), flow, np.full(len(flow), 60, np.int32))
-    run = run_rtl(traffic, Rates([1e6] * 20 + [50e9], 100e9, 4096), DEFAULT)
-    cycles = run.departures.cycle[flow[run.departures.order] == 20][100:]
-    assert run.counters["refused_pool"] and np.diff(cycles).mean() == pytest.approx(3.36, rel=1e-3)
+    backlog = Backlog(DEFAULT, Rates([1e6] * 20 + [50e9], 100e9, 4096), [60] * 21, [180] * 21)
+    backlog.run(10_000)
+    assert backlog.run(20_000)[1][20] == pytest.approx(1 / 3.36, rel=1e-3)
+    assert backlog.driver.read("refused_pool")
 
 
 def test_a_short_reset_that_restarts_the_clock_holds_no_flow():

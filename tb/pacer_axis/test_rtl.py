@@ -81,3 +81,17 @@ def test_jumping_while_idle_equals_stepping():
 
     (stepped, all_cycles), (jumped, few_cycles) = departures(False), departures(True)
     assert jumped == stepped and few_cycles < all_cycles / 4
+
+
+def test_a_frame_waits_for_its_own_time():
+    settings = PacerAxisSettings(flows=16, width=64, buffer=2048, max_frame=250, timed=True)
+    sim = Simulation.of(CORE, settings)
+    sim.run(40)
+    sim["m_axis_tready"], sim["s_axis_tkeep"], sim["s_axis_tvalid"] = 1, 0xFF, 1
+    time = sim["now"] + 300
+    for sim["departure_time"], sim["s_axis_tlast"] in ((time, 0), (0, 1)):
+        sim.run()
+    sim["s_axis_tvalid"] = 0
+    while not sim["m_axis_tvalid"] and sim["now"] < 2 * time:
+        sim.run()
+    assert sim["now"] - 1 == time

@@ -15,6 +15,7 @@ CORE = Core(
     settings=NicSettings,
     build=Nic,
     registers=register_map,
+    has_pacer=True,
     clock_hz=lambda settings: settings.clock,
     small={
         "cc": "hpcc",

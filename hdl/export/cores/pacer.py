@@ -11,6 +11,7 @@ CORE = Core(
     settings=PacerSettings,
     build=Pacer,
     registers=pacer_registers,
+    has_pacer=True,
     clock_hz=lambda settings: settings.clock,
     small={"flows": 512},
 )

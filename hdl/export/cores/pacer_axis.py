@@ -11,6 +11,7 @@ CORE = Core(
     settings=PacerAxisSettings,
     build=PacerAxis,
     registers=pacer_axis_registers,
+    has_pacer=True,
     clock_hz=lambda settings: settings.clock,
     small={"flows": 512, "width": 64, "buffer": "16KiB", "max_frame": 1518},
 )

@@ -64,7 +64,7 @@ class Plugin:
         )
 
     def _check(self) -> None:
-        for key, value in self.shell.fixed.items():
+        for key, value in {**self.shell.fixed, "timed": False}.items():
             if getattr(self.pacer, key) != value:
                 shown = self.pacer.rules()[key].show(value)
                 raise self.pacer.refusal(key, f"must be {shown} in {self.name}")

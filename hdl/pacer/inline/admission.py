@@ -111,7 +111,7 @@ class Admission(wiring.Component):
         is_stalling = registered(m, stalls, "is_stalling")
         descriptor: Any = queue.i.payload
         m.d.comb += [descriptor.flow.eq(judged.tid), descriptor.length.eq(judged.length)]
-        m.d.comb += descriptor.tag.eq(judged.chain)
+        m.d.comb += [descriptor.tag.eq(judged.chain), descriptor.time.eq(judged.time)]
         m.d.sync += [
             has_stalled.eq((has_stalled | is_stalling) & ~is_decided),
             self.events.stalled.eq(is_stalling & ~has_stalled),

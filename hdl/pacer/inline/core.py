@@ -35,8 +35,10 @@ class PacerAxis(wiring.Component):
     Interface: frames go from ``s_axis`` to ``m_axis`` in their flow's order, with every beat's
     sideband and no gap inside a frame. The flow is the low bits of the first beat's ``tid``.
     ``dropped_*`` shows, for one cycle, the first ``tid`` and ``tuser`` of a frame that was dropped.
-    ``s_command`` changes a flow's rate, gap, earliest time or pause. ``now`` counts cycles; while
-    ``idle`` is high it may jump forward to any time up to ``next_event``.
+    With ``pacer.timed``, a frame does not leave until ``now`` has reached the ``departure_time``
+    that came with its first beat. ``s_command`` changes a flow's rate, gap, earliest time, pause,
+    priority or weight. ``now`` must count cycles; while ``idle`` is high it may jump forward to any
+    time up to ``next_event``.
 
     Latency: ``LATENCY`` cycles from the last beat in to the first beat out, for a frame that may
     leave at once. After reset frames wait one cycle for each flow, while the tables are cleared.
@@ -48,6 +50,7 @@ class PacerAxis(wiring.Component):
     LATENCY: ClassVar[int] = Writer.LATENCY + Admission.LATENCY + Pacer.LATENCY + Reader.LATENCY
 
     s_axis: stream.Interface
+    departure_time: Signal
     m_axis: stream.Interface
     dropped: Any
     used_bytes: Signal
@@ -64,6 +67,7 @@ class PacerAxis(wiring.Component):
         super().__init__(
             {
                 "s_axis": In(frames),
+                **({"departure_time": In(TIME_BITS)} if settings.timed else {}),
                 "m_axis": Out(frames),
                 "dropped": Out(self.layouts.notice),
                 "used_bytes": Out(range(settings.buffer_bytes + 1)),
@@ -82,7 +86,7 @@ class PacerAxis(wiring.Component):
         stages.pacer = pacer = Pacer(settings.scheduler)
         stages.cells = cells = FreeCells(layouts)
         stages.writer = writer = Writer(layouts)
-        stages.admission = admission = Admission(layouts, pacer.layouts.descriptor)
+        stages.admission = admission = Admission(layouts, pacer.layouts.offer)
         stages.reader = reader = Reader(layouts, pacer.layouts.descriptor)
 
         decode = partial(_decode, scheduler_registers(settings))
@@ -93,6 +97,8 @@ class PacerAxis(wiring.Component):
         wiring.connect(m, admission.admitted, pacer.s_descriptor)
         wiring.connect(m, pacer.m_departure, reader.i)
         wiring.connect(m, reader.o, wiring.flipped(self.m_axis))
+        if settings.timed:
+            m.d.comb += writer.time.eq(self.departure_time - Reader.LATENCY)
         departure: Any = pacer.m_departure.payload
         m.d.comb += [
             writer.has_room.eq(admission.has_room),

@@ -6,7 +6,7 @@ from amaranth import Value
 from amaranth.lib.data import StructLayout
 from amaranth.utils import exact_log2
 
-from ....defs.pacer.settings import LENGTH_BITS
+from ....defs.pacer.settings import LENGTH_BITS, TIME_BITS
 from ....defs.pacer_axis.settings import CELL_BEATS, PacerAxisSettings
 from ...lib.streams import axis_layout
 
@@ -23,6 +23,7 @@ class Layouts:
     def __init__(self, settings: PacerAxisSettings) -> None:
         self.settings = settings
         self.cell = range(settings.cells)
+        self.time_bits = TIME_BITS * settings.timed
         self.lane_bits = exact_log2(settings.bus_bytes)
         id_bits = max(settings.id_bits, settings.flow_bits)
         side = {"tuser": settings.user_bits, "tid": id_bits, "tdest": settings.dest_bits}
@@ -49,6 +50,7 @@ class Layouts:
                 "length": LENGTH_BITS,
                 "tid": id_bits,  # of the first beat, as is `tuser`
                 "tuser": settings.user_bits,
+                "time": self.time_bits,
                 "is_long": 1,
                 "is_crowded": 1,  # it took cells of the reserve
             }

@@ -22,6 +22,8 @@ class Writer(wiring.Component):
     LATENCY: ClassVar[int] = 3
 
     i: stream.Interface
+    time: Signal
+    """The earliest at which the frame may leave, beside its first beat."""
     free: stream.Interface
     has_room: Signal
     is_crowded: Signal
@@ -34,6 +36,7 @@ class Writer(wiring.Component):
         super().__init__(
             {
                 "i": In(stream.Signature(layouts.beat)),
+                "time": In(layouts.time_bits),
                 "free": In(stream.Signature(layouts.cell)),
                 "has_room": In(1),
                 "is_crowded": In(1),
@@ -66,6 +69,7 @@ class Writer(wiring.Component):
         with m.If(is_first):
             m.d.sync += frame.chain.head.eq(self.free.payload)
             m.d.sync += [frame.tid.eq(beat.tid), frame.tuser.eq(beat.tuser)]
+            m.d.sync += frame.time.eq(self.time)
         with m.If(~is_past_limit):
             m.d.sync += frame.chain.last_beat.eq(number)
         m.d.sync += frame.is_long.eq(is_past_limit)

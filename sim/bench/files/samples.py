@@ -140,7 +140,7 @@ def _read_events(path: Path, _: int) -> Any:
 
 
 def _read_rates(path: Path, _: int) -> Any:
-    return [rule.rate_bps for rule in rates.read_rates(path).rules]
+    return [rule.pacing.rate_bps for rule in rates.read_rates(path).rules]
 
 
 def _read_settings(path: Path, _: int) -> Any:

@@ -2,6 +2,8 @@
 
 Offers are pipelined while the flow and the pool are known to have room. Any other offer is on
 trial: its flow waits for the answer, as a later descriptor could otherwise overtake a refused one.
+That would slow a fast flow, so once the pool is crowded each flow is offered only the depth that
+it needs.
 """
 
 from typing import Any, NamedTuple
@@ -9,24 +11,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from ....defs.pacer.commands import PaceOp
 from ....defs.pacer.settings import REFUSAL_LATENCY_CYCLES, TIME_BITS
 from ...rtl.simulation import Simulation
 
 _TIME_MASK = (1 << TIME_BITS) - 1
 _TRIAL_RING = 8
-_POOL_LAG = 4  # descriptors that have left, of which the pool's ration may not know yet
+_POOL_LAG = 16  # descriptors that have come or gone, of which the pool's ration may not know yet
 _PATIENCE_STEPS = 1 << 26
 
 _UNOPENED, _RESTING, _QUEUED, _ON_TRIAL, _FULL = range(5)
 RUNNING, FINISHED, STUCK, WRONG_DESCRIPTOR = range(4)
 
-FLOW = np.dtype([(name, np.int64) for name in ("to_offer", "to_leave", "inside", "status")])
+FLOW = np.dtype([(n, np.int64) for n in ("to_offer", "to_leave", "inside", "status", "depth")])
 STATE = np.dtype(
     [
         (name, np.int64)
         for name in (
             *("origin", "arrived", "left", "inside", "offering", "on_trial", "silent_steps"),
             *("flow_cap", "shared", "tag_mask", "may_jump", "stagger", "opened"),
+            *("active", "reserve", "crowded", "changed"),
         )
     ]
 )
@@ -49,7 +53,14 @@ class Words(NamedTuple):
     m_departure_length: int
     m_departure_tag: int
     m_refused_valid: int
+    m_refused_ready: int
+    m_refused_flow: int
     m_refused_tag: int
+    s_command_valid: int
+    s_command_ready: int
+    s_command_flow: int
+    s_command_op: int
+    s_command_value: int
 
     @classmethod
     def of(cls, sim: Simulation) -> "Words":
@@ -92,11 +103,15 @@ def feed(
     pins: Any,
     at: Words,
     packets: Any,
+    changes: Any,
     results: Any,
     host: Any,
     steps: int,
 ) -> int:
-    """Run for at most ``steps`` evaluated cycles; call again while it gives ``RUNNING``."""
+    """Run for at most ``steps`` evaluated cycles; call again while it gives ``RUNNING``.
+
+    ``changes`` has a row of cycle, flow and cost for each. It gets the cycles that they were taken.
+    """
     arrival, flow_of, length, following = packets
     taken, order, departure = results
     states, flows, waiting, shut_out, trials = host
@@ -118,14 +133,26 @@ def feed(
             pins[at.s_descriptor_length] = length[packet]
             pins[at.s_descriptor_tag] = packet
         pins[at.s_descriptor_valid] = state.offering >= 0
+        commands = state.changed < len(changes) and changes[state.changed, 0] <= now
+        pins[at.s_command_valid], pins[at.s_command_op] = commands, PaceOp.RATE.value
+        if commands:
+            _, pins[at.s_command_flow], pins[at.s_command_value] = changes[state.changed]
 
         step(handle)
 
+        if commands and pins[at.s_command_ready]:
+            changes[state.changed, 0] = now
+            state.changed += 1
         if state.offering >= 0 and pins[at.s_descriptor_ready]:
             packet, state.offering = state.offering, -1
             own = flows[flow_of[packet]]
             taken[packet], own.to_offer = now, following[packet]
-            if own.inside < min(state.flow_cap, state.shared - state.inside - _POOL_LAG):
+            state.active += not own.inside
+            in_shared = state.inside - min(state.active, state.reserve)
+            is_sure = own.inside < min(state.flow_cap, state.shared - in_shared - _POOL_LAG)
+            if is_sure and in_shared >= state.crowded and own.inside + 1 >= own.depth:
+                own.status = _FULL
+            elif is_sure:
                 _requeue(flows, flow_of[packet], state.arrived, waiting)
             else:
                 own.status = _ON_TRIAL
@@ -147,7 +174,10 @@ def feed(
                 own.to_offer = packet
                 own.inside -= 1
                 state.inside -= 1
-            if not pins[at.m_refused_valid] or state.inside == 0:
+                state.active -= not own.inside
+            if not pins[at.m_refused_valid] and own.inside >= own.depth:
+                own.status = _FULL
+            elif not pins[at.m_refused_valid] or state.inside == 0:
                 _requeue(flows, flow_of[packet], state.arrived, waiting)
             else:  # try again after its own next departure or, if it has none, after anyone's
                 own.status = _FULL
@@ -168,22 +198,26 @@ def feed(
             own.to_leave = following[packet]
             own.inside -= 1
             state.inside -= 1
+            state.active -= not own.inside
             state.left += 1
             state.silent_steps = 0
             if shut_out[0] != shut_out[1]:
                 _requeue(flows, pop(shut_out), state.arrived, waiting)
-            if own.status == _FULL:
+            is_crowded = state.inside - min(state.active, state.reserve) >= state.crowded
+            if own.status == _FULL and not (is_crowded and own.inside >= own.depth):
                 _requeue(flows, flow, state.arrived, waiting)
         elif state.may_jump and pins[at.idle] and not state.on_trial and waiting[0] == waiting[1]:
             wait = (pins[at.next_event] - pins[at.now]) & _TIME_MASK
             wait = wait if wait <= _TIME_MASK // 2 else 0
             if state.opened < len(flows):
                 wait = min(wait, state.opened * state.stagger - now - 1)
+            if state.changed < len(changes):
+                wait = min(wait, changes[state.changed, 0] - now - 1)
             if state.arrived < len(arrival):
                 wait = min(wait, arrival[state.arrived] - now - 1)
             elif wait >> 40:  # the pacer has no plans, yet descriptors are inside
                 return STUCK
-            pins[at.now] += wait
+            pins[at.now] += max(wait, 0)
         if state.silent_steps > _PATIENCE_STEPS and state.may_jump:
             return STUCK
     return RUNNING

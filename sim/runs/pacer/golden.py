@@ -9,15 +9,19 @@ from numba.extending import register_jitable
 
 from ....defs.errors import InputError
 from ....defs.pacer.settings import LATENCY_CYCLES
-from ...models.pacer import audit, ideal
+from ...models.pacer import audit, ideal, service
 from .traffic import Departures, Rates, Traffic
 
 _MAX_MODEL_CYCLES = 1 << 48
 
-register_jitable(ideal.next_due)
-register_jitable(audit.has_port_to_itself)
+for _rule in (
+    *(ideal.speed_of, ideal.fair_levels, ideal.shares, ideal.next_due, ideal.due_after_change),
+    *(audit.has_port_to_itself, service.quantum_bytes),
+):
+    register_jitable(_rule)
 _schedule = njit(cache=True)(ideal.schedule)
 _audit = njit(cache=True)(audit.audit)
+_check_service = njit(cache=True)(service.check_service)
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,21 @@ class Verdict:
     mismatches: int
     worst_error_cycles: float | None
     """Of undisturbed departures, if there were any."""
+    worst_shortfall: float
+    """The most that any flow fell behind its share, over the bound on that."""
     first_mismatch: str | None
 
 
-def _costs(rates: Rates, clock_hz: float) -> tuple[Any, float]:
-    costs = np.array([rate and 8 * clock_hz / rate for rate in [*rates.by_flow, rates.line]], float)
-    return costs[:-1], costs[-1]
+def _costs(rates: Any, clock_hz: float) -> Any:
+    return np.array([rate and 8 * clock_hz / rate for rate in rates], float)
+
+
+def model_inputs(rates: Rates, clock_hz: float) -> tuple[Any, Any, float]:
+    """The costs, weights and priorities by flow, the changes, and the line's cost."""
+    flows = (_costs(rates.by_flow, clock_hz), rates.weights(), rates.priorities())
+    when, who = (np.array([change[n] for change in rates.changes], np.int64) for n in range(2))
+    changes = (when, who, _costs([change.rate for change in rates.changes], clock_hz))
+    return flows, changes, _costs([rates.line], clock_hz)[0]
 
 
 def run_model(traffic: Traffic, rates: Rates, clock_hz: float) -> Departures:
@@ -41,11 +54,12 @@ def run_model(traffic: Traffic, rates: Rates, clock_hz: float) -> Departures:
             "the model's floating-point times: use --engine rtl, or repair the times"
         )
     order, cycle = (traffic.allocate(len(traffic), kind) for kind in (np.int64, np.float64))
-    cost, line_cost = _costs(rates, clock_hz)
+    flows, changes, line_cost = model_inputs(rates, clock_hz)
     if len(traffic):
-        packets = (traffic.arrival, traffic.flow, traffic.wire_bytes, traffic.following)
-        flows = (traffic.first_packet, np.arange(len(cost)) * traffic.stagger_cycles, cost)
-        _schedule(*packets, *flows, rates.burst_bytes, line_cost, order, cycle)
+        packets = (traffic.arrival, traffic.wire_bytes, traffic.following)
+        opens = np.arange(len(traffic.first_packet)) * traffic.stagger_cycles
+        flows = (traffic.first_packet, opens, *flows)
+        _schedule(packets, flows, changes, rates.burst_bytes, line_cost, (order, cycle))
     cycle += LATENCY_CYCLES
     return Departures(order, cycle)
 
@@ -54,18 +68,22 @@ def judge(
     traffic: Traffic, rates: Rates, clock_hz: float, taken: Any, departures: Departures
 ) -> Verdict:
     """``taken`` is, by packet, the cycle in which the pacer took it."""
+    if not len(traffic):
+        return Verdict(0, None, 0.0, None)
     earliest, offers = (traffic.allocate(len(traffic), np.int64) for _ in range(2))
     offers[:] = np.add(taken, LATENCY_CYCLES, out=earliest)
     offers.sort()
-    cost, line_cost = _costs(rates, clock_hz)
-    found = _audit(
-        *(departures.order, departures.cycle, earliest, offers, traffic.flow, traffic.wire_bytes),
-        *(cost, rates.burst_bytes, line_cost),
-    )
+    flows, changes, line_cost = model_inputs(rates, clock_hz)
+    left, rest = (departures.order, departures.cycle), (changes, rates.burst_bytes, line_cost)
+    packets = (earliest, offers, traffic.flow, traffic.wire_bytes)
+    found = _audit(left, packets, flows[0], *rest)
+    packets = (earliest, traffic.flow, traffic.wire_bytes, traffic.following)
+    short = _check_service(left, packets, (traffic.first_packet, *flows), *rest)
     return Verdict(
-        found.mismatches,
+        found.mismatches + short.flows,
         found.worst_error_cycles if found.undisturbed else None,
-        _describe(found, traffic, departures),
+        short.worst,
+        _describe(found, traffic, departures) or _describe_shortfall(short, departures),
     )
 
 
@@ -79,4 +97,13 @@ def _describe(found: audit.Audit, traffic: Traffic, departures: Departures) -> s
     return (
         f"{fault.name.lower().replace('_', ' ')}: packet {packet} of flow {traffic.flow[packet]} "
         f"left in cycle {cycle}; the model has {cycle - found.first_error_cycles:.2f}"
+    )
+
+
+def _describe_shortfall(short: service.Shortfall, departures: Departures) -> str | None:
+    if not short.flows:
+        return None
+    return (
+        f"below its share: by cycle {departures.cycle[short.first_position]}, flow "
+        f"{short.first_flow} has sent {short.first_bytes:.0f} bytes less than in the model"
     )

@@ -1,6 +1,7 @@
 """Keeps many flows backlogged for millions of cycles, remembering only totals."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,32 @@ from .rtl import set_rates, start_pacer
 from .traffic import Rates
 
 _MIN_WINDOW_CYCLES = 400_000
+_FLOW = np.dtype([(n, np.int64) for n in ("length", "unoffered", "inside", "refused")])
+
+
+class Backlog:
+    """A host that keeps ``depths[n]`` descriptors of ``lengths[n]`` bytes on offer for flow ``n``.
+
+    One that is refused is offered again after its flow's next departure.
+    """
+
+    def __init__(
+        self, settings: PacerSettings, rates: Rates, lengths: Sequence[int], depths: Sequence[int]
+    ) -> None:
+        self._sim, self.driver = start_pacer(settings)
+        set_rates(self.driver, rates)
+        self._flows, self._queue = np.zeros(len(lengths), _FLOW), new_queue(len(lengths))
+        self._flows["length"], self._flows["unoffered"] = lengths, depths
+        for flow in range(len(lengths)):
+            push(self._queue, flow)
+
+    def run(self, cycles: int) -> tuple[Any, Any]:
+        """Gives each flow's departures, and their number a cycle from its first to its last."""
+        sim, seen = self._sim, np.zeros((len(self._flows), 3), np.int64)
+        core = (sim.step, sim.handle, sim.pins.view(np.int64), Words.of(sim))
+        _keep_backlogged(*core, self._queue, self._flows, seen, cycles)
+        count, first, last = seen.T
+        return count, np.maximum(count - 1, 0) / np.maximum(last - first, 1)
 
 
 @dataclass(frozen=True)
@@ -30,59 +57,60 @@ def sustain(settings: PacerSettings, shares: NDArray[np.float64]) -> Sustained:
 
     Frames are as short as they can be without the slowest flow falling below the lowest rate.
     """
-    sim, driver = start_pacer(settings)
     size = max(wire_bytes(0), int(MIN_RATE / (8 * shares.min() * settings.clock)) + 1)
-    rates = shares * 8 * size * settings.clock
     # Without a burst at first, or the opening bursts would overload the pacer for long after.
-    set_rates(driver, Rates(rates.tolist(), line=0, burst_bytes=0))
-    backlog = min(max(settings.pool_shared // len(shares), 1), settings.flow_cap // 2 + 1)
-    unoffered, queue = np.full(len(shares), backlog), new_queue(len(shares))
-    for flow in range(len(shares)):
-        push(queue, flow)
-    sim["s_descriptor_length"] = size - OVERHEAD_BYTES
-    core = (sim.step, sim.handle, sim.pins.view(np.int64), Words.of(sim))
-
-    def run(cycles: int) -> Any:
-        seen = np.zeros((len(shares), 3), np.int64)
-        _keep_backlogged(*core, queue, unoffered, seen, cycles)
-        return seen.T
-
-    run(4 * len(shares) + 1000)
-    driver.set_burst(settings.burst)
-    run(32 * len(shares) + 20_000)
+    rates = Rates((shares * 8 * size * settings.clock).tolist(), line=0, burst_bytes=0)
+    depth = min(max(settings.pool_shared // len(shares), 1), settings.flow_cap // 2 + 1)
+    backlog = Backlog(settings, rates, [size - OVERHEAD_BYTES] * len(shares), [depth] * len(shares))
+    backlog.run(4 * len(shares) + 1000)
+    backlog.driver.set_burst(settings.burst)
+    backlog.run(32 * len(shares) + 20_000)
     window = max(int(2.1 / shares.min()), _MIN_WINDOW_CYCLES)  # two departures of the slowest
     started = time.process_time()
-    count, first, last = run(window)
+    count, achieved = backlog.run(window)
     seconds = time.process_time() - started
-    achieved = (count - 1) / np.maximum(last - first, 1)
     return Sustained(count.sum() / window, np.abs(achieved / shares - 1).max(), window / seconds)
+
+
+@njit(inline="always")
+def _give(flows: Any, flow: int, count: int, queue: Any) -> None:
+    if not flows[flow].unoffered:
+        push(queue, flow)
+    flows[flow].unoffered += count
 
 
 @njit(cache=True)
 def _keep_backlogged(
-    step: Any, handle: int, pins: Any, at: Words, queue: Any, unoffered: Any, seen: Any, cycles: int
+    step: Any, handle: int, pins: Any, at: Words, queue: Any, flows: Any, seen: Any, cycles: int
 ) -> None:
     """Replaces each descriptor that leaves. ``seen`` gets each flow's count, first and last."""
-    pins[at.m_departure_ready] = 1
+    pins[at.m_departure_ready] = pins[at.m_refused_ready] = 1
     for cycle in range(cycles):
         pins[at.s_descriptor_valid] = offers = queue[0] != queue[1]
         if offers:
-            pins[at.s_descriptor_flow] = pop(queue)
+            pins[at.s_descriptor_flow] = flow = pop(queue)
+            pins[at.s_descriptor_length] = flows[flow].length
         step(handle)
         if offers:
             flow = pins[at.s_descriptor_flow]
-            unoffered[flow] -= pins[at.s_descriptor_ready]
-            if unoffered[flow]:
+            flows[flow].unoffered -= pins[at.s_descriptor_ready]
+            flows[flow].inside += pins[at.s_descriptor_ready]
+            if flows[flow].unoffered:
                 push(queue, flow)
+        if pins[at.m_refused_valid]:
+            flow = pins[at.m_refused_flow]
+            flows[flow].inside -= 1
+            if flows[flow].inside:
+                flows[flow].refused += 1
+            else:
+                _give(flows, flow, 1, queue)
         if pins[at.m_departure_valid]:
             flow = pins[at.m_departure_flow]
             count, first, _ = seen[flow]
-            seen[flow, 0], seen[flow, 1], seen[flow, 2] = (
-                count + 1,
-                first if count else cycle,
-                cycle,
-            )
-            unoffered[flow] += 1
-            if unoffered[flow] == 1:
-                push(queue, flow)
-    pins[at.s_descriptor_valid] = pins[at.m_departure_ready] = 0
+            seen[flow, 0], seen[flow, 1] = count + 1, first if count else cycle
+            seen[flow, 2] = cycle
+            again = min(flows[flow].refused, 1)
+            flows[flow].inside -= 1
+            flows[flow].refused -= again
+            _give(flows, flow, 1 + again, queue)
+    pins[at.s_descriptor_valid] = pins[at.m_departure_ready] = pins[at.m_refused_ready] = 0

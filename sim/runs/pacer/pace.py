@@ -1,16 +1,21 @@
 """``lightpace pace``: a capture in, the same frames at their paced times out."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import njit
 
+from ....defs.config import Config
 from ....defs.errors import InputError
+from ....defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
 from ....defs.pacer.cost import cost_of, line_cost_of
-from ....defs.pacer.settings import PacerSettings
-from ....files.atomic import atomic_file, refuse_overwrite
+from ....defs.pacer.settings import MAX_FLOWS, PacerSettings
+from ....files.atomic import atomic_file, atomic_text_file, refuse_overwrite
 from ....files.rates import RateTable, read_rates
 from ...feedback import OnProgress, Warn, ignore
 from ..engine import Engine
@@ -22,18 +27,20 @@ from .traffic import Departures, Rates, Traffic
 def pace_capture(
     source: Path,
     output: Path,
-    settings: PacerSettings,
+    config: Config,
     *,
     rate: float,
     rates_file: Path | None = None,
     line_rate: float = 100e9,
     backlog: bool = False,
     engine: Engine = Engine.BOTH,
+    report: Path | None = None,
     progress: OnProgress = ignore,
     warn: Warn = ignore,
 ) -> dict[str, Any]:
     """Rates are in b/s, and 0 is no limit. Gives the command's JSON object."""
     refuse_overwrite("-o", output, source, rates_file)
+    settings, is_sized = config[PacerSettings], "flows" in config.given.get("pacer", {})
     cost_of(rate, settings.clock)
     line_cost_of(line_rate, settings.clock)
     table = _read_checked(rates_file, settings) if rates_file else RateTable()
@@ -41,10 +48,22 @@ def pace_capture(
     def phase(index: int) -> OnProgress:
         return lambda done, total: progress(index + (done / total if total else 0), 3)
 
-    with Spool(settings) as spool, atomic_file(output) as file:
+    with (
+        Spool(round(settings.clock), settings.flows if is_sized else MAX_FLOWS) as spool,
+        atomic_file(output) as file,
+        atomic_text_file(report) if report else nullcontext() as page,
+    ):
         traffic = spool.read(source, backlog, phase(0))
-        chosen = (table.rate_for(number, key) for key, number in spool.flows.items())
-        rates = Rates([rate if own is None else own for own in chosen], line_rate, settings.burst)
+        if len(spool.flows) > settings.flows:
+            settings = replace(settings, flows=1 << (len(spool.flows) - 1).bit_length())
+        chosen = [table.pacing_for(number, key) for key, number in spool.flows.items()]
+        rates = Rates(
+            [rate if own.rate_bps is None else own.rate_bps for own in chosen],
+            line_rate,
+            settings.burst,
+            [own.priority or 0 for own in chosen],
+            [own.weight or 1 for own in chosen],
+        )
         if backlog:
             traffic.stagger_cycles = _stagger_cycles(traffic, rates, spool.clock_hz)
         for column in table.ignored_columns:
@@ -55,26 +74,30 @@ def pace_capture(
             warn(f"{source}: {spool.out_of_order} packets go back in time and arrive in file order")
 
         departures, findings = _run(engine, traffic, rates, settings, phase(1))
-        spool.write(file, traffic, departures, phase(2))
-        names = [key.name for key in spool.flows]
-        rows = _flow_rows(traffic, departures, names, rates, spool.clock_hz)
-        for remark in _remarks(rows, findings, settings):
+        spool.write(file, departures, phase(2))
+        rows = _flow_rows(spool, traffic, departures, rates)
+        remarks = list(_remarks(rows, findings, settings))
+        for remark in remarks:
             warn(remark)
-        return {
+        result = {
             "per_flow": rows,
-            "packets": len(departures.order),
-            "flows": len(names),
+            "packets": sum(row["packets"] for row in rows),
+            "flows": len(rows),
+            "pacer_flows": settings.flows,
             "engine": engine.value,
             "duration_s": float(departures.cycle[-1:].sum()) / spool.clock_hz,
             **findings,
         }
+        if page:
+            page.write(_report(source.name, result, remarks, spool, traffic, departures))
+        return result
 
 
 def _read_checked(path: Path, settings: PacerSettings) -> RateTable:
     table = read_rates(path)
     for rule in table.rules:
         try:
-            cost_of(rule.rate_bps, settings.clock)
+            cost_of(rule.pacing.rate_bps or 0, settings.clock)
         except InputError as error:
             raise InputError(f"{path}, line {rule.line}: {error}") from None
     return table
@@ -110,6 +133,7 @@ def _run(
     if engine is Engine.BOTH or run.failure:
         verdict = run.verdict()
         findings["worst_error_cycles"] = verdict.worst_error_cycles
+        findings["worst_shortfall"] = verdict.worst_shortfall
         findings["mismatches"] = verdict.mismatches
         if verdict.first_mismatch:
             findings["first_mismatch"] = verdict.first_mismatch
@@ -136,29 +160,65 @@ def _remarks(
 
 
 def _flow_rows(
-    traffic: Traffic, departures: Departures, names: list[str], rates: Rates, clock_hz: float
+    spool: Spool, traffic: Traffic, departures: Departures, rates: Rates
 ) -> list[dict[str, Any]]:
-    """A flow's achieved rate runs from its first departure to its last, which it leaves out."""
-    totals = np.zeros((len(names), 5))
-    _add_up(departures.order, departures.cycle, traffic.flow, traffic.wire_bytes, totals)
+    """A flow's achieved rate runs from its first frame's departure to its last's."""
+    totals = np.zeros((len(spool.flows), 5))
+    packets = (traffic.flow, traffic.wire_bytes, spool.frame_bytes)
+    _add_up(departures.order, departures.cycle, *packets, totals)
+    shares = zip(rates.priorities().tolist(), rates.weights().tolist(), strict=True)
     return [
         {
             "flow": number,
-            "name": names[number],
-            "packets": int(packets),
+            "name": key.name,
+            "packets": int(frames),
             "wire_bytes": int(size),
+            "priority": priority,
+            "weight": weight,
             "asked_bps": rates.by_flow[number],
-            "achieved_bps": 8 * (size - last_size) * clock_hz / (last - first)
+            # Departures are in whole cycles, which can make a few frames seem to beat the line.
+            "achieved_bps": min(
+                8 * before_last * spool.clock_hz / (last - first), rates.line or inf
+            )
             if last > first
             else None,
         }
-        for number, (packets, size, last_size, first, last) in enumerate(totals.tolist())
+        for (key, number), (priority, weight), (frames, size, before_last, first, last) in zip(
+            spool.flows.items(), shares, totals.tolist(), strict=True
+        )
     ]
 
 
 @njit(cache=True)
-def _add_up(order: Any, cycle: Any, flow: Any, wire_bytes: Any, totals: Any) -> None:
+def _add_up(
+    order: Any, cycle: Any, flow: Any, wire_bytes: Any, frame_bytes: Any, totals: Any
+) -> None:
     for position, packet in enumerate(order):
-        packets, size, _, first, _ = row = totals[flow[packet]]
-        row[0], row[1], row[2] = packets + 1, size + wire_bytes[packet], wire_bytes[packet]
-        row[3], row[4] = first if packets else cycle[position], cycle[position]
+        frames, size, _, first, _ = row = totals[flow[packet]]
+        row[1] = size + wire_bytes[packet]
+        if frame_bytes[packet] >= 0:
+            row[0], row[2] = frames + 1, size
+            row[3], row[4] = first if frames else cycle[position], cycle[position]
+
+
+def _report(
+    name: str,
+    result: dict[str, Any],
+    remarks: list[str],
+    spool: Spool,
+    traffic: Traffic,
+    departures: Departures,
+) -> str:
+    from ...report.pacer import DRAWN_FLOWS, FlowTimes, pace_page  # Matplotlib is slow to load
+
+    def times_of(row: dict[str, Any]) -> FlowTimes:
+        order = departures.order
+        is_own = (traffic.flow[order] == row["flow"]) & (spool.frame_bytes[order] >= 0)
+        frames = order[is_own]
+        size = np.maximum(spool.frame_bytes[frames], MIN_FRAME_BYTES) + OVERHEAD_BYTES
+        cycles = (spool.captured[frames], departures.cycle[is_own])
+        return FlowTimes(row, size, *(each / spool.clock_hz for each in cycles))
+
+    with_gaps = (row for row in result["per_flow"] if row["packets"] > 1)
+    drawn = sorted(with_gaps, key=lambda row: -row["wire_bytes"])[:DRAWN_FLOWS]
+    return pace_page(name, result, map(times_of, drawn), remarks)

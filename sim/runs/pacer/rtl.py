@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ....defs.pacer.cost import cost_of, rate_of
 from ....defs.pacer.settings import PacerSettings
 from ....hdl.export.cores.pacer import CORE
 from ....host.pacer import PacerDriver
@@ -14,10 +15,11 @@ from ...feedback import OnProgress, ignore
 from ...rtl.simulation import Simulation
 from . import feeder
 from .golden import Verdict, judge
-from .traffic import Departures, Rates, Traffic
+from .traffic import Change, Departures, Rates, Traffic
 
 _STEPS_A_BATCH = 1 << 18
 _SETTLING_CYCLES = 16
+_DEPTH_CYCLES = 256
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,30 @@ def set_rates(driver: PacerDriver, rates: Rates) -> Rates:
         default if rate == usual else driver.set_rate(flow, rate)
         for flow, rate in enumerate(rates.by_flow)
     ]
+    for flow, (priority, weight) in enumerate(
+        zip(rates.priorities(), rates.weights(), strict=True)
+    ):
+        if priority != 0:
+            driver.set_priority(flow, int(priority))
+        if weight != 1:
+            driver.set_weight(flow, int(weight))
     driver.set_burst(rates.burst_bytes)
-    return Rates(by_flow, driver.set_line_rate(rates.line), rates.burst_bytes)
+    return dataclasses.replace(rates, by_flow=by_flow, line=driver.set_line_rate(rates.line))
+
+
+def _depths(traffic: Traffic, rates: Rates, clock_hz: float) -> Any:
+    """Descriptors for as many of each flow's mean frames as it can send in ``_DEPTH_CYCLES``."""
+    fastest = np.array([rate or np.inf for rate in rates.by_flow], float)
+    for _, flow, rate in rates.changes:
+        fastest[flow] = max(fastest[flow], rate or np.inf)
+    bytes_a_cycle = np.minimum(fastest, rates.line or np.inf) / (8 * clock_hz)
+    packets, size_bytes = np.zeros(len(fastest)), np.zeros(len(fastest))
+    for first in range(0, len(traffic), _STEPS_A_BATCH):
+        part = slice(first, first + _STEPS_A_BATCH)
+        packets += np.bincount(traffic.flow[part], minlength=len(fastest))
+        size_bytes += np.bincount(traffic.flow[part], traffic.wire_bytes[part], len(fastest))
+    frames = _DEPTH_CYCLES * np.minimum(bytes_a_cycle / (size_bytes / packets), 1)
+    return np.where(frames < 0.25, 1, np.ceil(frames) + 1)
 
 
 def run_rtl(
@@ -83,7 +107,13 @@ def run_rtl(
     state["origin"], state["offering"], state["may_jump"] = sim["now"], -1, may_jump
     state["flow_cap"], state["tag_mask"] = settings.flow_cap, (1 << min(settings.tag_bits, 63)) - 1
     state["stagger"] = traffic.stagger_cycles
-    state["shared"] = settings.pool_shared
+    state["shared"], state["crowded"] = settings.pool_sure, settings.pool_sure // 2
+    state["reserve"], flows["depth"] = (
+        settings.pool_reserve,
+        _depths(traffic, rates, driver.clock_hz),
+    )
+    rows = [(cycle, flow, cost_of(rate, driver.clock_hz)) for cycle, flow, rate in rates.changes]
+    changes = np.array(rows, np.int64).reshape(-1, 3)
     queues = (feeder.new_queue(len(flows)), feeder.new_queue(len(flows)))
     host = (state, flows, *queues, feeder.new_trials())
     packets = (traffic.arrival, traffic.flow, traffic.length, traffic.following)
@@ -94,7 +124,7 @@ def run_rtl(
 
     status, first_cycle = feeder.RUNNING, sim.cycles_evaluated
     while status == feeder.RUNNING:
-        status = feeder.feed(*core, packets, results, host, _STEPS_A_BATCH)
+        status = feeder.feed(*core, packets, changes, results, host, _STEPS_A_BATCH)
         progress(state["left"][0], len(traffic))
     evaluated, left = sim.cycles_evaluated - first_cycle, state["left"][0]
     when = f"in cycle {sim['now'] - state['origin'][0]}, after {left} departures"
@@ -102,7 +132,9 @@ def run_rtl(
         feeder.STUCK: f"the pacer stopped {when}",
         feeder.WRONG_DESCRIPTOR: f"the pacer gave a descriptor out of turn {when}",
     }.get(status)
-    sim["s_descriptor_valid"] = 0
+    sim["s_descriptor_valid"] = sim["s_command_valid"] = 0
+    made = [Change(at, flow, rate_of(cost, driver.clock_hz)) for at, flow, cost in changes.tolist()]
+    rates = dataclasses.replace(rates, changes=made[: state["changed"][0]])
     departures = Departures(order[:left], cycle[:left])
     return RtlRun(
         traffic, rates, driver.clock_hz, taken, departures, driver.counters(), evaluated, failure

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from ....defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
+from ...models.pacer.ideal import link_packets
+
+_link = njit(cache=True)(link_packets)
 
 Allocate = Callable[[int, Any], NDArray[Any]]
 """Like ``np.empty``. One that maps files keeps memory bounded however many packets there are."""
@@ -39,13 +42,28 @@ class Traffic:
         return len(self.arrival)
 
 
+class Change(NamedTuple):
+    cycle: int
+    flow: int
+    rate: float
+
+
 @dataclass(frozen=True)
 class Rates:
-    """In b/s of wire bytes; 0 is no limit."""
+    """In b/s of wire bytes; 0 is no limit. ``changes`` are in order of time."""
 
     by_flow: Sequence[float]
     line: float
     burst_bytes: int
+    priority: Sequence[int] | int = 0
+    weight: Sequence[int] | int = 1
+    changes: Sequence[Change] = ()
+
+    def priorities(self) -> NDArray[np.int64]:
+        return np.zeros(len(self.by_flow), np.int64) + self.priority
+
+    def weights(self) -> NDArray[np.int64]:
+        return np.zeros(len(self.by_flow), np.int64) + self.weight
 
 
 @dataclass(frozen=True)
@@ -54,10 +72,3 @@ class Departures:
 
     order: NDArray[np.int64]
     cycle: NDArray[Any]
-
-
-@njit(cache=True)
-def _link(flow: Any, following: Any, first_packet: Any) -> None:
-    for packet in range(len(flow) - 1, -1, -1):
-        following[packet] = first_packet[flow[packet]]
-        first_packet[flow[packet]] = packet

@@ -14,13 +14,15 @@ _QUIET_CYCLES = 12
 """Longer than any stretch of pipeline that does not report itself busy."""
 
 
-class Rest(wiring.Component):
+class Idle(wiring.Component):
     """``next_event`` is ``margin`` cycles before the soonest alarm, or else years away."""
 
     now: Signal
     is_busy: Signal
+    """Some stage has work in hand."""
     alarms: Any
     is_quiet: Signal
+    """None has had any for a while."""
     next_event: Signal
 
     def __init__(self, alarms: int, margin: int) -> None:

@@ -1,0 +1,205 @@
+"""Ranks the tickets that are due, and hands on the best first."""
+
+from typing import Any, ClassVar
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ...defs.pacer.commands import PRIORITIES
+from ...defs.pacer.cost import COST_BITS
+from ..lib.logic import delayed, named, registered
+from ..lib.streams import Fifo, fired
+from ..lib.timeline import Timeline
+from .commands import FOLLOWS_DEFAULT
+from .layouts import BEST, ENTITLEMENT, FORECAST, RANK, ROUND_BITS, ROUNDS, Layouts
+from .rank import BestInFlight, Level, level_of, outranks
+from .ready_lists import LISTS, ReadyLists
+from .tables import read_lagging, read_unwritten
+
+_QUEUE_DEPTH = 16
+_QUEUE_LIMIT = 11
+"""Enough for a pick in every cycle. It leaves room for those that are not counted yet."""
+_DEPARTURES_BETWEEN_RECALLS = 64
+
+
+class Arbiter(wiring.Component):
+    """While few tickets wait they pass in order of arrival, and ``Commit`` sends back those that
+    stand in a better one's way. The others wait in the ready lists.
+
+    A new priority *recalls* every ticket in the lists, as a starved flow would never be ranked
+    again.
+    """
+
+    LATENCY: ClassVar[int] = 6
+    """From ``doorbell`` or ``due`` to ``tickets``, when nothing waits."""
+
+    sweep: Any
+    """The flow whose entries are to be cleared."""
+    doorbell: Any
+    due: stream.Interface
+    returned: Any
+    """If it is due and nothing else comes, it need not go through the scheduler."""
+    takes_returned: Signal
+    priority_write: Any
+    """With the next three, the writes to the tables that it reads."""
+    level_write: Any
+    round_write: Any
+    forecast_write: Any
+    default_cost: Signal
+    rounds: Any
+    floor: Any
+    """Tickets that are entitled to less are kept back."""
+    is_metered: Signal
+    """The line or the output is what holds packets up, and not the pacer."""
+    run_entered: Signal
+    departed: Signal
+    tickets: stream.Interface
+    best: Any
+    """Of the ranked tickets that have not reached ``Commit``."""
+    has_tickets: Signal
+    is_busy: Signal
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts = layouts
+        super().__init__(
+            {
+                "sweep": In(layouts.flow_event),
+                "doorbell": In(layouts.flow_event),
+                "due": In(stream.Signature(layouts.settings.flow_bits)),
+                "returned": In(layouts.returned),
+                "takes_returned": Out(1),
+                "priority_write": In(layouts.write(range(PRIORITIES))),
+                "level_write": In(layouts.write(3)),
+                "round_write": In(layouts.write(ROUND_BITS)),
+                "forecast_write": In(layouts.write(FORECAST)),
+                "default_cost": In(COST_BITS),
+                "rounds": In(ROUNDS),
+                "floor": In(ENTITLEMENT),
+                "is_metered": In(1),
+                "run_entered": In(1),
+                "departed": In(1),
+                "tickets": Out(stream.Signature(layouts.ticket)),
+                "best": Out(BEST),
+                "has_tickets": Out(1),
+                "is_busy": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        line = Timeline(m)
+        m.submodules.lists = lists = ReadyLists(self.layouts)
+        m.submodules.queue = queue = Fifo(self.layouts.ticket, _QUEUE_DEPTH)
+        wiring.connect(m, queue.o, wiring.flipped(self.tickets))
+        opens, has_room, are_lists_empty = Signal(), Signal(), Signal(init=1)
+        self._merge(m, line, opens)
+        self._rank(m, line)
+
+        is_claimed = registered(m, self.floor.as_value().any() & lists.i.ready, "is_claimed")
+        valid, passes = line.at(1, "valid"), are_lists_empty & has_room & ~is_claimed
+        line.put(1, reset=True, passes=valid & passes, joins=valid & ~passes)
+        is_recalling = self._recall(m, line, are_lists_empty)
+        # A pick meets the tickets that pass at their stage 2.
+        at_pick = 2 - lists.LATENCY
+        line.put(at_pick, reset=True, picked=lists.picked)
+        line.put(at_pick, picked_rank=lists.waiting.rank, is_recalled=is_recalling)
+        line.put(2, chosen=Mux(line.at(2, "picked"), lists.flow, line.at(2, "flow")))
+        ticket, was_picked = queue.i.payload, line.at(4, "picked")
+        m.d.comb += [
+            lists.sweep.eq(self.sweep),
+            lists.parities.eq(Cat(each[0] for each in self.rounds)),
+            lists.i.valid.eq(line.at(4, "joins")),
+            lists.i.payload.eq(Cat(line.at(4, "list"), line.at(4, "flow"))),
+            lists.may_pick.eq(has_room),
+            lists.floor.eq(Mux(is_recalling, 0, self.floor)),
+            queue.i.valid.eq(line.at(4, "passes") | was_picked),
+            ticket.flow.eq(line.at(4, "chosen")),
+            ticket.rank.eq(Mux(was_picked, line.at(4, "picked_rank"), line.at(4, "rank"))),
+            ticket.is_recalled.eq(was_picked & line.at(4, "is_recalled")),
+            ticket.forecast.eq(
+                read_unwritten(m, "forecasts", self.forecast_write, line.at(2, "chosen"))
+            ),
+        ]
+
+        listed = Signal(range(self.layouts.flows + 1))
+        m.d.sync += listed.eq(listed + line.at(2, "joins") - line.at(2, "picked"))
+        is_joining = line.at(1, "joins") | line.at(2, "joins")
+        m.d.sync += are_lists_empty.eq(~is_joining & ~listed.any())
+        booked = Signal(range(_QUEUE_DEPTH + 1))
+        books = line.at(2, "passes") | lists.picked
+        m.d.sync += booked.eq(booked + books - registered(m, fired(queue.o), "popped"))
+        m.d.sync += has_room.eq(booked < _QUEUE_LIMIT)
+        # With few flows the lists take longer to clear than the tables.
+        can_pass = booked < _QUEUE_LIMIT // 2 if self.layouts.flows < LISTS else 0
+        m.d.comb += opens.eq(~is_recalling & (lists.i.ready | can_pass))
+
+        self._find_best(m, line, lists, is_recalling)
+        m.d.sync += self.is_busy.eq(line.at(0, "valid") | lists.picked)
+        m.d.sync += self.has_tickets.eq(self.best.valid | ~are_lists_empty | line.at(2, "valid"))
+        return m
+
+    def _merge(self, m: Module, line: Timeline, opens: Any) -> None:
+        """A doorbell cannot wait, so it is queued unless it can go on at once."""
+        flow_bits, due, doorbell = len(self.doorbell.flow), self.due, self.doorbell
+        m.submodules.rung = rung = Fifo(flow_bits, self.layouts.flows, block_ram=True, no_uram=True)
+        is_open = registered(m, opens, "is_open")
+        is_due = named(m, fired(due), "is_due")
+        is_waiting = is_due | rung.o.valid
+        m.d.comb += [
+            rung.o.ready.eq(is_open & ~is_due),
+            rung.i.valid.eq(doorbell.valid & (is_waiting | ~is_open)),
+            rung.i.payload.eq(doorbell.flow),
+        ]
+        m.d.sync += due.ready.eq(opens & ~(is_due & rung.o.valid))
+        is_wanted = is_waiting | doorbell.valid
+        m.d.comb += self.takes_returned.eq(is_open & ~is_wanted & self.returned.is_due)
+        others = Mux(doorbell.valid, doorbell.flow, self.returned.ticket.flow)
+        others = named(m, Mux(is_due, due.payload, others), "not_queued")
+        line.put(-1, reset=True, valid=is_open & (is_wanted | self.returned.is_due))
+        line.put(-1, flow=Mux(rung.o.valid & ~is_due, rung.o.payload, others))
+        line.put(-1, is_new=is_wanted & ~is_due)
+
+    def _rank(self, m: Module, line: Timeline) -> None:
+        """Stages 0 to 3."""
+        flow = line.at(0, "flow")
+        priority = read_lagging(m, "priorities", self.priority_write, flow)
+        own = read_lagging(m, "levels", self.level_write, flow)
+        default = registered(m, level_of(self.default_cost), "default_level")
+        line.put(2, priority=priority, common_round=self.rounds[priority])
+        line.put(2, round=read_unwritten(m, "rounds", self.round_write, flow))
+        line.put(2, paced=Mux(own == FOLLOWS_DEFAULT, default, own))
+
+        level, common = line.at(3, "paced"), line.at(3, "common_round")
+        unpaced = Mux(line.at(3, "is_new"), Level.NEWLY_ACTIVE, Level.THIS_ROUND)
+        # Waits for the pacer itself are short, and least for all if slow flows just take turns.
+        paced = Mux(~self.is_metered & (level < Level.UP_TO_8G), Level.UP_TO_8G, level)
+        level = named(m, Mux(level == Level.THIS_ROUND, unpaced, paced), "level")
+        is_spent = named(m, (line.at(3, "round") - common)[:ROUND_BITS] == 1, "is_spent")
+        place = Mux(is_spent, ~common[0], Mux(level == Level.THIS_ROUND, common[0], level))
+        line.put(3, rank=RANK(Cat(Mux(is_spent, Level.NEXT_ROUND, level), line.at(3, "priority"))))
+        line.put(3, list=Cat(place, line.at(3, "priority")))
+
+    def _recall(self, m: Module, line: Timeline, are_lists_empty: Any) -> Signal:
+        is_recalling, is_owed = Signal(), Signal()
+        rest = Signal(range(_DEPARTURES_BETWEEN_RECALLS + 1), init=_DEPARTURES_BETWEEN_RECALLS)
+        # By then a ticket that was ranked too soon to see it has joined the lists.
+        is_changed = delayed(m, self.priority_write.valid, 2, "priority_changed")
+        m.d.sync += is_owed.eq((is_changed | is_owed & ~is_recalling) & ~are_lists_empty)
+        is_drained = are_lists_empty & ~line.at(0, "valid") & ~line.at(1, "valid")
+        m.d.sync += is_recalling.eq(Mux(is_recalling, ~is_drained, is_owed & rest[-1]))
+        with m.If(is_recalling):
+            m.d.sync += rest.eq(0)
+        with m.Elif(self.departed & ~rest[-1]):
+            m.d.sync += rest.eq(rest + 1)
+        return is_recalling
+
+    def _find_best(self, m: Module, line: Timeline, lists: ReadyLists, is_recalling: Any) -> None:
+        m.submodules.in_flight = in_flight = BestInFlight()
+        passes, waiting = line.at(4, "passes"), lists.waiting
+        pushed = Cat(passes | lists.picked, Mux(passes, line.at(4, "rank"), waiting.rank))
+        m.d.sync += [in_flight.pushed.eq(pushed), in_flight.popped.eq(self.run_entered)]
+        listed = registered(m, waiting, "best_listed")
+        issued = in_flight.best
+        is_listed = ~issued.valid | listed.valid & outranks(listed.rank, issued.rank)
+        m.d.sync += self.best.eq(Mux(is_recalling, -1, Mux(is_listed, listed, issued)))

@@ -1,0 +1,71 @@
+"""Offers each committed descriptor in the cycle in which the line is free for it."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..lib.logic import named, struct
+from ..lib.streams import Fifo, SkidBuffer
+from .layouts import Layouts
+
+_DEPTH = 32
+STAMP_BITS = 12
+_AHEAD_BITS = 6
+"""A stamp is under 64 cycles ahead. One that seems further off is past."""
+
+
+class Playout(wiring.Component):
+    """A descriptor that may go at once passes the queue, and is offered in the next cycle."""
+
+    now: Signal
+    valid: Signal
+    """Only while ``is_ready``, and in the cycle after ``has_space``."""
+    descriptor: Any
+    is_line_free: Signal
+    last_busy_cycle: Signal
+    """If it is not."""
+    is_ready: Signal
+    """The output is not stalled."""
+    has_space: Signal
+    o: stream.Interface
+    is_busy: Signal
+
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts = layouts
+        super().__init__(
+            {
+                "now": In(STAMP_BITS),
+                "valid": In(1),
+                "descriptor": In(layouts.descriptor),
+                "is_line_free": In(1),
+                "last_busy_cycle": In(STAMP_BITS),
+                "is_ready": Out(1),
+                "has_space": Out(1),
+                "o": Out(stream.Signature(layouts.descriptor)),
+                "is_busy": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        entry = struct(descriptor=self.layouts.descriptor, stamp=STAMP_BITS)
+        m.submodules.queue = queue = Fifo(entry, _DEPTH)
+        m.submodules.output = output = SkidBuffer(self.layouts.descriptor)
+        wiring.connect(m, output.o, wiring.flipped(self.o))
+        passes = named(m, self.is_line_free & ~queue.o.valid, "passes")
+        is_due = named(
+            m, (queue.o.payload.stamp - self.now)[_AHEAD_BITS:STAMP_BITS].any(), "is_due"
+        )
+        m.d.comb += [
+            queue.i.valid.eq(self.valid & ~passes),
+            queue.i.payload.eq(Cat(self.descriptor, self.last_busy_cycle)),
+            queue.o.ready.eq(is_due & output.i.ready),
+            output.i.valid.eq(Mux(queue.o.valid, is_due, self.valid & self.is_line_free)),
+            output.i.payload.eq(Mux(queue.o.valid, queue.o.payload.descriptor, self.descriptor)),
+            self.is_ready.eq(output.i.ready),
+            self.has_space.eq(queue.level < _DEPTH - 1),
+            self.is_busy.eq(queue.o.valid | output.o.valid),
+        ]
+        return m
