@@ -40,10 +40,8 @@ def parts_of(nic: NicSettings, config: Config | None = None) -> Parts:
     def table(kind: type[_S], defaults: dict[str, Any], **sizes: Any) -> _S:
         return kind.from_mapping(defaults | given.get(kind.TABLE, {}) | sizes)
 
-    if config[PacerSettings].timed:
-        raise config[PacerSettings].refusal(
-            "timed", "must be false in a nic, whose work has no times"
-        )
+    if (asked := table(PacerSettings, {})).timed:
+        raise asked.refusal("timed", "must be false in a nic, whose work has no times")
     flows = {"flows": nic.connections, "clock": nic.clock}
     buses = {"width": nic.width, "user_bits": 1, "id_bits": 0, "dest_bits": 0}
     marking = {"instructions": INSTRUCTIONS, "mtu": nic.port.mtu - size_of(ETHERNET)}
