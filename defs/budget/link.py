@@ -47,6 +47,7 @@ class Transceiver:
     tx_reflectance_db: float = -26.0
     rx_reflectance_db: float = -26.0
     mpi_allowance_db: float = 0.0  # the reflection penalty that `allowed_loss_db` leaves room for
+    tdecq_too_high: bool = False  # no receiver has to open such an eye, at any power
 
 
 @dataclass(frozen=True)

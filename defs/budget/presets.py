@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ..errors import InputError, unknown_name
-from .link import NRZ, NRZ_KR4, PAM4_KP4, Signalling, Transceiver
+from .link import NRZ, NRZ_KR4, PAM4_KP4, Signalling, Transceiver, is_dark
 
 __all__ = ["transceiver"]
 
@@ -176,10 +176,15 @@ def _headroom_db(limits: Pmd, oma_dbm: float, tdecq_db: float, extinction_db: fl
     return min(oma_dbm - limits["oma_min_dbm"], oma_dbm - tdecq_db - least_eye_dbm)
 
 
+def _oma_over_average_db(extinction_db: float | None) -> float:
+    """Without an extinction ratio, the most that any transmitter has: the lowest level is dark."""
+    lowest = 10 ** (-extinction_db / 10) if extinction_db else 0.0
+    return 10 * math.log10(2 * (1 - lowest) / (1 + lowest))
+
+
 def _launch_gain_db(limits: Pmd, launch_dbm: float, measured_extinction_db: float | None) -> float:
     extinction_db = measured_extinction_db or limits["extinction_db"]
-    ratio = 10 ** (extinction_db / 10)
-    oma_dbm = launch_dbm + 10 * math.log10(2 * (ratio - 1) / (ratio + 1))
+    oma_dbm = launch_dbm + _oma_over_average_db(extinction_db)
     # Where the worst eye would not comply, a compliant module has a better one, and only just.
     gain_db = max(_headroom_db(limits, oma_dbm, limits["tdecq_max_db"], extinction_db), 0.0)
     if measured_extinction_db:  # then the OMA is known, and may be too little
@@ -219,8 +224,12 @@ def transceiver(
 
     limits = find_pmd(pmd)
     measured_extinction_db, extinction_db = extinction_db, extinction_db or limits["extinction_db"]
-    gain_db = 0.0
+    gain_db, strongest_dbm = 0.0, limits["launch_max_dbm"]
     if oma_dbm is not None and tdecq_db is not None:
+        swing_db = _oma_over_average_db(measured_extinction_db)
+        strongest_dbm = max(strongest_dbm, oma_dbm - swing_db)
+        if launch_dbm is not None and not is_dark(launch_dbm):
+            oma_dbm = min(oma_dbm, launch_dbm + swing_db)
         gain_db = _headroom_db(limits, oma_dbm, tdecq_db, extinction_db)
     elif launch_dbm is not None:
         gain_db = _launch_gain_db(limits, launch_dbm, measured_extinction_db)
@@ -229,7 +238,7 @@ def transceiver(
     return Transceiver(
         name=limits.name,
         launch_dbm=limits["launch_min_dbm"] if launch_dbm is None else launch_dbm,
-        launch_max_dbm=limits["launch_max_dbm"] if launch_dbm is None else launch_dbm,
+        launch_max_dbm=strongest_dbm if launch_dbm is None else launch_dbm,
         allowed_loss_db=limits["channel_loss_db"] + gain_db,
         overload_dbm=limits["overload_dbm"],
         signalling=limits.signalling,
@@ -237,4 +246,5 @@ def transceiver(
         tx_reflectance_db=limits["tx_reflectance_db"],
         rx_reflectance_db=limits["rx_reflectance_db"],
         mpi_allowance_db=limits["mpi_allowance_db"],
+        tdecq_too_high=(tdecq_db or 0) > limits["tdecq_max_db"],
     )

@@ -106,6 +106,25 @@ def test_a_just_compliant_fr4_module_is_five_decibels_short_on_nine():
     assert margin_db(launch_dbm=2.96, extinction_db=1) == pytest.approx(-8.14, abs=0.01)
 
 
+def test_no_power_makes_up_for_a_tdecq_above_the_limit():
+    budget = evaluate(Link(transceiver("FR4", oma_dbm=3, tdecq_db=3.5), (PATCH,)))
+    assert not budget.passed
+    assert (budget.status, budget.margin_db) == ("TDECQ above the PMD's limit", -math.inf)
+
+
+def test_an_oma_earns_no_more_than_the_stated_launch_power_can_carry():
+    budget = evaluate(Link(transceiver("FR4", oma_dbm=3, tdecq_db=1, launch_dbm=-20)))
+    assert budget.margin_db == pytest.approx(4 + (-20 + 3.01) - -0.3, abs=0.01)
+
+
+@pytest.mark.parametrize(("extinction_db", "average_dbm"), [(None, 5.99), (4.77, 9)])
+def test_overload_counts_the_average_power_that_an_oma_implies(extinction_db, average_dbm):
+    optics = transceiver("FR4", oma_dbm=9, tdecq_db=1, extinction_db=extinction_db)
+    budget = evaluate(Link(optics, (Element("patch", 1),)))
+    assert budget.status == "overload"
+    assert budget.overload_margin_db == pytest.approx(3.5 - (average_dbm - 1), abs=0.01)
+
+
 def test_overload():
     budget = evaluate(Link(transceiver("FR4", launch_dbm=5), (PATCH,)))
     assert (budget.status, budget.overload_margin_db) == (Status.OVERLOAD, -1)

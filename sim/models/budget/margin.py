@@ -17,6 +17,7 @@ class Status(StrEnum):
     OK = "ok"
     DARK = "dark"
     EYE_CLOSED = "eye closed by reflections"
+    TDECQ = "TDECQ above the PMD's limit"
     NO_MARGIN = "negative margin"
     OVERLOAD = "overload"
     ERROR_FLOOR = "error floor above the threshold"
@@ -29,7 +30,7 @@ class Budget:
     loss_db: float
     received_dbm: float | None  # from the weakest transmitter; None when dark
     mpi_penalty_db: float | None  # None if the link states no reflections
-    margin_db: float  # minus infinity when dark or when the eye is closed
+    margin_db: float  # minus infinity when dark, or when the eye is closed or beyond its TDECQ
     overload_margin_db: float | None  # from the strongest transmitter; None if there is no limit
     signalling: Signalling
     ber: float
@@ -55,7 +56,9 @@ def evaluate(link: Link, settings: BudgetSettings = DEFAULTS) -> Budget:
 
     penalty_db = None if dark else _mpi_penalty_db(link, elements, settings)
     charged_db = max((penalty_db or 0) - optics.mpi_allowance_db, 0)
-    margin_db = -math.inf if dark else _tidy(optics.allowed_loss_db - loss_db - charged_db)
+    margin_db = _tidy(optics.allowed_loss_db - loss_db - charged_db)
+    if dark or optics.tdecq_too_high:
+        margin_db = -math.inf
     overload_margin_db = None
     if optics.overload_dbm is not None and not dark:
         overload_margin_db = _tidy(optics.overload_dbm - (optics.launch_max_dbm - loss_db))
@@ -64,6 +67,7 @@ def evaluate(link: Link, settings: BudgetSettings = DEFAULTS) -> Budget:
     faults = {
         Status.DARK: dark,
         Status.EYE_CLOSED: penalty_db == math.inf,
+        Status.TDECQ: optics.tdecq_too_high,
         Status.NO_MARGIN: not margin_db >= 0,
         Status.OVERLOAD: (overload_margin_db or 0) < 0,
         Status.ERROR_FLOOR: settings.ber_floor > optics.signalling.threshold_ber,
