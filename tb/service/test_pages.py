@@ -116,6 +116,7 @@ def test_an_operator_connects_and_disconnects_on_a_phone_and_keeps_a_selection(p
     assert page.evaluate("String(getSelection())").startswith("a-very-long")
     assert page.locator(".scrolls").evaluate("box => box.scrollWidth <= box.clientWidth")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("#ports td").first.bounding_box()["width"] > 150  # room for an alias
 
     page.click("#ports >> text=Disconnect")
     expect(page.locator("#outcome")).to_contain_text("DISCONNECTED")
