@@ -51,7 +51,7 @@ def test_the_whole_switch_moves_and_locks_on_the_model(tmp_path):
         ("plant.table_error=9mrad", "FAILED to find any light near the table"),
         ("plant.vibration=70urad", "3 circuits ended more than 0.1 dB off the peak"),
         ("plant.vibration=40urad", "within 0.1 dB of the peak for 10 ms"),
-        ("optics.pitch=0.3mm", "that neither map has came within 40 dB"),
+        ("optics.pitch=0.3mm", "outside both maps passed light with under 40 dB of loss"),
     ],
 )
 def test_a_failed_run_gives_its_real_cause_and_marks_the_circuits(tmp_path, setting, cause):

@@ -82,7 +82,7 @@ def change_faults(result: Reshuffle) -> list[Fault]:
             for status, peak, moved in zip(result.statuses, peaks_db, result.moved, strict=True)
             if moved and peak > LOCK_DB
         ]
-    cause = f"that neither map has came within {STRAY_LIMIT_DB:g} dB"
+    cause = f"outside both maps passed light with under {STRAY_LIMIT_DB:g} dB of loss"
     faults += [Fault(i + 1, j + 1, cause, f"{stray.least_db[i, j]:.1f} dB") for i, j in stray.lit()]
     return faults
 
