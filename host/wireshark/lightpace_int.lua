@@ -212,10 +212,17 @@ function int.dissector(tvb, pinfo, root)
     local is_v4 = tvb(ip, 1):bitfield(0, 4) == 4
     local ip_end = is_v4 and ip + tvb(ip + 2, 2):uint() or ip + 40 + tvb(ip + 4, 2):uint()
     local inner, stop = payload + size, math.min(ip_end, tvb:len())
-    if tvb(payload, 1):bitfield(4, 2) == ENCAPSULATED and inner < stop then
+    if inner >= stop then return end
+    local npt, segment = tvb(payload, 1):bitfield(4, 2), tvb(inner, stop - inner):tvb()
+    if npt == ENCAPSULATED then
         -- The inner dissector reports its own faults, and then raises an error as well.
-        local protocols, segment = DissectorTable.get("ip.proto"), tvb(inner, stop - inner):tvb()
+        local protocols = DissectorTable.get("ip.proto")
         pcall(protocols.try, protocols, tvb(payload + 3, 1):uint(), segment, pinfo, root)
+    elseif tvb(ip + (is_v4 and 9 or 6), 1):uint() == UDP then
+        local port = tvb(npt == BY_PORT and payload + 2 or payload - 6, 2):uint()
+        if port ~= 0 and port == get_preference("lightpace.udp_port") then
+            Dissector.get("lightpace"):call(segment, pinfo, root)
+        end
     end
 end
 register_postdissector(int)

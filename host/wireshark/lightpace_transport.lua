@@ -61,11 +61,14 @@ local bad_crc = ProtoExpert.new("lightpace.bad_crc", "The end-to-end CRC is wron
 transport.experts = { malformed, bad_crc }
 
 local udp_source_port = Field.new("udp.srcport")
-local ip_versions = { [4] = Field.new("ip.version"), [6] = Field.new("ipv6.version") }
 local ENVELOPES = {
-    -- By byte of the IP and UDP headers, the bits that the CRC covers where that is not all.
-    [4] = { bytes = 28, ethertype = 0x0800, masks = { [1] = 0, [8] = 0, [10] = 0, [11] = 0 } },
-    [6] = { bytes = 48, ethertype = 0x86DD, masks = { [0] = 0xF0, 0, 0, 0, [7] = 0 } },
+    -- masks: by byte of the IP header, the bits that the CRC covers where that is not all.
+    { version = Field.new("ip.version"), dscp = Field.new("ip.dsfield.dscp"), first_nibble = 4,
+      bytes = 20, ethertype = 0x0800, length_at = 2, length_counts = 20,
+      masks = { [1] = 0, [8] = 0, [10] = 0, [11] = 0 } },
+    { version = Field.new("ipv6.version"), dscp = Field.new("ipv6.tclass.dscp"), first_nibble = 6,
+      bytes = 40, ethertype = 0x86DD, length_at = 4, length_counts = 0,
+      masks = { [0] = 0xF0, 0, 0, 0, [7] = 0 } },
 }
 
 local crc_table = {}
@@ -80,28 +83,55 @@ local function innermost(extractor)
     return all[#all]
 end
 
--- Nil where the frame is not as its sender made it, as while it carries INT.
-local function is_intact(tvb)
-    local udp = innermost(udp_source_port)
-    if not udp or udp.offset + UDP_BYTES ~= tvb:offset() then return nil end
-    for version, envelope in pairs(ENVELOPES) do
-        local ip = innermost(ip_versions[version])
-        if ip and ip.value == version and ip.offset + envelope.bytes == tvb:offset() then
-            local crc = 0xFFFFFFFF
-            local function add(byte)
-                crc = bit.bxor(bit.rshift(crc, 8), crc_table[bit.band(bit.bxor(crc, byte), 0xFF)])
-            end
-            for _ = 1, 12 do add(0) end
-            add(math.floor(envelope.ethertype / 256))
-            add(envelope.ethertype % 256)
-            local bytes = ip.source(ip.offset, envelope.bytes + tvb:len()):bytes()
-            for at = 0, bytes:len() - 1 do
-                local is_udp_checksum = at >= envelope.bytes - 2 and at < envelope.bytes
-                add(is_udp_checksum and 0 or bit.band(bytes:get_index(at), envelope.masks[at] or 0xFF))
-            end
-            return crc == 0
+-- The innermost IP header, and its entry of ENVELOPES.
+local function find_ip()
+    local found, kind
+    for _, envelope in ipairs(ENVELOPES) do
+        local ip = innermost(envelope.version)
+        if ip and ip.value == envelope.first_nibble and not (found and found.offset > ip.offset) then
+            found, kind = ip, envelope
         end
     end
+    return found, kind
+end
+
+-- The INT dissector calls us again for what follows its stack.
+local function starts_with_int(tvb)
+    local udp, _, envelope = innermost(udp_source_port), find_ip()
+    local dscp = envelope and innermost(envelope.dscp)
+    return udp and dscp and udp.offset + UDP_BYTES == tvb:offset()
+        and dscp.value == get_preference("int.dscp")
+end
+
+local function put_word(bytes, at, value)
+    bytes:set_index(at, math.floor(value / 256) % 256)
+    bytes:set_index(at + 1, value % 256)
+end
+
+-- Nil where the headers that the CRC covers cannot be found.
+local function is_intact(tvb)
+    local udp, ip, envelope = innermost(udp_source_port), find_ip()
+    if not (udp and ip) then return nil end
+    local header, ports = ip.source(ip.offset, envelope.bytes):bytes(), ip.source(udp.offset, 6):bytes()
+    if ip.offset + envelope.bytes + UDP_BYTES ~= tvb:offset() then
+        -- INT lies between, and the CRC was made before it changed these.
+        put_word(header, envelope.length_at, envelope.length_counts + UDP_BYTES + tvb:len())
+        put_word(ports, 2, transport.prefs.udp_port)
+        put_word(ports, 4, UDP_BYTES + tvb:len())
+    end
+    local crc = 0xFFFFFFFF
+    local function add(bytes, masks)
+        for at = 0, bytes:len() - 1 do
+            local byte = bit.band(bytes:get_index(at), masks and masks[at] or 0xFF)
+            crc = bit.bxor(bit.rshift(crc, 8), crc_table[bit.band(bit.bxor(crc, byte), 0xFF)])
+        end
+    end
+    add(ByteArray.new(string.format("%024x%04x", 0, envelope.ethertype)))
+    add(header, envelope.masks)
+    add(ports)
+    add(ByteArray.new("0000"))
+    add(tvb:bytes())
+    return crc == 0
 end
 
 local function add_crc(tree, tvb)
@@ -144,10 +174,11 @@ local function add_bitmaps(tree, tvb)
     tree:add(f.acked, tvb(48, size))
     local holes = tree:add(f.received, received)
     local failed = tvb(48 + 2 * size, FAILED_BITMAP_BYTES)
-    local slots = tree:add(f.failed, failed)
+    local slots, listed = tree:add(f.failed, failed), {}
     for slot = 0, 8 * FAILED_BITMAP_BYTES - 1 do
         if failed:bitfield(8 * FAILED_BITMAP_BYTES - 1 - slot, 1) == 1 then
             slots:add(f.failed_slot, failed, slot):set_generated()
+            listed[#listed + 1] = slot
         end
     end
     local top = 0
@@ -159,7 +190,8 @@ local function add_bitmaps(tree, tvb)
             count = count + 1
         end
     end
-    return string.format(" missing=%d", count)
+    local failures = #listed > 0 and " failed=" .. table.concat(listed, ",") or ""
+    return string.format(" missing=%d%s", count, failures)
 end
 
 local function add_answer(tree, shim, tvb, kind)
@@ -181,6 +213,7 @@ end
 
 function transport.dissector(tvb, pinfo, root)
     if tvb:len() < 32 or tvb(SHIM_BYTES, 1):bitfield(0, 4) ~= 1 then return 0 end
+    if starts_with_int(tvb) then return 0 end
     pinfo.cols.protocol = "Lightpace"
     local tree = root:add(transport, tvb())
     local shim = tree:add(tvb(0, SHIM_BYTES), "Shim")

@@ -2,9 +2,12 @@
 
 import pytest
 
+from lightpace.defs.int.settings import MODES, IntSettings
+from lightpace.defs.int.wire import Hop
 from lightpace.defs.transport import wire
 from lightpace.defs.transport.wire import PacketType
 from lightpace.host.wireshark import dissectors
+from lightpace.sim.models.int import Source
 from lightpace.sim.models.transport.packets import Route, build, crc_of, parse
 from lightpace.sim.rigs.transport.pair import Opening, Pair
 from lightpace.sim.rigs.transport.world import HEADER_BYTES, SENT, Conditions, Traffic
@@ -78,7 +81,7 @@ def test_the_dissector_shows_failures(tmp_path):
         frame(PacketType.NACK, code=wire.NackCode.ABORTED),
     ]
     failed, abort, nack = dissect(tmp_path, frames, ["failed_slot"], ["_ws.col.Info"])
-    assert failed["failed_slot"] == "0,2,63"
+    assert failed["failed_slot"] == "0,2,63" and failed["_ws.col.Info"].endswith("failed=0,2,63")
     assert abort["_ws.col.Info"].endswith("abort") and nack["_ws.col.Info"].endswith("Aborted")
 
 
@@ -90,6 +93,18 @@ def test_the_dissector_and_the_model_agree_on_what_the_crc_covers(tmp_path, ipv6
     assert verdicts.count("1") > 14 and verdicts.count("0") > 50
     for data, verdict in zip(frames, verdicts, strict=True):
         assert verdict in ("", str(int(crc_of(data[:-4]) == data[-4:])))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_dissector_reads_and_checks_a_packet_under_int(tmp_path, mode):
+    # This node's ID stands where a packet without INT has Falcon's version, and looks like it.
+    source, hop = Source(IntSettings(mode=mode, node_id=0x1000_0000)), Hop(*range(12))
+    plain = [frame(PacketType.PUSH_DATA, payload=b"abcde", ipv6=v6, psn=7) for v6 in (False, True)]
+    good = [source.process(data, hop).frame for data in plain]
+    frames = good + [data.replace(b"abcde", b"abcdf") for data in good]
+    rows = dissect(tmp_path, frames, ["connection", "psn", "crc_status"], ["int.node_id"])
+    wanted = {"connection": "0", "psn": "7", "int.node_id": str(0x1000_0000)}
+    assert rows == [wanted | {"crc_status": status} for status in "1100"]
 
 
 def test_the_dissector_survives_packets_cut_anywhere(tmp_path):
