@@ -40,6 +40,7 @@ class TransportDriver(Driver):
         super().__init__(bus, transport_registers(TransportSettings()))
         self.connections = self.read("connections")
         self.largest_mtu = self.read("mtu")
+        self._incarnations: dict[int, int] = {}
 
     def configure(self, settings: TransportSettings) -> None:
         """Apply the settings that are registers."""
@@ -73,6 +74,11 @@ class TransportDriver(Driver):
             )
         if not 0 <= cwnd < 4096:
             raise InputError(f"cwnd = {cwnd}: must be from 0 to 4095 packets")
+        if self._incarnations.get(connection) == peer.incarnation:
+            raise InputError(
+                f"connection {connection} was last opened with incarnation {peer.incarnation}: "
+                "give both ends a new one, or packets of its earlier life pass for new ones"
+            )
         if not self.read(f"ipv{ip.version}"):
             raise InputError(f"peer {ip}: give the core an IPv{ip.version} address first")
         values = {
@@ -95,6 +101,7 @@ class TransportDriver(Driver):
         for name, value in values.items():
             self.write(name, value)
         self._command(connection, Op.OPEN)
+        self._incarnations[connection] = peer.incarnation
 
     def close(self, connection: int) -> None:
         """Messages and buffers that have not completed do so as ``CLOSED``."""

@@ -83,6 +83,28 @@ def test_a_bad_opening_gives_no_command(driver, connection, changes, options, ca
     assert driver.read("command") == 0
 
 
+def test_an_incarnation_is_not_used_twice_in_a_row(driver):
+    """An ACK of the earlier life would pass, and report OK for a write that failed."""
+    driver.open(5, PEER)
+    driver.open(6, PEER)
+    driver.close(5)
+    before = dict(driver.bus)
+    with pytest.raises(InputError, match="connection 5 was last opened with incarnation 3"):
+        driver.open(5, PEER)
+    assert driver.bus == before
+    driver.open(5, dataclasses.replace(PEER, incarnation=4))
+
+
+def test_an_opening_that_the_core_did_not_take_can_be_repeated(driver):
+    busy = driver.registers["busy"].offset
+    driver.bus[busy] = 1
+    with pytest.raises(DeviceError):
+        driver.open(5, PEER)
+    driver.bus[busy] = 0
+    driver.open(5, PEER)
+    assert driver.read_fields("command") == {"connection": 5, "op": 1}
+
+
 def test_a_core_that_stays_busy_is_reported(driver):
     driver.bus[driver.registers["busy"].offset] = 1
     with pytest.raises(DeviceError, match="stays busy"):
