@@ -1,35 +1,50 @@
 """The one stage that lets a descriptor go is never early, for all time and for any slots.
 
 The stage keeps only how late it is. The harness keeps when the flow is due, by the pacing rule.
+Times are narrowed to 10 bits, as Z3 cannot regroup sums of four 34-bit numbers in any useful time.
 """
 
-from amaranth import Module, Mux, Signal
+from contextlib import ExitStack
+from unittest.mock import patch
+
+from amaranth import Fragment, Module, Mux, Signal, signed
 from amaranth.hdl import Assert, Assume, Cover
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
-from lightpace.defs.pacer.cost import FINE_FRACTION_BITS
 from lightpace.defs.pacer.settings import PacerSettings
 from lightpace.hdl.lib.logic import is_before
-from lightpace.hdl.pacer.commit import Commit
-from lightpace.hdl.pacer.layouts import BEST, SHORT_TIME_BITS, Layouts
+from lightpace.hdl.pacer import commit, layouts
 
 INDUCTION_DEPTH, COVER_DEPTH = 2, 8
+WAIT_BITS, SHORT_TIME_BITS, FINE_FRACTION_BITS = 8, 10, 2
+
+
+def narrowed():
+    widths = {"WAIT_BITS": WAIT_BITS, "FINE_FRACTION_BITS": FINE_FRACTION_BITS}
+    widths |= {"TIME_BITS": SHORT_TIME_BITS, "LATENESS": signed(SHORT_TIME_BITS)}
+    stack = ExitStack()
+    stack.enter_context(patch.multiple(commit, **widths))
+    stack.enter_context(patch.multiple(layouts, **widths, SHORT_TIME_BITS=SHORT_TIME_BITS))
+    return stack
 
 
 class CommitsOnTime(wiring.Component):
     """``slack`` is how many cycles longer than asked the gaps are claimed to be."""
 
     def __init__(self, slack=0):
-        self.layouts, self.slack = Layouts(PacerSettings(flows=16, tag_bits=1)), slack
-        inputs = {"valid": 1, "timing": self.layouts.timing, "best": BEST}
+        with narrowed():
+            self.layouts, self.slack = layouts.Layouts(PacerSettings(flows=16, tag_bits=1)), slack
+        inputs = {"valid": 1, "timing": self.layouts.timing, "best": layouts.BEST}
         inputs |= {"is_contended": 1, "skip_cycle": 1}
         self._passed = list(inputs)
         super().__init__({name: In(shape) for name, shape in (inputs | {"ready": 1}).items()})
 
     def elaborate(self, platform):
         m = Module()
-        m.submodules.stage = stage = Commit(self.layouts)
+        with narrowed():
+            stage = commit.Commit(self.layouts)
+            m.submodules.stage = Fragment.get(stage, platform)
         slot, departs = stage.slot, stage.departs
         now, due, is_set = Signal(SHORT_TIME_BITS), Signal(SHORT_TIME_BITS), Signal()
         m.d.sync += now.eq(now + 1)
@@ -44,14 +59,14 @@ class CommitsOnTime(wiring.Component):
             m.d.comb += [
                 Assume(slot.capped == slot.credit + slot.shift),  # as `Fetch` makes them
                 Assume(slot.line_debt[FINE_FRACTION_BITS:] + 1 == slot.line_cycles),
-                Assume(~stage.lateness[:-1].all()),  # not 2**33 cycles late
+                Assume(~stage.lateness[:-1].all()),  # not about to wrap
             ]
             m.d.sync += due.eq(Mux(lateness > slot.credit, sent - slot.credit, due) + gap)
         with m.If(stage.restarts):
             m.d.sync += [due.eq(stage.following.start + 1), is_set.eq(1)]
         backlog = stage.line_debt[FINE_FRACTION_BITS:].as_signed() + 1
         with m.If(departs):
-            m.d.comb += Assume(backlog + slot.line_cycles < 1 << 32)
+            m.d.comb += Assume(backlog + slot.line_cycles < 1 << WAIT_BITS)
         m.d.comb += [
             Assert((backlog >= 0) & (sent == (now + backlog)[:SHORT_TIME_BITS])),
             Assert(~(stage.carry & (backlog == 0))),
