@@ -43,15 +43,15 @@ def registered(m: Module, value: Any, name: str, *, reset: bool = True) -> Any:
     return register
 
 
-def has_been_quiet(m: Module, is_busy: Any, cycles: int) -> Value:
-    """High, from a flip-flop, once ``is_busy`` has been low for ``cycles``."""
-    bits = (cycles - 1).bit_length()
-    quiet = Signal(bits + 1, init=(1 << bits) - cycles)
+def time_quiet(m: Module, is_busy: Any, cycles: int, is_quiet: Signal) -> None:
+    """``is_quiet`` rises once ``is_busy`` has been low for more than ``cycles``."""
+    quiet = Signal(range(cycles + 1))
     with m.If(is_busy):
-        m.d.sync += quiet.eq(quiet.init)
-    with m.Elif(~quiet[-1]):
+        m.d.sync += [quiet.eq(0), is_quiet.eq(0)]
+    with m.Elif(quiet == cycles):
+        m.d.sync += is_quiet.eq(1)
+    with m.Else():
         m.d.sync += quiet.eq(quiet + 1)
-    return quiet[-1]
 
 
 def delayed(m: Module, value: Any, cycles: int, name: str, *, reset: bool = True) -> Any:

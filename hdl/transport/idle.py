@@ -5,10 +5,10 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Signal, Value
 
-from ..lib.logic import any_of, has_been_quiet, registered
+from ..lib.logic import any_of, registered, time_quiet
 from .clock import JUMP_BITS
 
-_QUIET_CYCLES = 16
+_QUIET_CYCLES = 15
 """Longer than any stretch of pipeline that does not report itself busy."""
 ROUND_BITS = 24
 """Sleeping tables are scanned once in this many bits of cycles, before their stamps can wrap."""
@@ -28,4 +28,6 @@ def is_idle(m: Module, offers: Iterable[Any], activity: Iterable[Any]) -> Value:
     """No input is among the ``offers``, nor has there been any, or any ``activity``, of late."""
     is_offered = any_of(offers)
     is_busy = any_of(registered(m, flag, "was_busy") for flag in (is_offered, *activity))
-    return has_been_quiet(m, is_busy, _QUIET_CYCLES) & ~is_busy & ~is_offered
+    is_quiet = Signal()
+    time_quiet(m, is_busy, _QUIET_CYCLES, is_quiet)
+    return is_quiet & ~is_busy & ~is_offered
