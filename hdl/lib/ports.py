@@ -6,6 +6,7 @@ Some names mean the same everywhere, and are not explained again:
     now        the time, in cycles
     s_axil     the core's registers
     is_busy    the stage has work in hand, so the core must not report itself idle
+    *_write    a write to the table of that name, with its own ``valid``
 """
 
 from collections.abc import Iterator

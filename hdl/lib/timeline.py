@@ -53,6 +53,8 @@ class Timeline:
     def put(self, stage: int, *, reset: bool = False, **values: Any) -> None:
         """``values`` are known during ``stage``. Valid bits need ``reset``."""
         for name, value in values.items():
+            if name in self._values:
+                raise ValueError(f"{name} is put on the timeline twice")
             self._values[name] = Delayed(self._delays, stage, name, value, reset, self._stage_names)
 
     def at(self, stage: int, name: str) -> Any:

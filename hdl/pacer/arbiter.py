@@ -4,11 +4,11 @@ from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.pacer.commands import PRIORITIES
 from ...defs.pacer.cost import COST_BITS
 from ..lib.logic import delayed, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, fired
 from ..lib.timeline import Timeline
 from .commands import FOLLOWS_DEFAULT
@@ -23,7 +23,7 @@ _QUEUE_LIMIT = 11
 _DEPARTURES_BETWEEN_RECALLS = 64
 
 
-class Arbiter(wiring.Component):
+class Arbiter(Component):
     """While few tickets wait they pass in order of arrival, and ``Commit`` sends back those that
     stand in a better one's way. The others wait in the ready lists.
 
@@ -34,57 +34,39 @@ class Arbiter(wiring.Component):
     LATENCY: ClassVar[int] = 6
     """From ``doorbell`` or ``due`` to ``tickets``, when nothing waits."""
 
-    sweep: Any
-    """The flow whose entries are to be cleared."""
-    doorbell: Any
-    due: stream.Interface
-    returned: Any
-    """If it is due and nothing else comes, it need not go through the scheduler."""
-    takes_returned: Signal
-    priority_write: Any
-    """With the next three, the writes to the tables that it reads."""
-    level_write: Any
-    round_write: Any
-    forecast_write: Any
-    default_cost: Signal
-    rounds: Any
-    floor: Any
-    """Tickets that are entitled to less are kept back."""
-    is_metered: Signal
-    """The line or the output is what holds packets up, and not the pacer."""
-    run_entered: Signal
-    departed: Signal
-    tickets: stream.Interface
-    best: Any
-    """Of the ranked tickets that have not reached ``Commit``."""
-    has_tickets: Signal
-    is_busy: Signal
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {
-                "sweep": In(layouts.flow_event),
-                "doorbell": In(layouts.flow_event),
-                "due": In(stream.Signature(layouts.settings.flow_bits)),
-                "returned": In(layouts.returned),
-                "takes_returned": Out(1),
-                "priority_write": In(layouts.write(range(PRIORITIES))),
-                "level_write": In(layouts.write(3)),
-                "round_write": In(layouts.write(ROUND_BITS)),
-                "forecast_write": In(layouts.write(FORECAST)),
-                "default_cost": In(COST_BITS),
-                "rounds": In(ROUNDS),
-                "floor": In(ENTITLEMENT),
-                "is_metered": In(1),
-                "run_entered": In(1),
-                "departed": In(1),
-                "tickets": Out(stream.Signature(layouts.ticket)),
-                "best": Out(BEST),
-                "has_tickets": Out(1),
-                "is_busy": Out(1),
-            }
-        )
+        self.sweep = In(layouts.flow_event)
+        """The flow whose entries are to be cleared."""
+        self.doorbell = In(layouts.flow_event)
+        self.due = In(stream.Signature(layouts.settings.flow_bits))
+        self.returned = In(layouts.returned)
+        """If it is due and nothing else comes, it need not go through the scheduler."""
+        self.takes_returned = Out(1)
+        """``returned`` is taken here, in this cycle."""
+        self.priority_write = In(layouts.write(range(PRIORITIES)))
+        """With the next three, the writes to the tables that it reads."""
+        self.level_write = In(layouts.write(3))
+        self.round_write = In(layouts.write(ROUND_BITS))
+        self.forecast_write = In(layouts.write(FORECAST))
+        self.default_cost = In(COST_BITS)
+        """The register."""
+        self.rounds = In(ROUNDS)
+        """Each priority's present round."""
+        self.floor = In(ENTITLEMENT)
+        """Tickets that are entitled to less are kept back."""
+        self.is_metered = In(1)
+        """The line or the output is what holds packets up, and not the pacer."""
+        self.run_entered = In(1)
+        """From ``Commit``, as is ``departed``."""
+        self.departed = In(1)
+        self.tickets = Out(stream.Signature(layouts.ticket))
+        self.best = Out(BEST)
+        """Of the ranked tickets that have not reached ``Commit``."""
+        self.has_tickets = Out(1)
+        """Some are due, and have yet to reach ``Commit``."""
+        self.is_busy = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

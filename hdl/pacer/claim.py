@@ -3,47 +3,37 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ..lib.logic import registered
+from ..lib.ports import Component, In, Out
 from .layouts import ENTITLEMENT, Layouts
 
 _PATIENCE_CYCLES = 48
 """Longer than any round trip. A ticket that is not back by then has been ranked lower."""
 
 
-class Claim(wiring.Component):
+class Claim(Component):
     """A run that ends while its flow could go on claims the line, until that flow's next run ends.
 
     Tickets that are entitled to less stay in the ready lists meanwhile. Otherwise they would slip
     in each time, and weights and priorities would count for little.
     """
 
-    run_end: Any
-    awaits_flow: Signal
-    """``Commit`` is waiting for a flow to be due, so the line has time to spare."""
-    is_line_idle: Signal
-    round_begun: Signal
-    """The lists of two rounds change places, so the claimant may be in the later one."""
-    floor: Any
-    """Zero if there is no claim."""
-    claimant: Signal
-    """The flow that claimed last."""
-    is_busy: Signal
-
     def __init__(self, layouts: Layouts) -> None:
-        super().__init__(
-            {
-                "run_end": In(layouts.run_end),
-                "awaits_flow": In(1),
-                "is_line_idle": In(1),
-                "round_begun": In(1),
-                "floor": Out(ENTITLEMENT),
-                "claimant": Out(layouts.settings.flow_bits),
-                "is_busy": Out(1),
-            }
-        )
+        self.run_end = In(layouts.run_end)
+        """From ``Writeback``."""
+        self.awaits_flow = In(1)
+        """``Commit`` is waiting for a flow to be due, so the line has time to spare."""
+        self.is_line_idle = In(1)
+        """The line is free, and nothing takes it."""
+        self.round_begun = In(1)
+        """The lists of two rounds change places, so the claimant may be in the later one."""
+        self.floor = Out(ENTITLEMENT)
+        """Zero if there is no claim."""
+        self.claimant = Out(layouts.settings.flow_bits)
+        """The flow that claimed last."""
+        self.is_busy = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,8 +3,7 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal, signed
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 from amaranth.utils import exact_log2
 
 from ...defs.pacer.commands import MAX_WEIGHT, PRIORITIES, VALUE_BITS, PaceMode, PaceOp
@@ -12,6 +11,7 @@ from ...defs.pacer.cost import COST_BITS
 from ...defs.pacer.settings import TIME_BITS
 from ..lib.logic import delayed, named, registered
 from ..lib.pacing import command_layout
+from ..lib.ports import Component, In, Out
 from ..lib.streams import fired
 from .layouts import Layouts
 from .rank import Level, level_of
@@ -20,57 +20,39 @@ FOLLOWS_DEFAULT = 0
 """In the table of levels, where ``Level.NEXT_ROUND`` cannot occur."""
 
 
-class Commands(wiring.Component):
+class Commands(Component):
     """Takes one command a cycle, the host's first; a pause or resume takes two.
 
     A hold is stored ``hold_offset`` cycles before the time that was asked for.
     """
 
-    now: Signal
-    sweep: Any
-    """The flow whose entries are to be cleared."""
-    default_cost: Signal
-    has_room: Signal
-    """For the changes of the commands that are under way."""
-    port: stream.Interface
-    host: stream.Interface
-    pace_write: Any
-    """Two cycles after the command, as are ``pause`` and the writes of priority and weight."""
-    priority_write: Any
-    weight_write: Any
-    pause: Any
-    hold_write: Any
-    """Three cycles after the command, as is ``level_write``."""
-    level_write: Any
-    change: Any
-    """A flow that may now be due at another time, in the cycle after its last table is written.
-    After a change of ``default_cost`` every flow is named."""
-    is_bad: Signal
-    """A command was ignored."""
-    is_busy: Signal
-
     def __init__(self, layouts: Layouts, hold_offset: int) -> None:
         self.hold_offset = hold_offset
         commands = stream.Signature(command_layout(layouts.flows))
-        super().__init__(
-            {
-                "now": In(TIME_BITS),
-                "sweep": In(layouts.flow_event),
-                "default_cost": In(COST_BITS),
-                "has_room": In(1),
-                "port": In(commands),
-                "host": In(commands),
-                "pace_write": Out(layouts.write(layouts.pace)),
-                "priority_write": Out(layouts.write(range(PRIORITIES))),
-                "weight_write": Out(layouts.write(layouts.weight)),
-                "pause": Out(layouts.pause),
-                "hold_write": Out(layouts.write(layouts.hold)),
-                "level_write": Out(layouts.write(3)),
-                "change": Out(layouts.change),
-                "is_bad": Out(1),
-                "is_busy": Out(1),
-            }
-        )
+        self.now = In(TIME_BITS)
+        self.sweep = In(layouts.flow_event)
+        """The flow whose entries are to be cleared."""
+        self.default_cost = In(COST_BITS)
+        self.has_room = In(1)
+        """For the changes of the commands that are under way."""
+        self.port = In(commands)
+        """The core's ``s_command``, while ``host`` has those written to a register."""
+        self.host = In(commands)
+        self.pace_write = Out(layouts.write(layouts.pace))
+        """Two cycles after the command, as are ``pause`` and the writes of priority and weight."""
+        self.priority_write = Out(layouts.write(range(PRIORITIES)))
+        self.weight_write = Out(layouts.write(layouts.weight))
+        self.pause = Out(layouts.pause)
+        self.hold_write = Out(layouts.write(layouts.hold))
+        """Three cycles after the command, as is ``level_write``."""
+        self.level_write = Out(layouts.write(3))
+        self.change = Out(layouts.change)
+        """A flow that may now be due at another time, in the cycle after its last table is written.
+        After a change of ``default_cost`` every flow is named."""
+        self.is_bad = Out(1)
+        """A command was ignored."""
+        self.is_busy = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

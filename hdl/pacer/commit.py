@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 
 from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ...defs.pacer.cost import FINE_FRACTION_BITS
 from ...defs.pacer.settings import RUN_AHEAD_CYCLES, TIME_BITS
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo
 from .layouts import ALARM, BEST, LATENESS, LONG_FRAME_BITS, NEAR_TIME_BITS, WAIT_BITS, Layouts
 from .playout import Playout
@@ -26,7 +26,7 @@ PATIENCE_CYCLES = 1 << 20
 """After so long a stall of the output, slots are fetched afresh, before their times can wrap."""
 
 
-class Commit(wiring.Component):
+class Commit(Component):
     """Takes slots in order. Each departs, waits, or closes its run and takes the rest with it.
 
     It works in the line's time: that at which the line will next be free. So it runs a little
@@ -37,69 +37,48 @@ class Commit(wiring.Component):
     LATENCY: ClassVar[int] = 3
     """From a slot's arrival to the first cycle in which it can be committed."""
 
-    now: Signal
-    elapsed: Signal
-    """By how much ``now`` has just risen."""
-    valid: Signal
-    """With ``timing`` and ``payload``, a slot. There is always room."""
-    timing: Any
-    payload: Any
-    best: Any
-    """Of the tickets behind the slot in hand."""
-    is_contended: Signal
-    """There is a run behind it, so it does not wait for its flow to be due."""
-    skip_cycle: Signal
-    departures: stream.Interface
-    next_flow: Signal
-    """That of the slot in hand."""
-    outcome: Any
-    """In the cycle after the decision. Its lateness is against ``line_time``."""
-    line_time: Signal
-    """A carry from its fraction shows a cycle late."""
-    slot_left: Signal
-    """A place in the queue is free again."""
-    run_entered: Signal
-    run_is_open: Signal
-    has_overdrawn: Signal
-    """That run has used up its quantum, and others wait."""
-    is_behind: Signal
-    """A new run would wait."""
-    is_stalled: Signal
-    is_line_idle: Signal
-    awaits_flow: Signal
-    """The slot in hand is not due yet."""
-    is_busy: Signal
-    alarm: Any
-    """When the line will be free."""
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {
-                "now": In(TIME_BITS),
-                "elapsed": In(WAIT_BITS),
-                "valid": In(1),
-                "timing": In(layouts.timing),
-                "payload": In(layouts.payload),
-                "best": In(BEST),
-                "is_contended": In(1),
-                "skip_cycle": In(1),
-                "departures": Out(stream.Signature(layouts.descriptor)),
-                "next_flow": Out(layouts.settings.flow_bits),
-                "outcome": Out(layouts.outcome),
-                "line_time": Out(TIME_BITS),
-                "slot_left": Out(1),
-                "run_entered": Out(1),
-                "run_is_open": Out(1),
-                "has_overdrawn": Out(1),
-                "is_behind": Out(1),
-                "is_stalled": Out(1),
-                "is_line_idle": Out(1),
-                "awaits_flow": Out(1),
-                "is_busy": Out(1),
-                "alarm": Out(ALARM),
-            }
-        )
+        self.now = In(TIME_BITS)
+        self.elapsed = In(WAIT_BITS)
+        """By how much ``now`` has just risen."""
+        self.valid = In(1)
+        """With ``timing`` and ``payload``, a slot. There is always room."""
+        self.timing = In(layouts.timing)
+        self.payload = In(layouts.payload)
+        self.best = In(BEST)
+        """Of the tickets behind the slot in hand."""
+        self.is_contended = In(1)
+        """There is a run behind it, so it does not wait for its flow to be due."""
+        self.skip_cycle = In(1)
+        """Nothing departs in the next cycle, which another stage needs."""
+        self.departures = Out(stream.Signature(layouts.descriptor))
+        """The core's ``m_departure``."""
+        self.next_flow = Out(layouts.settings.flow_bits)
+        """That of the slot in hand."""
+        self.outcome = Out(layouts.outcome)
+        """In the cycle after the decision. Its lateness is against ``line_time``."""
+        self.line_time = Out(TIME_BITS)
+        """A carry from its fraction shows a cycle late."""
+        self.slot_left = Out(1)
+        """A place in the queue is free again."""
+        self.run_entered = Out(1)
+        """A run's first slot is next in hand. ``run_is_open`` from then until it closes."""
+        self.run_is_open = Out(1)
+        self.has_overdrawn = Out(1)
+        """That run has used up its quantum, and others wait."""
+        self.is_behind = Out(1)
+        """A new run would wait."""
+        self.is_stalled = Out(1)
+        """The output has not been ready for a while."""
+        self.is_line_idle = Out(1)
+        """The line is free, and nothing takes it."""
+        self.awaits_flow = Out(1)
+        """The slot in hand is not due yet."""
+        self.is_busy = Out(1)
+        self.alarm = Out(ALARM)
+        """When the line will be free."""
+        super().__init__()
         # The proof reads these.
         self.following = Signal(layouts.timing, reset_less=True, name="following")
         self.slot = Signal(layouts.timing, reset_less=True, name="slot")

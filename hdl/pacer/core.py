@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.pacer.registers import pacer_registers
 from ...defs.pacer.settings import LATENCY_CYCLES, REFUSAL_LATENCY_CYCLES, TIME_BITS, PacerSettings
 from ..lib.axil import AxiLite, axil_signature
 from ..lib.logic import any_of, registered
 from ..lib.pacing import command_layout
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Sweep
 from ..lib.registers import RegisterFile
 from ..lib.streams import fired
@@ -42,7 +42,7 @@ def _link(m: Module, source: Any, targets: Any, *names: str) -> None:
     m.d.comb += [getattr(t, n).eq(getattr(source, n)) for t in targets for n in names]
 
 
-class Pacer(wiring.Component):
+class Pacer(Component):
     """Holds each flow's descriptors until its rate and the line let them go.
 
     Interface: a descriptor (flow, length, tag) taken from ``s_descriptor`` comes out once, on
@@ -63,31 +63,19 @@ class Pacer(wiring.Component):
     LATENCY: ClassVar[int] = LATENCY_CYCLES
     REFUSAL_LATENCY: ClassVar[int] = REFUSAL_LATENCY_CYCLES
 
-    s_axil: AxiLite
-    s_descriptor: stream.Interface
-    s_command: stream.Interface
-    m_departure: stream.Interface
-    m_refused: stream.Interface
-    now: Signal
-    idle: Signal
-    next_event: Signal
-
     def __init__(self, settings: PacerSettings) -> None:
         self.settings = settings
         self.layouts = Layouts(settings)
         descriptors = stream.Signature(self.layouts.descriptor)
-        super().__init__(
-            {
-                "s_descriptor": In(stream.Signature(self.layouts.offer)),
-                "m_departure": Out(descriptors),
-                "m_refused": Out(descriptors),
-                "s_command": In(stream.Signature(command_layout(settings.flows))),
-                "s_axil": In(axil_signature()),
-                "now": In(TIME_BITS),
-                "idle": Out(1),
-                "next_event": Out(TIME_BITS),
-            }
-        )
+        self.s_descriptor = In(stream.Signature(self.layouts.offer))
+        self.m_departure = Out(descriptors)
+        self.m_refused = Out(descriptors)
+        self.s_command = In(stream.Signature(command_layout(settings.flows)))
+        self.s_axil: AxiLite = In(axil_signature())
+        self.now = In(TIME_BITS)
+        self.idle = Out(1)
+        self.next_event = Out(TIME_BITS)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

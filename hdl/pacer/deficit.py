@@ -3,8 +3,6 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ...defs.pacer.commands import PRIORITIES
@@ -12,6 +10,7 @@ from ...defs.pacer.cost import COST_BITS, FINE_FRACTION_BITS
 from ...defs.pacer.settings import LENGTH_BITS, MOST_ROUNDS_SAVED, QUANTUM_BYTES
 from ..lib.logic import is_before, named
 from ..lib.one_hot import highest, pick
+from ..lib.ports import Component, In, Out
 from ..lib.timeline import Timeline
 from .layouts import DEFICIT, ROUND_BITS, ROUNDS, SHARE, Layouts
 from .tables import read_lagging, read_unwritten
@@ -23,49 +22,34 @@ _DEAR_BIT = FINE_FRACTION_BITS - 6
 """At a line cost of this much, a quantum lasts 72 cycles: long enough to hide a round trip."""
 
 
-class Deficit(wiring.Component):
+class Deficit(Component):
     """Runs beside ``Fetch`` and counts stages as it does."""
 
-    slot: Any
-    """Stage 0. Its flow is read even if it is not valid."""
-    share_write: Any
-    weight_write: Any
-    rounds: Any
-    congested: Signal
-    """By priority. Flows of any other are not charged."""
-    is_vacant: Signal
-    """Nothing is waiting, so the quantum may shrink."""
-    line_cost: Signal
-    wire_bytes: Signal
-    """Stage 5, as is ``has_frame``."""
-    has_frame: Signal
-    weight: Signal
-    """Stage 2."""
-    is_spent: Signal
-    """Stage 9: this slot would begin a round that the other flows have not reached."""
-    round: Signal
-    """Stage 9: the round in which this slot goes."""
-    deficit: Signal
-    """Stage 9: after it. If negative, the next packet goes in the next round."""
-
     def __init__(self, layouts: Layouts) -> None:
-        super().__init__(
-            {
-                "slot": In(layouts.slot),
-                "share_write": In(layouts.write(SHARE)),
-                "weight_write": In(layouts.write(layouts.weight)),
-                "rounds": In(ROUNDS),
-                "congested": In(PRIORITIES),
-                "is_vacant": In(1),
-                "line_cost": In(COST_BITS),
-                "wire_bytes": In(LENGTH_BITS + 1),
-                "has_frame": In(1),
-                "weight": Out(layouts.weight),
-                "is_spent": Out(1),
-                "round": Out(ROUND_BITS),
-                "deficit": Out(DEFICIT),
-            }
-        )
+        self.slot = In(layouts.slot)
+        """Stage 0. Its flow is read even if it is not valid."""
+        self.share_write = In(layouts.write(SHARE))
+        self.weight_write = In(layouts.write(layouts.weight))
+        self.rounds = In(ROUNDS)
+        """Each priority's present round."""
+        self.congested = In(PRIORITIES)
+        """By priority. Flows of any other are not charged."""
+        self.is_vacant = In(1)
+        """Nothing is waiting, so the quantum may shrink."""
+        self.line_cost = In(COST_BITS)
+        """The register."""
+        self.wire_bytes = In(LENGTH_BITS + 1)
+        """Stage 5, as is ``has_frame``."""
+        self.has_frame = In(1)
+        self.weight = Out(layouts.weight)
+        """Stage 2."""
+        self.is_spent = Out(1)
+        """Stage 9: this slot would begin a round that the other flows have not reached."""
+        self.round = Out(ROUND_BITS)
+        """Stage 9: the round in which this slot goes."""
+        self.deficit = Out(DEFICIT)
+        """Stage 9: after it. If negative, the next packet goes in the next round."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,10 +3,10 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ..lib.logic import is_before, named, registered, struct
+from ..lib.ports import Component, In, Out
 from ..lib.ram import ForwardingRam, Ram
 from ..lib.streams import Fifo
 from ..lib.timeline import Timeline
@@ -17,7 +17,7 @@ _DONE = 3
 """The stage at which a flow's flags are known."""
 
 
-class FarQueue(wiring.Component):
+class FarQueue(Component):
     """Takes a ticket in every cycle, and offers it in the epoch before its own, or when woken.
 
     An epoch is half a turn of the wheel. The queue is unsorted: it is gone through once in each
@@ -25,41 +25,28 @@ class FarQueue(wiring.Component):
     its flow in the queue, to be dropped by the next pass or used again.
     """
 
-    now: Signal
-    ahead: Signal
-    """The wheel's time."""
-    sweep: Any
-    """The flow whose entry is to be cleared."""
-    valid: Signal
-    ticket: Any
-    wakes: stream.Interface
-    """Parked tickets to hand out now. One that is not here is in the wheel, and is evicted."""
-    resumed: stream.Interface
-    """Flows whose tickets come back from the rescaler, to be handed out now."""
-    o: stream.Interface
-    is_blocked: Signal
-    """It needs a cycle in which no ticket comes."""
-    is_busy: Signal
-    alarm: Any
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         self.epoch_bits = layouts.reach_bits - 1
-        super().__init__(
-            {
-                "now": In(SHORT_TIME_BITS),
-                "ahead": In(SHORT_TIME_BITS),
-                "sweep": In(layouts.flow_event),
-                "valid": In(1),
-                "ticket": In(layouts.parked),
-                "wakes": In(stream.Signature(layouts.parked)),
-                "resumed": In(stream.Signature(layouts.settings.flow_bits)),
-                "o": Out(stream.Signature(layouts.wheel_request)),
-                "is_blocked": Out(1),
-                "is_busy": Out(1),
-                "alarm": Out(ALARM),
-            }
-        )
+        self.now = In(SHORT_TIME_BITS)
+        self.ahead = In(SHORT_TIME_BITS)
+        """The wheel's time."""
+        self.sweep = In(layouts.flow_event)
+        """The flow whose entry is to be cleared."""
+        self.valid = In(1)
+        """``ticket`` is to be kept."""
+        self.ticket = In(layouts.parked)
+        self.wakes = In(stream.Signature(layouts.parked))
+        """Parked tickets to hand out now. One that is not here is in the wheel, and is evicted."""
+        self.resumed = In(stream.Signature(layouts.settings.flow_bits))
+        """Flows whose tickets come back from the rescaler, to be handed out now."""
+        self.o = Out(stream.Signature(layouts.wheel_request))
+        self.is_blocked = Out(1)
+        """It needs a cycle in which no ticket comes."""
+        self.is_busy = Out(1)
+        self.alarm = Out(ALARM)
+        """When the next epoch that has something to offer begins."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,14 +3,13 @@
 from typing import Any, ClassVar
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ethernet import OVERHEAD_BYTES
 from ...defs.pacer.commands import PaceMode
 from ...defs.pacer.cost import COST_BITS, FINE_FRACTION_BITS
 from ...defs.pacer.settings import BURST_BITS, LENGTH_BITS, TIME_BITS
 from ..lib.logic import named
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from ..lib.timeline import Timeline
 from .cost import cycles_for
@@ -32,7 +31,7 @@ _SLOW_GAP_BITS = 9
 """A flow whose gaps are 512 cycles or more keeps its rate on one descriptor at a time."""
 
 
-class Fetch(wiring.Component):
+class Fetch(Component):
     """A pipeline that never stalls and changes no table, so any slot may be thrown away.
 
     ``hold_lead`` is the fewest cycles from a slot's issue to its commitment. A flow whose hold
@@ -41,50 +40,32 @@ class Fetch(wiring.Component):
 
     LATENCY: ClassVar[int] = 9
 
-    now: Signal
-    default_cost: Signal
-    line_cost: Signal
-    burst: Signal
-    slot: Any
-    peek: Any
-    """A flow to be shown on ``view``, in a cycle without a slot."""
-    node_write: Any
-    """With the next five, the writes to the tables that it reads."""
-    arrivals_write: Any
-    progress_write: Any
-    start_write: Any
-    pace_write: Any
-    hold_write: Any
-    valid: Signal
-    """With ``timing`` and ``payload``, ``LATENCY`` cycles after the slot."""
-    timing: Any
-    payload: Any
-    view: Any
-
     def __init__(self, layouts: Layouts, hold_lead: int, hold_offset: int) -> None:
         self.layouts = layouts
         self.hold_lead, self.hold_offset = hold_lead, hold_offset
         self.deficit = Deficit(layouts)
-        super().__init__(
-            {
-                "now": In(TIME_BITS),
-                "default_cost": In(COST_BITS),
-                "line_cost": In(COST_BITS),
-                "burst": In(BURST_BITS),
-                "slot": In(layouts.slot),
-                "peek": In(layouts.flow_event),
-                "node_write": In(layouts.node_write),
-                "arrivals_write": In(layouts.write(layouts.arrivals)),
-                "progress_write": In(layouts.write(layouts.progress)),
-                "start_write": In(layouts.write(TIME_BITS)),
-                "pace_write": In(layouts.write(layouts.pace)),
-                "hold_write": In(layouts.write(layouts.hold)),
-                "valid": Out(1),
-                "timing": Out(layouts.timing),
-                "payload": Out(layouts.payload),
-                "view": Out(layouts.view),
-            }
-        )
+        self.now = In(TIME_BITS)
+        self.default_cost = In(COST_BITS)
+        """The register, as are ``line_cost`` and ``burst``."""
+        self.line_cost = In(COST_BITS)
+        self.burst = In(BURST_BITS)
+        self.slot = In(layouts.slot)
+        """Stage 0, from ``Issue``."""
+        self.peek = In(layouts.flow_event)
+        """A flow to be shown on ``view``, in a cycle without a slot."""
+        self.node_write = In(layouts.node_write)
+        """With the next five, the writes to the tables that it reads."""
+        self.arrivals_write = In(layouts.write(layouts.arrivals))
+        self.progress_write = In(layouts.write(layouts.progress))
+        self.start_write = In(layouts.write(TIME_BITS))
+        self.pace_write = In(layouts.write(layouts.pace))
+        self.hold_write = In(layouts.write(layouts.hold))
+        self.valid = Out(1)
+        """With ``timing`` and ``payload``, ``LATENCY`` cycles after the slot."""
+        self.timing = Out(layouts.timing)
+        self.payload = Out(layouts.payload)
+        self.view = Out(layouts.view)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -162,7 +143,6 @@ class Fetch(wiring.Component):
         """Stages 5 to 7: a descriptor's time is a hold that it brings with it."""
         start, is_held = line.at(7, "flow_start"), line.at(7, "awaits_hold")
         has_frame = ~line.at(7, "is_empty")
-        line.put(7, release=Const(0, 0), is_punctual=Const(0))
         if self.layouts.settings.timed:
             line.put(5, ahead=(line.at(5, "time") - self.now)[:TIME_BITS])
             line.put(5, own_start=(line.at(5, "time") - self.hold_offset)[:SHORT_TIME_BITS])
@@ -181,6 +161,8 @@ class Fetch(wiring.Component):
             is_held |= waits
             line.put(7, release=Cat(own_start[: TICKET_TIME_BITS - 1], has_frame & is_near))
             line.put(7, is_punctual=is_future | line.at(7, "is_just_past"))
+        else:
+            line.put(7, release=Const(0, 0), is_punctual=Const(0))
         line.put(7, start=start, is_held=is_held, has_start=is_held | line.at(7, "first"))
         is_stopped = line.at(7, "paused") | line.at(7, "is_probe")
         line.put(7, is_barrier=is_held | ~has_frame | is_stopped)

@@ -3,49 +3,35 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, signed
-from amaranth.lib import data, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data
 
 from ...defs.pacer.settings import TIME_BITS
-from ..lib.logic import is_before, named, registered
+from ..lib.logic import is_before, named, registered, time_quiet
+from ..lib.ports import Component, In, Out
 from .layouts import ALARM, SHORT_TIME_BITS
 
 _QUIET_CYCLES = 12
 """Longer than any stretch of pipeline that does not report itself busy."""
 
 
-class Idle(wiring.Component):
+class Idle(Component):
     """``next_event`` is ``margin`` cycles before the soonest alarm, or else years away."""
-
-    now: Signal
-    is_busy: Signal
-    """Some stage has work in hand."""
-    alarms: Any
-    is_quiet: Signal
-    """None has had any for a while."""
-    next_event: Signal
 
     def __init__(self, alarms: int, margin: int) -> None:
         self.margin = margin
-        super().__init__(
-            {
-                "now": In(TIME_BITS),
-                "is_busy": In(1),
-                "alarms": In(data.ArrayLayout(ALARM, alarms)),
-                "is_quiet": Out(1),
-                "next_event": Out(TIME_BITS),
-            }
-        )
+        self.now = In(TIME_BITS)
+        self.is_busy = In(1)
+        """Some stage has work in hand."""
+        self.alarms = In(data.ArrayLayout(ALARM, alarms))
+        """When each stage that waits will next need a cycle."""
+        self.is_quiet = Out(1)
+        """None has had any for a while."""
+        self.next_event = Out(TIME_BITS)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        quiet = Signal(range(_QUIET_CYCLES + 1))
-        with m.If(self.is_busy):
-            m.d.sync += [quiet.eq(0), self.is_quiet.eq(0)]
-        with m.Elif(quiet == _QUIET_CYCLES):
-            m.d.sync += self.is_quiet.eq(1)
-        with m.Else():
-            m.d.sync += quiet.eq(quiet + 1)
+        time_quiet(m, self.is_busy, _QUIET_CYCLES, self.is_quiet)
 
         soonest, *others = self.alarms
         for index, other in enumerate(others):

@@ -4,10 +4,10 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
 from ..lib.logic import is_before, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, fired
 from .layouts import Layouts, Tier
 from .pool import FreeNodes
@@ -16,56 +16,39 @@ from .tables import read_fresh, read_lagging
 _REFUSAL_QUEUE_DEPTH = 8
 
 
-class Intake(wiring.Component):
+class Intake(Component):
     """Takes one descriptor or pause a cycle, and decides on it four cycles later."""
-
-    sweep: Any
-    """The flow whose entries are to be cleared."""
-    flow_cap: Signal
-    i: stream.Interface
-    pause: Any
-    """Takes the place of a descriptor."""
-    departures_write: Any
-    tier_write: Any
-    freed: Any
-    retired: Signal
-    """A ticket has been."""
-    refused: stream.Interface
-    arrivals_write: Any
-    """In the cycle after the decision."""
-    node_write: Any
-    """In the cycle of the decision."""
-    doorbell: Any
-    """A new ticket, for a flow that had none, in the cycle after the decision."""
-    undecided: Any
-    """The flows whose tickets, if retired in the next cycle, it would miss."""
-    accepted: Signal
-    """With the next two, the outcome for the counters."""
-    over_cap: Signal
-    out_of_nodes: Signal
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {
-                "sweep": In(layouts.flow_event),
-                "flow_cap": In(layouts.count_bits - 1),
-                "i": In(stream.Signature(layouts.offer)),
-                "pause": In(layouts.pause),
-                "departures_write": In(layouts.write(layouts.departures)),
-                "tier_write": In(layouts.write(Tier)),
-                "freed": In(layouts.freed),
-                "retired": In(1),
-                "refused": Out(stream.Signature(layouts.descriptor)),
-                "arrivals_write": Out(layouts.write(layouts.arrivals)),
-                "node_write": Out(layouts.node_write),
-                "doorbell": Out(layouts.flow_event),
-                "undecided": Out(data.ArrayLayout(layouts.flow_event, 3)),
-                "accepted": Out(1),
-                "over_cap": Out(1),
-                "out_of_nodes": Out(1),
-            }
-        )
+        self.sweep = In(layouts.flow_event)
+        """The flow whose entries are to be cleared."""
+        self.flow_cap = In(layouts.count_bits - 1)
+        """The register."""
+        self.i = In(stream.Signature(layouts.offer))
+        self.pause = In(layouts.pause)
+        """Takes the place of a descriptor."""
+        self.departures_write = In(layouts.write(layouts.departures))
+        self.tier_write = In(layouts.write(Tier))
+        self.freed = In(layouts.freed)
+        """A node whose descriptor has left."""
+        self.retired = In(1)
+        """A ticket has been."""
+        self.refused = Out(stream.Signature(layouts.descriptor))
+        """The core's ``m_refused``."""
+        self.arrivals_write = Out(layouts.write(layouts.arrivals))
+        """In the cycle after the decision."""
+        self.node_write = Out(layouts.node_write)
+        """In the cycle of the decision."""
+        self.doorbell = Out(layouts.flow_event)
+        """A new ticket, for a flow that had none, in the cycle after the decision."""
+        self.undecided = Out(data.ArrayLayout(layouts.flow_event, 3))
+        """The flows whose tickets, if retired in the next cycle, it would miss."""
+        self.accepted = Out(1)
+        """With ``over_cap`` and ``out_of_nodes``, the outcome for the counters."""
+        self.over_cap = Out(1)
+        self.out_of_nodes = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,11 +3,11 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, signed
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 from amaranth.utils import exact_log2
 
 from ..lib.logic import named, registered
+from ..lib.ports import Component, In, Out
 from .layouts import (
     BEST,
     DRAIN_FRACTION_BITS,
@@ -27,7 +27,7 @@ _CATCH_UP_SLOTS = 256
 """A run that is making up lateness may take so many, even if it overdraws its quantum."""
 
 
-class Issue(wiring.Component):
+class Issue(Component):
     """Turns each ticket into a run of slots, as many as its forecast says are due.
 
     While no other ticket is at hand a run goes on, on speculation, until ``Commit`` closes it:
@@ -35,46 +35,32 @@ class Issue(wiring.Component):
     ``floor``, gets only a *probe*, which returns it.
     """
 
-    tickets: stream.Interface
-    best: Any
-    """Of the tickets that have not reached ``Commit``."""
-    floor: Any
-    claimant: Signal
-    clock: Signal
-    """The line's time when a run that starts now reaches ``Commit``, less a cycle."""
-    is_behind: Signal
-    """``Commit`` would make a new run wait."""
-    pauses: Signal
-    """No slot is issued two cycles later."""
-    slot_left: Signal
-    """With the next three, news from ``Commit``."""
-    run_entered: Signal
-    run_is_open: Signal
-    has_overdrawn: Signal
-    slot: Any
-    is_contended: Signal
-    """Another run waits behind that in ``Commit``."""
-    runs_begun: Signal
-
     def __init__(self, layouts: Layouts) -> None:
-        super().__init__(
-            {
-                "tickets": In(stream.Signature(layouts.ticket)),
-                "best": In(BEST),
-                "floor": In(ENTITLEMENT),
-                "claimant": In(layouts.settings.flow_bits),
-                "clock": In(FORECAST_TIME_BITS),
-                "is_behind": In(1),
-                "pauses": In(1),
-                "slot_left": In(1),
-                "run_entered": In(1),
-                "run_is_open": In(1),
-                "has_overdrawn": In(1),
-                "slot": Out(layouts.slot),
-                "is_contended": Out(1),
-                "runs_begun": Out(RUN_NUMBER_BITS),
-            }
-        )
+        self.tickets = In(stream.Signature(layouts.ticket))
+        """From the arbiter, the best first."""
+        self.best = In(BEST)
+        """Of the tickets that have not reached ``Commit``."""
+        self.floor = In(ENTITLEMENT)
+        self.claimant = In(layouts.settings.flow_bits)
+        """The flow that has claimed the line."""
+        self.clock = In(FORECAST_TIME_BITS)
+        """The line's time when a run that starts now reaches ``Commit``, less a cycle."""
+        self.is_behind = In(1)
+        """``Commit`` would make a new run wait."""
+        self.pauses = In(1)
+        """No slot is issued two cycles later."""
+        self.slot_left = In(1)
+        """From ``Commit``, as are ``run_entered``, ``run_is_open`` and ``has_overdrawn``."""
+        self.run_entered = In(1)
+        self.run_is_open = In(1)
+        self.has_overdrawn = In(1)
+        self.slot = Out(layouts.slot)
+        """At most one a cycle, to ``Fetch``."""
+        self.is_contended = Out(1)
+        """Another run waits behind that in ``Commit``."""
+        self.runs_begun = Out(RUN_NUMBER_BITS)
+        """A count, which wraps."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ..lib.logic import named, struct
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, SkidBuffer
 from .layouts import Layouts
 
@@ -16,37 +16,25 @@ _AHEAD_BITS = 6
 """A stamp is under 64 cycles ahead. One that seems further off is past."""
 
 
-class Playout(wiring.Component):
+class Playout(Component):
     """A descriptor that may go at once passes the queue, and is offered in the next cycle."""
-
-    now: Signal
-    valid: Signal
-    """Only while ``is_ready``, and in the cycle after ``has_space``."""
-    descriptor: Any
-    is_line_free: Signal
-    last_busy_cycle: Signal
-    """If it is not."""
-    is_ready: Signal
-    """The output is not stalled."""
-    has_space: Signal
-    o: stream.Interface
-    is_busy: Signal
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {
-                "now": In(STAMP_BITS),
-                "valid": In(1),
-                "descriptor": In(layouts.descriptor),
-                "is_line_free": In(1),
-                "last_busy_cycle": In(STAMP_BITS),
-                "is_ready": Out(1),
-                "has_space": Out(1),
-                "o": Out(stream.Signature(layouts.descriptor)),
-                "is_busy": Out(1),
-            }
-        )
+        self.now = In(STAMP_BITS)
+        self.valid = In(1)
+        """Only while ``is_ready``, and in the cycle after ``has_space``."""
+        self.descriptor = In(layouts.descriptor)
+        self.is_line_free = In(1)
+        """``descriptor`` may go at once."""
+        self.last_busy_cycle = In(STAMP_BITS)
+        """If it is not."""
+        self.is_ready = Out(1)
+        """The output is not stalled."""
+        self.has_space = Out(1)
+        self.o = Out(stream.Signature(layouts.descriptor))
+        self.is_busy = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

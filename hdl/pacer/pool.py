@@ -4,43 +4,34 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ..lib.logic import delayed, registered, struct
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, SkidBuffer, fired
 from .layouts import Layouts, Tier
 
 
-class FreeNodes(wiring.Component):
+class FreeNodes(Component):
     """The nodes that hold no descriptor, and how many of the shared ones each flow may take."""
-
-    freed: Any
-    o: stream.Interface
-    """Offers a free node."""
-    rung: Signal
-    """A flow has got a ticket. One of its nodes counts against the reserve until it is retired."""
-    retired: Signal
-    """Three cycles after its last node is freed."""
-    has_surplus: Signal
-    """Low once only the reserve is left."""
-    rations: Any
-    """By ``Tier``, a cycle late: whether a queue may grow, and the longest that may, less 1."""
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         nodes = stream.Signature(range(layouts.nodes))
         ration = struct(is_open=1, count=layouts.count_bits - 1)
-        super().__init__(
-            {
-                "freed": In(layouts.freed),
-                "o": Out(nodes),
-                "rung": In(1),
-                "retired": In(1),
-                "has_surplus": Out(1),
-                "rations": Out(data.ArrayLayout(ration, len(Tier))),
-            }
-        )
+        self.freed = In(layouts.freed)
+        """A node whose descriptor has left."""
+        self.o = Out(nodes)
+        """Offers a free node."""
+        self.rung = In(1)
+        """A flow has got a ticket. One of its nodes counts against the reserve until retired."""
+        self.retired = In(1)
+        """Three cycles after its last node is freed."""
+        self.has_surplus = Out(1)
+        """Low once only the reserve is left."""
+        self.rations = Out(data.ArrayLayout(ration, len(Tier)))
+        """By ``Tier``, a cycle late: whether a queue may grow, and the longest that may, less 1."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -4,11 +4,10 @@ import enum
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.pacer.cost import FINE_FRACTION_BITS
 from ..lib.logic import named, struct
+from ..lib.ports import Component, In, Out
 from .layouts import BEST, RANK
 
 _REMEMBERED_RANKS = 4
@@ -51,18 +50,17 @@ def entitlement(rank: Any) -> Value:
     return Cat(rank.level != Level.NEXT_ROUND, rank.priority)
 
 
-class BestInFlight(wiring.Component):
+class BestInFlight(Component):
     """The best rank in a queue of tickets, from a list of those that no later ticket equals."""
 
-    pushed: Any
-    """A ticket joins the queue."""
-    popped: Signal
-    """The oldest ticket leaves it."""
-    best: Any
-    """From the next cycle."""
-
     def __init__(self) -> None:
-        super().__init__({"pushed": In(BEST), "popped": In(1), "best": Out(BEST)})
+        self.pushed = In(BEST)
+        """A ticket joins the queue."""
+        self.popped = In(1)
+        """The oldest ticket leaves it."""
+        self.best = Out(BEST)
+        """From the next cycle."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

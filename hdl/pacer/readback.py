@@ -3,48 +3,35 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.pacer.commands import PRIORITIES
 from ...defs.pacer.settings import TIME_BITS
 from ..lib.logic import registered, struct
+from ..lib.ports import Component, In, Out
 from .layouts import SHORT_TIME_BITS, WAIT_BITS, Layouts
 from .tables import read_lagging
 
 
-class Readback(wiring.Component):
+class Readback(Component):
     """Borrows a cycle of ``Fetch`` in which the flow's entries are not being written."""
-
-    now: Signal
-    request: Any
-    """Held until ``is_done``."""
-    start_write: Any
-    priority_write: Any
-    pauses: Signal
-    """Asks ``Issue`` for a cycle without a slot."""
-    peek: Any
-    view: Any
-    """``Fetch``'s answer to it."""
-    is_done: Signal
-    shown: Any
-    """From then until the next request."""
 
     def __init__(self, layouts: Layouts) -> None:
         shown = struct(view=layouts.view, priority=range(PRIORITIES), wait=WAIT_BITS)
-        super().__init__(
-            {
-                "now": In(SHORT_TIME_BITS),
-                "request": In(layouts.flow_event),
-                "start_write": In(layouts.write(TIME_BITS)),
-                "priority_write": In(layouts.write(range(PRIORITIES))),
-                "pauses": Out(1),
-                "peek": Out(layouts.flow_event),
-                "view": In(layouts.view),
-                "is_done": Out(1),
-                "shown": Out(shown),
-            }
-        )
+        self.now = In(SHORT_TIME_BITS)
+        self.request = In(layouts.flow_event)
+        """Held until ``is_done``."""
+        self.start_write = In(layouts.write(TIME_BITS))
+        self.priority_write = In(layouts.write(range(PRIORITIES)))
+        self.pauses = Out(1)
+        """Asks ``Issue`` for a cycle without a slot."""
+        self.peek = Out(layouts.flow_event)
+        """Has ``Fetch`` read the flow in that cycle."""
+        self.view = In(layouts.view)
+        """``Fetch``'s answer to it."""
+        self.is_done = Out(1)
+        self.shown = Out(shown)
+        """From then until the next request."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,12 +3,12 @@
 from typing import Any, ClassVar
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import memory, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import memory, stream
 
 from ...defs.pacer.commands import PRIORITIES
 from ..lib.logic import any_of, named, registered, struct
 from ..lib.one_hot import decode, encode, highest
+from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram, Sweep
 from ..lib.timeline import Timeline
 from .layouts import BEST, ENTITLEMENT, RANK, Layouts
@@ -21,7 +21,7 @@ _DEEP = 4
 """Enough entries for the picks that are made before the first of them is counted."""
 
 
-class ReadyLists(wiring.Component):
+class ReadyLists(Component):
     """Takes a flow and gives a flow in every cycle.
 
     Each list is eight linked lists, used in turn, so no link is needed soon after it is read. Each
@@ -34,39 +34,28 @@ class ReadyLists(wiring.Component):
     LATENCY: ClassVar[int] = 4
     """From ``picked`` to ``flow``."""
 
-    sweep: Any
-    """The flow whose entry is to be cleared."""
-    parities: Signal
-    """Of each priority's round."""
-    i: stream.Interface
-    """Ready for good once the lists are cleared."""
-    may_pick: Signal
-    floor: Any
-    """From the next cycle, no list that is entitled to less is picked."""
-    waiting: Any
-    """The best rank in the lists, two cycles ago."""
-    picked: Signal
-    """A flow of that rank has been taken."""
-    flow: Signal
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         flow_bits = layouts.settings.flow_bits
         self.node = range(_LANES + layouts.flows)
         # Until a lane has been used once, its first node is that of its own number.
         self.count = struct(value=flow_bits + 1, has_gone_round=1)
-        super().__init__(
-            {
-                "sweep": In(layouts.flow_event),
-                "parities": In(PRIORITIES),
-                "i": In(stream.Signature(struct(list=RANK, flow=flow_bits))),
-                "may_pick": In(1),
-                "floor": In(ENTITLEMENT),
-                "waiting": Out(BEST),
-                "picked": Out(1),
-                "flow": Out(flow_bits),
-            }
-        )
+        self.sweep = In(layouts.flow_event)
+        """The flow whose entry is to be cleared."""
+        self.parities = In(PRIORITIES)
+        """Of each priority's round."""
+        self.i = In(stream.Signature(struct(list=RANK, flow=flow_bits)))
+        """Ready for good once the lists are cleared."""
+        self.may_pick = In(1)
+        """There is room for a flow, ``LATENCY`` cycles on."""
+        self.floor = In(ENTITLEMENT)
+        """From the next cycle, no list that is entitled to less is picked."""
+        self.waiting = Out(BEST)
+        """The best rank in the lists, two cycles ago."""
+        self.picked = Out(1)
+        """A flow of that rank has been taken."""
+        self.flow = Out(flow_bits)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

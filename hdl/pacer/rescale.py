@@ -3,12 +3,12 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...defs.pacer.cost import COARSE_FRACTION_BITS, FINE_FRACTION_BITS, MANTISSA_BITS
 from ...defs.pacer.settings import TIME_BITS
 from ..lib.logic import named, registered, struct
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo
 from .layouts import WAIT_BITS, Layouts
 
@@ -31,40 +31,29 @@ def _is_coarse(pace: Any) -> Any:
     return pace.is_gap | pace.value[MANTISSA_BITS]
 
 
-class Rescaler(wiring.Component):
+class Rescaler(Component):
     """Divides a wait by the old cost, which gives the bytes still owed, and multiplies by the new.
 
     It takes a bit a cycle. It holds the flow's ticket meanwhile, so nothing else changes the flow.
     """
 
-    now: Signal
-    valid: Signal
-    request: Any
-    """Its wait was measured two cycles ago."""
-    level: Signal
-    """Requests that are queued."""
-    rescaled: stream.Interface
-    """The flow's new start, to be stored."""
-    resumed: stream.Interface
-    """Then its ticket."""
-    wants_gap: Signal
-    """Asks for a cycle in which no run ends and nothing departs."""
-    is_busy: Signal
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {
-                "now": In(TIME_BITS),
-                "valid": In(1),
-                "request": In(layouts.rescale),
-                "level": Out(range(QUEUE_DEPTH + 1)),
-                "rescaled": Out(stream.Signature(layouts.rescaled)),
-                "resumed": Out(stream.Signature(layouts.settings.flow_bits)),
-                "wants_gap": Out(1),
-                "is_busy": Out(1),
-            }
-        )
+        self.now = In(TIME_BITS)
+        self.valid = In(1)
+        """Queues ``request``."""
+        self.request = In(layouts.rescale)
+        """Its wait was measured two cycles ago."""
+        self.level = Out(range(QUEUE_DEPTH + 1))
+        """Requests that are queued."""
+        self.rescaled = Out(stream.Signature(layouts.rescaled))
+        """The flow's new start, to be stored."""
+        self.resumed = Out(stream.Signature(layouts.settings.flow_bits))
+        """Then its ticket."""
+        self.wants_gap = Out(1)
+        """Asks for a cycle in which no run ends and nothing departs."""
+        self.is_busy = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

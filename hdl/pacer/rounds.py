@@ -3,12 +3,11 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from ...defs.pacer.commands import PRIORITIES
 from ..lib.logic import delayed, named, registered
 from ..lib.one_hot import above, decode
+from ..lib.ports import Component, In, Out
 from .layouts import ROUND_BITS, ROUNDS, Layouts
 
 _UNSEEN_CYCLES = 10
@@ -18,7 +17,7 @@ _BUSY_DEPARTURES = 1 << 13
 """Flows that fill the line exactly lose nothing themselves, but must still make room."""
 
 
-class Rounds(wiring.Component):
+class Rounds(Component):
     """A round begins when a flow that has used up the last one departs.
 
     A priority is congested from when one of its flows loses some of its rate until the line has
@@ -26,31 +25,22 @@ class Rounds(wiring.Component):
     is charged: so a fast flow need not queue behind a crowd of slow ones that have time to spare.
     """
 
-    outcome: Any
-    is_line_idle: Signal
-    has_tickets: Signal
-    """Some that are due have yet to reach ``Commit``."""
-    returns_due: Signal
-    rounds: Any
-    round_begun: Signal
-    """In the cycle in which one of those has changed."""
-    congested: Signal
-    is_vacant: Signal
-    """The line is idle for want of a packet that is due."""
-
     def __init__(self, layouts: Layouts) -> None:
-        super().__init__(
-            {
-                "outcome": In(layouts.outcome),
-                "is_line_idle": In(1),
-                "has_tickets": In(1),
-                "returns_due": In(1),
-                "rounds": Out(ROUNDS),
-                "round_begun": Out(1),
-                "congested": Out(PRIORITIES),
-                "is_vacant": Out(1),
-            }
-        )
+        self.outcome = In(layouts.outcome)
+        """From ``Commit``, as is ``is_line_idle``."""
+        self.is_line_idle = In(1)
+        self.has_tickets = In(1)
+        """Some that are due have yet to reach ``Commit``."""
+        self.returns_due = In(1)
+        """A run has ended with its flow due again."""
+        self.rounds = Out(ROUNDS)
+        """Each priority's present round, and in ``congested`` a bit for each."""
+        self.round_begun = Out(1)
+        """In the cycle in which one of those has changed."""
+        self.congested = Out(PRIORITIES)
+        self.is_vacant = Out(1)
+        """The line is idle for want of a packet that is due."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

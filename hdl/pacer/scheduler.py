@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ..lib.logic import is_before, named, registered, struct
+from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, fired
 from ..lib.timeline import Timeline
 from . import sorter as sorting
@@ -19,7 +19,7 @@ _FAR_STARVED_CYCLES = 16
 _WAKES, _CHANGES_UNDER_WAY = 16, 10
 
 
-class Scheduler(wiring.Component):
+class Scheduler(Component):
     """Far queue, then wheel, then sorter; a ticket enters at the tier that suits its wait.
 
     Every queue can hold all the tickets that there are, so nothing here stalls ``returned``.
@@ -28,46 +28,31 @@ class Scheduler(wiring.Component):
     LOOKAHEAD: ClassVar[int] = 23
     """Time for the wheel to find a list and hand its first tickets to the sorter."""
 
-    now: Signal
-    sweep: Any
-    """The flow whose entries are to be cleared."""
-    returned: Any
-    """The end of a run: its ticket, unless that was retired or went to the rescaler."""
-    takes_returned: Signal
-    """The arbiter has taken it already."""
-    change: Any
-    """If this flow's ticket is parked, it is released."""
-    has_room: Signal
-    """For more changes."""
-    resumed: stream.Interface
-    """Flows whose tickets come back from the rescaler."""
-    due: stream.Interface
-    """A flow, ``lead`` cycles before its start."""
-    wants_gap: Signal
-    """Asks for a cycle in which no ticket is returned."""
-    is_busy: Signal
-    alarms: Any
-    """They ring ``lead`` and ``LOOKAHEAD`` cycles after the scheduler must run."""
-
     def __init__(self, layouts: Layouts, lead: int) -> None:
         self.layouts = layouts
         self.lead = lead
         flows = stream.Signature(layouts.settings.flow_bits)
-        super().__init__(
-            {
-                "now": In(SHORT_TIME_BITS),
-                "sweep": In(layouts.flow_event),
-                "returned": In(layouts.returned),
-                "takes_returned": In(1),
-                "change": In(layouts.change),
-                "has_room": Out(1),
-                "resumed": In(flows),
-                "due": Out(flows),
-                "wants_gap": Out(1),
-                "is_busy": Out(1),
-                "alarms": Out(data.ArrayLayout(ALARM, 2)),
-            }
-        )
+        self.now = In(SHORT_TIME_BITS)
+        self.sweep = In(layouts.flow_event)
+        """The flow whose entries are to be cleared."""
+        self.returned = In(layouts.returned)
+        """The end of a run: its ticket, unless that was retired or went to the rescaler."""
+        self.takes_returned = In(1)
+        """The arbiter has taken it already."""
+        self.change = In(layouts.change)
+        """If this flow's ticket is parked, it is released."""
+        self.has_room = Out(1)
+        """For more changes."""
+        self.resumed = In(flows)
+        """Flows whose tickets come back from the rescaler."""
+        self.due = Out(flows)
+        """A flow, ``lead`` cycles before its start."""
+        self.wants_gap = Out(1)
+        """Asks for a cycle in which no ticket is returned."""
+        self.is_busy = Out(1)
+        self.alarms = Out(data.ArrayLayout(ALARM, 2))
+        """They ring ``lead`` and ``LOOKAHEAD`` cycles after the scheduler must run."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,10 +3,10 @@
 from typing import Any
 
 from amaranth import Const, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, stream
 
 from ..lib.logic import any_of, is_before, named
+from ..lib.ports import Component, In, Out
 from .layouts import Layouts
 
 DEPTH = 12
@@ -14,32 +14,24 @@ TIME_BITS = 8
 """Tickets come at most 128 cycles early."""
 
 
-class Sorter(wiring.Component):
+class Sorter(Component):
     """A shift register into which ``i`` is put at its place; the caller counts the room.
 
     A ticket is offered from the cycle after that in which ``now`` equals its time. Tickets that
     are due keep their order, so under overload this is a plain queue.
     """
 
-    now: Signal
-    i: Any
-    o: stream.Interface
-    """The flows that are due."""
-    is_counting: Signal
-    """Some ticket is not due yet."""
-
     def __init__(self, layouts: Layouts) -> None:
         self.entry = data.StructLayout(
             {"valid": 1, "is_due": 1, "time": TIME_BITS, "flow": layouts.settings.flow_bits}
         )
-        super().__init__(
-            {
-                "now": In(TIME_BITS),
-                "i": In(self.entry),
-                "o": Out(stream.Signature(layouts.settings.flow_bits)),
-                "is_counting": Out(1),
-            }
-        )
+        self.now = In(TIME_BITS)
+        self.i = In(self.entry)
+        self.o = Out(stream.Signature(layouts.settings.flow_bits))
+        """The flows that are due."""
+        self.is_counting = Out(1)
+        """Some ticket is not due yet."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,10 +3,10 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, stream
 
 from ..lib.logic import any_of, is_before, named, registered
+from ..lib.ports import Component, In, Out
 from ..lib.ram import ForwardingRam, Ram
 from ..lib.streams import Fifo, fired
 from ..lib.timeline import Timeline
@@ -18,46 +18,34 @@ _STARVED_CYCLES = 8
 _CHAINS = 8
 
 
-class Wheel(wiring.Component):
+class Wheel(Component):
     """Takes a ticket in every cycle, and releases it once ``now`` has reached its bucket.
 
     A ticket more than a turn ahead comes out a turn early. The buckets are in two banks, so the
     search for the next list uses the one that an insertion leaves free.
     """
 
-    now: Signal
-    sweep: Any
-    """The bucket that is to be cleared."""
-    valid: Signal
-    request: Any
-    """A ticket to keep. Or one to evict: its whole bucket is then released at once."""
-    may_evict: Signal
-    """There is room for the evictions that can be under way."""
-    o: stream.Interface
-    is_starved: Signal
-    """The search has found no free bank for a while."""
-    is_busy: Signal
-    alarm: Any
-    """The earliest bucket in use."""
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         flow = layouts.settings.flow_bits
         self.chain = data.StructLayout({"first": flow, "others": flow})
         self.bucket = data.StructLayout({"is_used": 1, "chain": self.chain, "last": flow})
-        super().__init__(
-            {
-                "now": In(SHORT_TIME_BITS),
-                "sweep": In(layouts.flow_event),
-                "valid": In(1),
-                "request": In(layouts.wheel_request),
-                "may_evict": Out(1),
-                "o": Out(stream.Signature(layouts.near_ticket)),
-                "is_starved": Out(1),
-                "is_busy": Out(1),
-                "alarm": Out(ALARM),
-            }
-        )
+        self.now = In(SHORT_TIME_BITS)
+        self.sweep = In(layouts.flow_event)
+        """The bucket that is to be cleared."""
+        self.valid = In(1)
+        """Takes ``request``."""
+        self.request = In(layouts.wheel_request)
+        """A ticket to keep. Or one to evict: its whole bucket is then released at once."""
+        self.may_evict = Out(1)
+        """There is room for the evictions that can be under way."""
+        self.o = Out(stream.Signature(layouts.near_ticket))
+        self.is_starved = Out(1)
+        """The search has found no free bank for a while."""
+        self.is_busy = Out(1)
+        self.alarm = Out(ALARM)
+        """The earliest bucket in use."""
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -3,13 +3,13 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data, stream
 
 from ...defs.ethernet import MIN_FRAME_BYTES, OVERHEAD_BYTES
 from ...defs.pacer.cost import COARSE_FRACTION_BITS, MANTISSA_BITS
 from ...defs.pacer.settings import TIME_BITS
 from ..lib.logic import any_of, named
+from ..lib.ports import Component, In, Out
 from ..lib.timeline import Timeline
 from .layouts import (
     DRAIN_FRACTION_BITS,
@@ -37,79 +37,54 @@ _RESCALING_BITS = 5
 _CYCLE_A_BYTE = 1 << MANTISSA_BITS | 1 << COARSE_FRACTION_BITS
 
 
-class Writeback(wiring.Component):
+class Writeback(Component):
     """A pipeline that never stalls. Stage 0 is the cycle of ``outcome``."""
-
-    now: Signal
-    line_time: Signal
-    is_behind: Signal
-    """The line has enough to do while a ticket goes round."""
-    rounds: Any
-    sweep: Any
-    """The flow whose entries are to be cleared."""
-    next_flow: Signal
-    """That of the next cycle's outcome."""
-    outcome: Any
-    arrivals_write: Any
-    undecided: Any
-    """Flows of which ``Intake`` is about to write."""
-    change: Any
-    """A run of this flow that is under way may have missed a command, so it is not parked."""
-    runs_begun: Signal
-    rescaler_level: Signal
-    rescaled: stream.Interface
-    """Taken in a cycle without a departure."""
-    freed: Any
-    """Stage 0."""
-    progress_write: Any
-    """Stage 1, as are the next four."""
-    start_write: Any
-    share_write: Any
-    round_write: Any
-    tier_write: Any
-    departures_write: Any
-    """Stage 2."""
-    forecast_write: Any
-    """Stage 3, as are the rest."""
-    retired: Signal
-    returned: Any
-    run_end: Any
-    rescales: Signal
-    """The flow's pace has changed in the gap that it is in; its ticket goes with ``rescale``."""
-    rescale: Any
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {
-                "now": In(TIME_BITS),
-                "line_time": In(TIME_BITS),
-                "is_behind": In(1),
-                "rounds": In(ROUNDS),
-                "sweep": In(layouts.flow_event),
-                "next_flow": In(layouts.settings.flow_bits),
-                "outcome": In(layouts.outcome),
-                "arrivals_write": In(layouts.write(layouts.arrivals)),
-                "undecided": In(data.ArrayLayout(layouts.flow_event, 3)),
-                "change": In(layouts.change),
-                "runs_begun": In(RUN_NUMBER_BITS),
-                "rescaler_level": In(range(QUEUE_DEPTH + 1)),
-                "rescaled": In(stream.Signature(layouts.rescaled)),
-                "freed": Out(layouts.freed),
-                "progress_write": Out(layouts.write(layouts.progress)),
-                "start_write": Out(layouts.write(TIME_BITS)),
-                "share_write": Out(layouts.write(SHARE)),
-                "round_write": Out(layouts.write(ROUND_BITS)),
-                "tier_write": Out(layouts.write(Tier)),
-                "departures_write": Out(layouts.write(layouts.departures)),
-                "forecast_write": Out(layouts.write(FORECAST)),
-                "retired": Out(1),
-                "returned": Out(layouts.returned),
-                "run_end": Out(layouts.run_end),
-                "rescales": Out(1),
-                "rescale": Out(layouts.rescale),
-            }
-        )
+        self.now = In(TIME_BITS)
+        self.line_time = In(TIME_BITS)
+        """``Commit``'s."""
+        self.is_behind = In(1)
+        """The line has enough to do while a ticket goes round."""
+        self.rounds = In(ROUNDS)
+        """Each priority's present round."""
+        self.sweep = In(layouts.flow_event)
+        """The flow whose entries are to be cleared."""
+        self.next_flow = In(layouts.settings.flow_bits)
+        """That of the next cycle's outcome."""
+        self.outcome = In(layouts.outcome)
+        self.arrivals_write = In(layouts.write(layouts.arrivals))
+        self.undecided = In(data.ArrayLayout(layouts.flow_event, 3))
+        """Flows of which ``Intake`` is about to write."""
+        self.change = In(layouts.change)
+        """A run of this flow that is under way may have missed a command, so it is not parked."""
+        self.runs_begun = In(RUN_NUMBER_BITS)
+        """``Issue``'s count."""
+        self.rescaler_level = In(range(QUEUE_DEPTH + 1))
+        """Requests that wait there."""
+        self.rescaled = In(stream.Signature(layouts.rescaled))
+        """Taken in a cycle without a departure."""
+        self.freed = Out(layouts.freed)
+        """Stage 0."""
+        self.progress_write = Out(layouts.write(layouts.progress))
+        """Stage 1, as are the next four."""
+        self.start_write = Out(layouts.write(TIME_BITS))
+        self.share_write = Out(layouts.write(SHARE))
+        self.round_write = Out(layouts.write(ROUND_BITS))
+        self.tier_write = Out(layouts.write(Tier))
+        self.departures_write = Out(layouts.write(layouts.departures))
+        """Stage 2."""
+        self.forecast_write = Out(layouts.write(FORECAST))
+        """Stage 3, as are the rest."""
+        self.retired = Out(1)
+        """The flow's ticket ends, or is ``returned`` to be scheduled. ``run_end`` claims."""
+        self.returned = Out(layouts.returned)
+        self.run_end = Out(layouts.run_end)
+        self.rescales = Out(1)
+        """The flow's pace has changed in its present gap; its ticket goes with ``rescale``."""
+        self.rescale = Out(layouts.rescale)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -1,9 +1,13 @@
-"""Every port of every component is declared once, and explained."""
+"""Every port of every component is explained, and a name on a timeline stands once."""
 
 import ast
 import re
 
+import pytest
+from amaranth import Module, Signal
+
 from lightpace.hdl.lib import ports
+from lightpace.hdl.lib.timeline import Timeline
 from tb.lib.data import ROOT
 
 COMMON = set(re.findall(r"^    (\w+)(?:, (\w+))?  ", ports.__doc__, re.M))
@@ -20,7 +24,8 @@ def unexplained(component):
         port = isinstance(node, ast.stmt) and re.match(
             r"self\.(\w+)(: \w+)? = (In|Out)\(", ast.unparse(node)
         )
-        if port and port[1] not in known and node.end_lineno + 1 not in texts:
+        is_common = port and (port[1] in known or port[1].endswith("_write"))
+        if port and not is_common and node.end_lineno + 1 not in texts:
             yield f"{component.name}.{port[1]}"
 
 
@@ -32,3 +37,10 @@ def test_every_port_is_explained():
     sources = [path.read_text() for path in (ROOT / "hdl").rglob("*.py")]
     classes = [n for text in sources for n in ast.parse(text).body if isinstance(n, ast.ClassDef)]
     assert [port for each in classes for port in unexplained(each)] == []
+
+
+def test_a_timeline_refuses_a_second_value_of_one_name():
+    line = Timeline(Module())
+    line.put(0, flow=Signal())
+    with pytest.raises(ValueError, match="twice"):
+        line.put(1, flow=Signal())

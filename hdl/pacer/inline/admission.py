@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import data, memory, stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...lib.logic import delayed, named, registered
+from ...lib.ports import Component, In, Out
 from ...lib.ram import ForwardingRam, Sweep
 from ...lib.streams import Fifo
 from .layouts import Layouts, cells_of
@@ -17,7 +17,7 @@ _RING_LIMIT = 10
 _VERDICT_STAGE = 4
 
 
-class Admission(wiring.Component):
+class Admission(Component):
     """One frame a cycle. What a flow holds is the difference of two running totals, so that each
     table has one writer.
 
@@ -29,18 +29,6 @@ class Admission(wiring.Component):
 
     LATENCY: ClassVar[int] = _VERDICT_STAGE + 3
 
-    arrival: Any
-    departure: Any
-    drops: Signal
-    frame_cap: Signal
-    cell_cap: Signal
-    has_room: Signal
-    admitted: stream.Interface
-    discarded: Any
-    notice: Any
-    events: Any
-    is_busy: Signal
-
     def __init__(self, layouts: Layouts, descriptor: Any) -> None:
         self.layouts = layouts
         settings = layouts.settings
@@ -49,21 +37,23 @@ class Admission(wiring.Component):
         self._totals = data.StructLayout(
             {"frames": frame_bits, "cells": settings.cells.bit_length() + 1}
         )
-        super().__init__(
-            {
-                "arrival": In(layouts.arrival),
-                "departure": In(layouts.departure),
-                "drops": In(1),
-                "frame_cap": In(settings.flow_cap.bit_length()),
-                "cell_cap": In(layouts.cell),
-                "has_room": Out(1),
-                "admitted": Out(stream.Signature(descriptor)),
-                "discarded": Out(layouts.discarded),
-                "notice": Out(layouts.notice),
-                "events": Out(data.StructLayout(dict.fromkeys(outcomes, 1))),
-                "is_busy": Out(1),
-            }
-        )
+        self.arrival = In(layouts.arrival)
+        self.departure = In(layouts.departure)
+        """A frame that the pacer has let go."""
+        self.drops = In(1)
+        """A flow at ``frame_cap`` or ``cell_cap`` loses its frame, and does not stall the input."""
+        self.frame_cap = In(settings.flow_cap.bit_length())
+        self.cell_cap = In(layouts.cell)
+        self.has_room = Out(1)
+        """The writer may go on."""
+        self.admitted = Out(stream.Signature(descriptor))
+        self.discarded = Out(layouts.discarded)
+        """A dropped frame's cells, and in ``notice`` its sidebands."""
+        self.notice = Out(layouts.notice)
+        self.events = Out(data.StructLayout(dict.fromkeys(outcomes, 1)))
+        """Pulses for the counters."""
+        self.is_busy = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -4,41 +4,34 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ...lib.logic import registered
+from ...lib.ports import Component, In, Out
 from ...lib.streams import Fifo, SkidBuffer, fired
 from .layouts import Layouts, cells_of
 from .walker import Walker
 
 
-class FreeCells(wiring.Component):
+class FreeCells(Component):
     """``o`` offers a free cell. ``spare`` counts those beyond the reserve, and may be negative.
 
     A dropped frame's chain counts as free at once, and is taken apart as its cells are needed, so
     dropping takes no time from the output.
     """
 
-    link_write: Any
-    freed: Any
-    discarded: Any
-    o: stream.Interface
-    used: Signal
-    spare: Signal
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         cells = layouts.settings.cells
-        super().__init__(
-            {
-                "link_write": In(layouts.link_write),
-                "freed": In(layouts.freed),
-                "discarded": In(layouts.discarded),
-                "o": Out(stream.Signature(layouts.cell)),
-                "used": Out(range(cells + 1)),
-                "spare": Out(range(-cells, cells), init=cells - layouts.settings.reserved_cells),
-            }
-        )
+        self.link_write = In(layouts.link_write)
+        """From the writer, for the copy of the links that takes dropped chains apart."""
+        self.freed = In(layouts.freed)
+        """A cell that has been sent, while ``discarded`` is the chain of a dropped frame."""
+        self.discarded = In(layouts.discarded)
+        self.o = Out(stream.Signature(layouts.cell))
+        self.used = Out(range(cells + 1))
+        """Cells that hold frames."""
+        self.spare = Out(range(-cells, cells), init=cells - layouts.settings.reserved_cells)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ....defs.pacer.settings import TIME_BITS
@@ -17,6 +16,7 @@ from ...lib.axil import AxiLite, axil_signature
 from ...lib.decoder import split_bus
 from ...lib.logic import any_of, registered
 from ...lib.pacing import command_layout
+from ...lib.ports import Component, In, Out
 from ...lib.registers import RegisterFile
 from ...lib.streams import fired
 from ..core import Pacer
@@ -29,12 +29,12 @@ from .writer import Writer
 _SETTLING_CYCLES = 8
 
 
-class PacerAxis(wiring.Component):
+class PacerAxis(Component):
     """Stores each frame, and sends it on when its flow's rate and the line allow.
 
     Interface: frames go from ``s_axis`` to ``m_axis`` in their flow's order, with every beat's
     sideband and no gap inside a frame. The flow is the low bits of the first beat's ``tid``.
-    ``dropped_*`` shows, for one cycle, the first ``tid`` and ``tuser`` of a frame that was dropped.
+    ``dropped`` shows, for one cycle, the first ``tid`` and ``tuser`` of a frame that was dropped.
     With ``pacer.timed``, a frame does not leave until ``now`` has reached the ``departure_time``
     that came with its first beat. ``s_command`` changes a flow's rate, gap, earliest time, pause,
     priority or weight. ``now`` must count cycles; while ``idle`` is high it may jump forward to any
@@ -49,35 +49,23 @@ class PacerAxis(wiring.Component):
 
     LATENCY: ClassVar[int] = Writer.LATENCY + Admission.LATENCY + Pacer.LATENCY + Reader.LATENCY
 
-    s_axis: stream.Interface
-    departure_time: Signal
-    m_axis: stream.Interface
-    dropped: Any
-    used_bytes: Signal
-    s_command: stream.Interface
-    s_axil: AxiLite
-    now: Signal
-    idle: Signal
-    next_event: Signal
-
     def __init__(self, settings: PacerAxisSettings) -> None:
         self.settings = settings
         self.layouts = Layouts(settings)
         frames = stream.Signature(self.layouts.beat)
-        super().__init__(
-            {
-                "s_axis": In(frames),
-                **({"departure_time": In(TIME_BITS)} if settings.timed else {}),
-                "m_axis": Out(frames),
-                "dropped": Out(self.layouts.notice),
-                "used_bytes": Out(range(settings.buffer_bytes + 1)),
-                "s_command": In(stream.Signature(command_layout(settings.flows))),
-                "s_axil": In(axil_signature()),
-                "now": In(TIME_BITS),
-                "idle": Out(1),
-                "next_event": Out(TIME_BITS),
-            }
-        )
+        self.s_axis = In(frames)
+        if settings.timed:
+            self.departure_time = In(TIME_BITS)
+        self.m_axis = Out(frames)
+        self.dropped = Out(self.layouts.notice)
+        self.used_bytes = Out(range(settings.buffer_bytes + 1))
+        """How much of the buffer is taken."""
+        self.s_command = In(stream.Signature(command_layout(settings.flows)))
+        self.s_axil: AxiLite = In(axil_signature())
+        self.now = In(TIME_BITS)
+        self.idle = Out(1)
+        self.next_event = Out(TIME_BITS)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

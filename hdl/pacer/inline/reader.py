@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
 
 from ....defs.pacer_axis.settings import CELL_BEATS
 from ...lib.logic import delayed, registered
+from ...lib.ports import Component, In, Out
 from ...lib.ram import Ram
 from ...lib.streams import Fifo, SkidBuffer, fired
 from .layouts import Layouts
@@ -20,7 +20,7 @@ _AHEAD_BEATS = 128
 """The pacer may run this far ahead, to cover the cycles that it spends on slots with no frame."""
 
 
-class Reader(wiring.Component):
+class Reader(Component):
     """Reads never stall: they start only while the outlet has room, and resume before it is empty.
 
     Latency: ``LATENCY`` cycles from a descriptor to its frame's first beat.
@@ -28,25 +28,17 @@ class Reader(wiring.Component):
 
     LATENCY: ClassVar[int] = _READ_CYCLES + 4
 
-    beat_write: Any
-    link_write: Any
-    i: stream.Interface
-    o: stream.Interface
-    freed: Any
-    is_busy: Signal
-
     def __init__(self, layouts: Layouts, descriptor: Any) -> None:
         self.layouts = layouts
-        super().__init__(
-            {
-                "beat_write": In(layouts.beat_write),
-                "link_write": In(layouts.link_write),
-                "i": In(stream.Signature(descriptor)),
-                "o": Out(stream.Signature(layouts.beat)),
-                "freed": Out(layouts.freed),
-                "is_busy": Out(1),
-            }
-        )
+        self.beat_write = In(layouts.beat_write)
+        """From the writer, as is ``link_write``."""
+        self.link_write = In(layouts.link_write)
+        self.i = In(stream.Signature(descriptor))
+        self.o = Out(stream.Signature(layouts.beat))
+        self.freed = Out(layouts.freed)
+        """A cell, as its last beat is read."""
+        self.is_busy = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

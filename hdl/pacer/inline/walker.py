@@ -3,44 +3,35 @@
 from typing import Any
 
 from amaranth import Module, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ...lib.logic import registered
+from ...lib.ports import Component, In, Out
 from ...lib.ram import Ram
 from .layouts import OFFSET_BITS, Layouts
 
 
-class Walker(wiring.Component):
+class Walker(Component):
     """While ``is_active`` it points at a beat, and ``go`` moves it on, from one chain to the next
     without a pause. ``leaves_cell`` marks the last beat that is needed of each cell.
 
     It keeps its own copy of the links.
     """
 
-    link_write: Any
-    chains: stream.Interface
-    go: Signal
-    is_active: Signal
-    cell: Signal
-    offset: Signal
-    is_last: Signal
-    leaves_cell: Signal
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {
-                "link_write": In(layouts.link_write),
-                "chains": In(stream.Signature(layouts.chain)),
-                "go": In(1),
-                "is_active": Out(1),
-                "cell": Out(layouts.cell),
-                "offset": Out(OFFSET_BITS),
-                "is_last": Out(1),
-                "leaves_cell": Out(1),
-            }
-        )
+        self.link_write = In(layouts.link_write)
+        """Joins a cell to the next of its frame."""
+        self.chains = In(stream.Signature(layouts.chain))
+        """The frames to go through."""
+        self.go = In(1)
+        self.is_active = Out(1)
+        self.cell = Out(layouts.cell)
+        """With ``offset``, the beat's place; ``is_last`` of its chain."""
+        self.offset = Out(OFFSET_BITS)
+        self.is_last = Out(1)
+        self.leaves_cell = Out(1)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

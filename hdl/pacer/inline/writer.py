@@ -3,16 +3,16 @@
 from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Signal
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import stream
 
 from ....defs.pacer_axis.settings import CELL_BEATS
 from ...lib.logic import delayed, named, registered
+from ...lib.ports import Component, In, Out
 from ...lib.streams import fired, kept_bytes
 from .layouts import OFFSET_BITS, Layouts
 
 
-class Writer(wiring.Component):
+class Writer(Component):
     """Stores every frame, to be judged once its length is known. Of one that is too long it
     stores the start.
 
@@ -21,30 +21,22 @@ class Writer(wiring.Component):
 
     LATENCY: ClassVar[int] = 3
 
-    i: stream.Interface
-    time: Signal
-    """The earliest at which the frame may leave, beside its first beat."""
-    free: stream.Interface
-    has_room: Signal
-    is_crowded: Signal
-    beat_write: Any
-    link_write: Any
-    arrival: Any
-
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
-        super().__init__(
-            {
-                "i": In(stream.Signature(layouts.beat)),
-                "time": In(layouts.time_bits),
-                "free": In(stream.Signature(layouts.cell)),
-                "has_room": In(1),
-                "is_crowded": In(1),
-                "beat_write": Out(layouts.beat_write),
-                "link_write": Out(layouts.link_write),
-                "arrival": Out(layouts.arrival),
-            }
-        )
+        self.i = In(stream.Signature(layouts.beat))
+        self.time = In(layouts.time_bits)
+        """The earliest at which the frame may leave, beside its first beat."""
+        self.free = In(stream.Signature(layouts.cell))
+        """Cells to fill."""
+        self.has_room = In(1)
+        """Admission can take more frames."""
+        self.is_crowded = In(1)
+        """Only the reserve of cells is left; noted in each ``arrival``."""
+        self.beat_write = Out(layouts.beat_write)
+        """Stores a beat, while ``link_write`` joins a cell to the next of its frame."""
+        self.link_write = Out(layouts.link_write)
+        self.arrival = Out(layouts.arrival)
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
