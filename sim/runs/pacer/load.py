@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from ....defs.ethernet import OVERHEAD_BYTES, wire_bytes
 from ....defs.pacer.cost import MIN_RATE
 from ....defs.pacer.settings import PacerSettings
-from .feeder import Words, new_queue, pop, push
+from ...rtl.loop import CompiledBench
+from .feeder import new_queue, pop, push
 from .rtl import set_rates, start_pacer
 from .traffic import Rates
 
@@ -29,7 +29,8 @@ class Backlog:
     def __init__(
         self, settings: PacerSettings, rates: Rates, lengths: Sequence[int], depths: Sequence[int]
     ) -> None:
-        self._sim, self.driver = start_pacer(settings)
+        sim, self.driver = start_pacer(settings)
+        self._bench = CompiledBench([sim], _drive, _serve)
         set_rates(self.driver, rates)
         self._flows, self._queue = np.zeros(len(lengths), _FLOW), new_queue(len(lengths))
         self._flows["length"], self._flows["unoffered"] = lengths, depths
@@ -38,9 +39,8 @@ class Backlog:
 
     def run(self, cycles: int) -> tuple[Any, Any]:
         """Gives each flow's departures, and their number a cycle from its first to its last."""
-        sim, seen = self._sim, np.zeros((len(self._flows), 3), np.int64)
-        core = (sim.step, sim.handle, sim.pins.view(np.int64), Words.of(sim))
-        _keep_backlogged(*core, self._queue, self._flows, seen, cycles)
+        seen = np.zeros((len(self._flows), 3), np.int64)
+        self._bench.run((self._queue, self._flows, seen), cycles)
         count, first, last = seen.T
         return count, np.maximum(count - 1, 0) / np.maximum(last - first, 1)
 
@@ -72,45 +72,43 @@ def sustain(settings: PacerSettings, shares: NDArray[np.float64]) -> Sustained:
     return Sustained(count.sum() / window, np.abs(achieved / shares - 1).max(), window / seconds)
 
 
-@njit(inline="always")
 def _give(flows: Any, flow: int, count: int, queue: Any) -> None:
     if not flows[flow].unoffered:
         push(queue, flow)
     flows[flow].unoffered += count
 
 
-@njit(cache=True)
-def _keep_backlogged(
-    step: Any, handle: int, pins: Any, at: Words, queue: Any, flows: Any, seen: Any, cycles: int
-) -> None:
+def _drive(world: Any, _number: int, pins: Any) -> None:
+    queue, flows, _ = world
+    pins.s_descriptor_valid = offers = queue[0] != queue[1]
+    if offers:
+        pins.s_descriptor_flow = flow = pop(queue)
+        pins.s_descriptor_length = flows[flow].length
+
+
+def _serve(world: Any, _number: int, pins: Any) -> bool:
     """Replaces each descriptor that leaves. ``seen`` gets each flow's count, first and last."""
-    pins[at.m_departure_ready] = pins[at.m_refused_ready] = 1
-    for cycle in range(cycles):
-        pins[at.s_descriptor_valid] = offers = queue[0] != queue[1]
-        if offers:
-            pins[at.s_descriptor_flow] = flow = pop(queue)
-            pins[at.s_descriptor_length] = flows[flow].length
-        step(handle)
-        if offers:
-            flow = pins[at.s_descriptor_flow]
-            flows[flow].unoffered -= pins[at.s_descriptor_ready]
-            flows[flow].inside += pins[at.s_descriptor_ready]
-            if flows[flow].unoffered:
-                push(queue, flow)
-        if pins[at.m_refused_valid]:
-            flow = pins[at.m_refused_flow]
-            flows[flow].inside -= 1
-            if flows[flow].inside:
-                flows[flow].refused += 1
-            else:
-                _give(flows, flow, 1, queue)
-        if pins[at.m_departure_valid]:
-            flow = pins[at.m_departure_flow]
-            count, first, _ = seen[flow]
-            seen[flow, 0], seen[flow, 1] = count + 1, first if count else cycle
-            seen[flow, 2] = cycle
-            again = min(flows[flow].refused, 1)
-            flows[flow].inside -= 1
-            flows[flow].refused -= again
-            _give(flows, flow, 1 + again, queue)
-    pins[at.s_descriptor_valid] = pins[at.m_departure_ready] = pins[at.m_refused_ready] = 0
+    (queue, flows, seen), cycle = world, pins.cycles_evaluated
+    if pins.s_descriptor_valid:
+        flow = pins.s_descriptor_flow
+        flows[flow].unoffered -= pins.s_descriptor_ready
+        flows[flow].inside += pins.s_descriptor_ready
+        if flows[flow].unoffered:
+            push(queue, flow)
+    if pins.m_refused_valid:
+        flow = pins.m_refused_flow
+        flows[flow].inside -= 1
+        if flows[flow].inside:
+            flows[flow].refused += 1
+        else:
+            _give(flows, flow, 1, queue)
+    if pins.m_departure_valid:
+        flow = pins.m_departure_flow
+        count, first, _ = seen[flow]
+        seen[flow, 0], seen[flow, 1] = count + 1, first if count else cycle
+        seen[flow, 2] = cycle
+        again = min(flows[flow].refused, 1)
+        flows[flow].inside -= 1
+        flows[flow].refused -= again
+        _give(flows, flow, 1 + again, queue)
+    return False

@@ -12,6 +12,7 @@ from ....defs.pacer.settings import PacerSettings
 from ....hdl.export.cores.pacer import CORE
 from ....host.pacer import PacerDriver
 from ...feedback import OnProgress, ignore
+from ...rtl.loop import CompiledBench
 from ...rtl.simulation import Simulation
 from . import feeder
 from .golden import Verdict, judge
@@ -120,19 +121,18 @@ def run_rtl(
     taken, order, cycle = results = tuple(
         traffic.allocate(len(traffic), np.int64) for _ in range(3)
     )
-    core = (sim.step, sim.handle, sim.pins.view(np.int64), feeder.Words.of(sim))
+    bench = CompiledBench([sim], feeder.drive, feeder.serve)
 
-    status, first_cycle = feeder.RUNNING, sim.cycles_evaluated
-    while status == feeder.RUNNING:
-        status = feeder.feed(*core, packets, changes, results, host, _STEPS_A_BATCH)
+    is_over, first_cycle = not len(traffic), sim.cycles_evaluated
+    while not is_over:
+        is_over = bench.run((packets, changes, results, host), _STEPS_A_BATCH)
         progress(state["left"][0], len(traffic))
     evaluated, left = sim.cycles_evaluated - first_cycle, state["left"][0]
     when = f"in cycle {sim['now'] - state['origin'][0]}, after {left} departures"
     failure = {
         feeder.STUCK: f"the pacer stopped {when}",
         feeder.WRONG_DESCRIPTOR: f"the pacer gave a descriptor out of turn {when}",
-    }.get(status)
-    sim["s_descriptor_valid"] = sim["s_command_valid"] = 0
+    }.get(state["status"][0])
     made = [Change(at, flow, rate_of(cost, driver.clock_hz)) for at, flow, cost in changes.tolist()]
     rates = dataclasses.replace(rates, changes=made[: state["changed"][0]])
     departures = Departures(order[:left], cycle[:left])
