@@ -8,7 +8,8 @@ import typer
 
 from ...defs.units import parse_integer, parse_rate
 from ...files.config import load_config
-from ...sim.runs.ctl import Card, Result, open_card
+from ...host.control import Card, Result
+from ...sim.runs.ctl import open_card
 from ..options import ConfigOption, JsonOption, RuleOption, SetOption, command_app, with_options
 from ..output import print_result
 
