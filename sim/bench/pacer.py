@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from ...defs.config import Config
 from ...defs.pacer.cost import MAX_RATE, MIN_RATE
 from ...defs.pacer.settings import MAX_FRAME_BYTES, PacerSettings
-from ..runs.pacer.load import Sustained, sustain
-from ..runs.pacer.rtl import RtlRun, run_rtl
-from ..runs.pacer.traffic import Rates, Traffic
+from ..rigs.pacer.load import Sustained, sustain
+from ..rigs.pacer.rtl import RtlRun, run_rtl
+from ..rigs.pacer.traffic import Rates, Traffic
 
 _LOADS = (0.999, 0.99, 0.95, 0.93, 0.9, 0.8, 0.6, 0.25)
 _RATE_TOLERANCE = 1e-3

@@ -9,9 +9,9 @@ from ...defs.config import Config
 from ...defs.ethernet import wire_bytes
 from ...defs.pacer.settings import PacerSettings
 from ..models.pacer.ideal import shares
-from ..runs.pacer.load import Backlog
-from ..runs.pacer.rtl import run_rtl
-from ..runs.pacer.traffic import Change, Rates, Traffic
+from ..rigs.pacer.load import Backlog
+from ..rigs.pacer.rtl import run_rtl
+from ..rigs.pacer.traffic import Change, Rates, Traffic
 
 LINE = 100e9
 _FRAME = 4096

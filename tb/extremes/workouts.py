@@ -28,6 +28,8 @@ from lightpace.sim.rigs.int.engines import REPORTING_LOAD, RtlRole
 from lightpace.sim.rigs.int.traffic import sized_frame
 from lightpace.sim.rigs.nic.nodes import Host
 from lightpace.sim.rigs.ocs.switch import SimulatedSwitch
+from lightpace.sim.rigs.pacer.rtl import run_rtl
+from lightpace.sim.rigs.pacer.traffic import Rates, Traffic
 from lightpace.sim.rigs.transport.endpoint import ENDPOINT
 from lightpace.sim.rtl.axis import pump_frames
 from lightpace.sim.rtl.cable import Cable
@@ -36,8 +38,6 @@ from lightpace.sim.rtl.loop import Bench
 from lightpace.sim.rtl.memory import AxiMemory
 from lightpace.sim.rtl.simulation import Simulation
 from lightpace.sim.runs.engine import Engine
-from lightpace.sim.runs.pacer.rtl import run_rtl
-from lightpace.sim.runs.pacer.traffic import Rates, Traffic
 from tb.extremes.checks import ALL_ONES, QuickSimulation, with_values_at_reset
 
 

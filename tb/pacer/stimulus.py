@@ -3,7 +3,7 @@
 import numpy as np
 
 from lightpace.sim.models.pacer.ideal import shares
-from lightpace.sim.runs.pacer.traffic import Change, Rates, Traffic
+from lightpace.sim.rigs.pacer.traffic import Change, Rates, Traffic
 
 
 def random_case(seed, flows, count, slowest=1e8):

@@ -9,8 +9,8 @@ from lightpace.defs.pacer.cost import cost_of
 from lightpace.defs.pacer.settings import LATENCY_CYCLES, PacerSettings
 from lightpace.hdl.export.cores.pacer import CORE
 from lightpace.hdl.export.package import package
+from lightpace.sim.rigs.pacer.rtl import start_pacer
 from lightpace.sim.rtl.pump import pump
-from lightpace.sim.runs.pacer.rtl import start_pacer
 from tb.lib.command import lightpace
 
 RATES = [0, 100_000, 249_999_999, 250_000_000, 250_000_001, 10**9, 97_531_864_207, 800 * 10**9]

@@ -9,8 +9,8 @@ from lightpace.defs.errors import InputError
 from lightpace.defs.pacer.cost import MAX_RATE, MIN_RATE, cost_of, line_cost_of, rate_of
 from lightpace.defs.pacer.settings import LATENCY_CYCLES
 from lightpace.sim.models.pacer import ideal
-from lightpace.sim.runs.pacer.golden import judge, model_inputs, run_model
-from lightpace.sim.runs.pacer.traffic import Change, Departures, Rates, Traffic
+from lightpace.sim.rigs.pacer.golden import judge, model_inputs, run_model
+from lightpace.sim.rigs.pacer.traffic import Change, Departures, Rates, Traffic
 from tb.pacer.stimulus import busy_mix
 
 CLOCK = 250e6

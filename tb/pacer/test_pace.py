@@ -7,7 +7,7 @@ import pytest
 
 from lightpace.files.captures import PcapWriter, read_packets
 from lightpace.files.captures.flows import FlowClassifier
-from lightpace.sim.runs.pacer import rtl
+from lightpace.sim.rigs.pacer import rtl
 from tb.lib.command import lightpace
 from tb.lib.data import data_path
 

@@ -6,10 +6,10 @@ import pytest
 from lightpace.defs.errors import InputError
 from lightpace.defs.pacer.settings import MAX_FRAME_BYTES, TIME_BITS, PacerSettings
 from lightpace.hdl.pacer.commit import PATIENCE_CYCLES
+from lightpace.sim.rigs.pacer.load import Backlog, sustain
+from lightpace.sim.rigs.pacer.rtl import run_rtl, start_pacer
+from lightpace.sim.rigs.pacer.traffic import Rates, Traffic
 from lightpace.sim.rtl.pump import pump
-from lightpace.sim.runs.pacer.load import Backlog, sustain
-from lightpace.sim.runs.pacer.rtl import run_rtl, start_pacer
-from lightpace.sim.runs.pacer.traffic import Rates, Traffic
 from tb.pacer.stimulus import random_case
 
 DEFAULT = PacerSettings()

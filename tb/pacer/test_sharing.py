@@ -7,9 +7,9 @@ from lightpace.defs.pacer.commands import PaceOp
 from lightpace.defs.pacer.cost import cost_of
 from lightpace.defs.pacer.settings import PacerSettings
 from lightpace.sim.bench import pacer_sharing as bench
+from lightpace.sim.rigs.pacer.load import sustain
+from lightpace.sim.rigs.pacer.rtl import run_rtl, start_pacer
 from lightpace.sim.rtl.pump import pump
-from lightpace.sim.runs.pacer.load import sustain
-from lightpace.sim.runs.pacer.rtl import run_rtl, start_pacer
 from tb.pacer.stimulus import busy_mix
 
 DEFAULT = PacerSettings()

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from lightpace.defs.pacer.settings import MAX_FRAME_BYTES, TIME_BITS
-from lightpace.sim.runs.pacer.load import sustain
-from lightpace.sim.runs.pacer.rtl import run_rtl
-from lightpace.sim.runs.pacer.traffic import Rates, Traffic
+from lightpace.sim.rigs.pacer.load import sustain
+from lightpace.sim.rigs.pacer.rtl import run_rtl
+from lightpace.sim.rigs.pacer.traffic import Rates, Traffic
 from tb.pacer.stimulus import random_case
 from tb.pacer.suite import SMALL
 

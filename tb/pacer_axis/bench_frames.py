@@ -4,7 +4,7 @@ import random
 
 import cocotb
 
-from lightpace.hdl.pacer.inline.core import PacerAxis
+from lightpace.hdl.pacer.axis.core import PacerAxis
 from tb.pacer_axis.rig import SETTINGS, TIMEOUT, Rig
 
 CELL = SETTINGS.cell_bytes

@@ -9,7 +9,7 @@ from cocotb.triggers import ClockCycles, RisingEdge
 
 from lightpace.defs.pacer.settings import TIME_BITS
 from lightpace.defs.pacer_axis.settings import PacerAxisSettings
-from lightpace.hdl.pacer.inline.core import PacerAxis
+from lightpace.hdl.pacer.axis.core import PacerAxis
 from lightpace.host.pacer_axis import PacerAxisDriver
 from tb.lib.axil import CocotbBus, on_host
 from tb.lib.axis import Frame, FrameDriver, FrameMonitor

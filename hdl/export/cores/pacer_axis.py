@@ -2,7 +2,7 @@
 
 from ....defs.pacer_axis.registers import pacer_axis_registers
 from ....defs.pacer_axis.settings import PacerAxisSettings
-from ...pacer.inline.core import PacerAxis
+from ...pacer.axis.core import PacerAxis
 from ..core import Core
 
 CORE = Core(

@@ -1,1 +1,1 @@
-"""Captures and benchmarks through the pacer."""
+"""What ``lightpace pace`` does."""

@@ -18,10 +18,10 @@ from ....defs.pacer.settings import MAX_FLOWS, PacerSettings
 from ....files.atomic import atomic_file, atomic_text_file, refuse_overwrite
 from ....files.rates import RateTable, read_rates
 from ...feedback import OnProgress, Warn, ignore
+from ...rigs.pacer.golden import run_model
+from ...rigs.pacer.traffic import Departures, Rates, Traffic
 from ..engine import Engine
-from .golden import run_model
 from .spool import Spool
-from .traffic import Departures, Rates, Traffic
 
 
 def pace_capture(
@@ -122,7 +122,7 @@ def _run(
 ) -> tuple[Departures, dict[str, Any]]:
     if not engine.runs_rtl:  # the ideal pacer is already real-valued, so it is `float` too
         return run_model(traffic, rates, round(settings.clock)), {}
-    from .rtl import run_rtl  # Amaranth takes a while to load
+    from ...rigs.pacer.rtl import run_rtl  # Amaranth takes a while to load
 
     run = run_rtl(traffic, rates, settings, progress=progress)
     findings: dict[str, Any] = {

@@ -16,7 +16,7 @@ from ....defs.pacer.settings import MAX_FLOWS, MAX_FRAME_BYTES
 from ....files.captures import PcapWriter, open_capture
 from ....files.captures.flows import FlowClassifier, FlowKey
 from ...feedback import OnProgress
-from .traffic import Departures, Traffic
+from ...rigs.pacer.traffic import Departures, Traffic
 
 _CHUNK_PACKETS = 1 << 14
 _NS = 10**9

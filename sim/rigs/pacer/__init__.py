@@ -1,0 +1,1 @@
+"""Traffic through the pacer, as Verilog and as golden model."""
