@@ -6,6 +6,7 @@ import os
 import pkgutil
 import sys
 import tempfile
+import warnings
 from importlib import metadata
 from typing import Annotated, Any
 
@@ -74,6 +75,7 @@ def _lightpace(
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # names from users' files, in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"lightpace: {message}\n"
     try:
         try:
             _bare_flags(typer.main.get_command(app))(arguments, prog_name="lightpace")

@@ -11,6 +11,7 @@ from ..defs.budget.link import MAX_ELEMENTS, SIGNALLINGS, Element, Link, Signall
 from ..defs.budget.presets import find_pmd, transceiver
 from ..defs.budget.settings import BudgetSettings
 from ..defs.errors import InputError, unknown_name
+from ..defs.renames import as_once_read
 from ..defs.units import parse_db, parse_dbm, parse_integer, parse_number
 from .documents import read_document
 from .loss_table import parse_loss, says_dark
@@ -116,6 +117,8 @@ class LinkDescription:
 
 def read_description(path: str | Path) -> LinkDescription:
     document = read_document(path, FORMAT_VERSION, max_bytes=MAX_FILE_BYTES, example="0.5dB")
+    for key in document.keys() & {"launch", "sensitivity", "overload", "oma"}:
+        document[key] = as_once_read(document[key], parse_dbm, f"{path}: {key}")
     with _at(str(path)):
         parts = {"loss": _elements, "circulators": _flag, "budget": _settings}
         values = _parse(document, {**_OPTICS, **parts})

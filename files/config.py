@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..defs.config import Config
+from ..defs.config import Config, known_tables
 from ..defs.errors import InputError
-from ..defs.renames import with_current_names
+from ..defs.renames import as_once_read, with_current_names
 from .documents import is_json, parse_document
 from .text import read_text
 
@@ -76,4 +76,9 @@ def stored_tables(tables: Mapping[str, Any], path: Path) -> Tables:
     for name, values in tables.items():
         if not isinstance(values, Mapping):
             raise InputError(f"{path}: {name[:60]!r} must be inside a table, such as [pacer]")
-    return with_current_names(tables)
+    current = with_current_names(tables)
+    for name in current.keys() & known_tables().keys():
+        for key, rule in known_tables()[name].rules().items():
+            if rule.unit and key in (values := current[name]):
+                values[key] = as_once_read(values[key], rule.unit.parse, f"{path}: {name}.{key}")
+    return current
