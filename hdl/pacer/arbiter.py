@@ -7,12 +7,12 @@ from amaranth.lib import stream, wiring
 
 from ...defs.pacer.commands import PRIORITIES
 from ...defs.pacer.cost import COST_BITS
-from ..lib.logic import delayed, named, registered
+from ..lib.logic import any_of, delayed, named, registered
 from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, fired
 from ..lib.timeline import Timeline
 from .commands import FOLLOWS_DEFAULT
-from .layouts import BEST, ENTITLEMENT, FORECAST, RANK, ROUND_BITS, ROUNDS, Layouts
+from .layouts import BEST, ENTITLEMENT, FORECAST, RANK, ROUND_BITS, ROUNDS, TURN, Layouts
 from .rank import BestInFlight, Level, level_of, outranks
 from .ready_lists import LISTS, ReadyLists
 from .tables import read_lagging, read_unwritten
@@ -27,7 +27,7 @@ class Arbiter(Component):
     """While few tickets wait they pass in order of arrival, and ``Commit`` sends back those that
     stand in a better one's way. The others wait in the ready lists.
 
-    A new priority *recalls* every ticket in the lists, as a starved flow would never be ranked
+    A new priority *recalls* every ticket that waits here, as a starved flow would never be ranked
     again.
     """
 
@@ -47,7 +47,7 @@ class Arbiter(Component):
         self.priority_write = In(layouts.write(range(PRIORITIES)))
         """With the next three, the writes to the tables that it reads."""
         self.level_write = In(layouts.write(3))
-        self.round_write = In(layouts.write(ROUND_BITS))
+        self.round_write = In(layouts.write(TURN))
         self.forecast_write = In(layouts.write(FORECAST))
         self.default_cost = In(COST_BITS)
         """The register."""
@@ -81,7 +81,8 @@ class Arbiter(Component):
         is_claimed = registered(m, self.floor.as_value().any() & lists.i.ready, "is_claimed")
         valid, passes = line.at(1, "valid"), are_lists_empty & has_room & ~is_claimed
         line.put(1, reset=True, passes=valid & passes, joins=valid & ~passes)
-        is_recalling = self._recall(m, line, are_lists_empty)
+        booked = Signal(range(_QUEUE_DEPTH + 1))
+        is_recalling = self._recall(m, line, is_empty=are_lists_empty & ~booked.any())
         # A pick meets the tickets that pass at their stage 2.
         at_pick = 2 - lists.LATENCY
         line.put(at_pick, reset=True, picked=lists.picked)
@@ -108,7 +109,6 @@ class Arbiter(Component):
         m.d.sync += listed.eq(listed + line.at(2, "joins") - line.at(2, "picked"))
         is_joining = line.at(1, "joins") | line.at(2, "joins")
         m.d.sync += are_lists_empty.eq(~is_joining & ~listed.any())
-        booked = Signal(range(_QUEUE_DEPTH + 1))
         books = line.at(2, "passes") | lists.picked
         m.d.sync += booked.eq(booked + books - registered(m, fired(queue.o), "popped"))
         m.d.sync += has_room.eq(booked < _QUEUE_LIMIT)
@@ -149,26 +149,35 @@ class Arbiter(Component):
         own = read_lagging(m, "levels", self.level_write, flow)
         default = registered(m, level_of(self.default_cost), "default_level")
         line.put(2, priority=priority, common_round=self.rounds[priority])
-        line.put(2, round=read_unwritten(m, "rounds", self.round_write, flow))
+        line.put(2, turn=read_unwritten(m, "rounds", self.round_write, flow))
         line.put(2, paced=Mux(own == FOLLOWS_DEFAULT, default, own))
 
         level, common = line.at(3, "paced"), line.at(3, "common_round")
-        unpaced = Mux(line.at(3, "is_new"), Level.NEWLY_ACTIVE, Level.THIS_ROUND)
+        turn = line.at(3, "turn")
+        is_in_round = named(m, turn.round == common, "is_in_round")
+        is_owed = line.at(3, "is_new") | ~is_in_round
+        unpaced = Mux(is_owed, Level.NEWLY_ACTIVE, Level.THIS_ROUND)
         # Waits for the pacer itself are short, and least for all if slow flows just take turns.
         paced = Mux(~self.is_metered & (level < Level.UP_TO_8G), Level.UP_TO_8G, level)
-        level = named(m, Mux(level == Level.THIS_ROUND, unpaced, paced), "level")
-        is_spent = named(m, (line.at(3, "round") - common)[:ROUND_BITS] == 1, "is_spent")
+        # A large quantum takes long, so a flow that uses all of each must not go before the rest.
+        is_greedy = self.is_metered & turn.is_weighted & is_in_round
+        level = named(m, Mux((level == Level.THIS_ROUND) | is_greedy, unpaced, paced), "level")
+        is_spent = named(m, (turn.round - common)[:ROUND_BITS] == 1, "is_spent")
         place = Mux(is_spent, ~common[0], Mux(level == Level.THIS_ROUND, common[0], level))
         line.put(3, rank=RANK(Cat(Mux(is_spent, Level.NEXT_ROUND, level), line.at(3, "priority"))))
         line.put(3, list=Cat(place, line.at(3, "priority")))
 
-    def _recall(self, m: Module, line: Timeline, are_lists_empty: Any) -> Signal:
+    def _recall(self, m: Module, line: Timeline, is_empty: Any) -> Signal:
         is_recalling, is_owed = Signal(), Signal()
         rest = Signal(range(_DEPARTURES_BETWEEN_RECALLS + 1), init=_DEPARTURES_BETWEEN_RECALLS)
-        # By then a ticket that was ranked too soon to see it has joined the lists.
-        is_changed = delayed(m, self.priority_write.valid, 2, "priority_changed")
-        m.d.sync += is_owed.eq((is_changed | is_owed & ~is_recalling) & ~are_lists_empty)
-        is_drained = are_lists_empty & ~line.at(0, "valid") & ~line.at(1, "valid")
+        write = self.priority_write
+        old = read_lagging(m, "old_priorities", registered(m, write, "old_write"), write.flow)
+        new = delayed(m, write, 2, "new_priority")
+        # By then a ticket that was ranked too soon to see it is counted.
+        was_swept = delayed(m, self.sweep.valid, 3, "was_swept")
+        is_changed = registered(m, new.valid & ~was_swept & (new.entry != old), "priority_changed")
+        m.d.sync += is_owed.eq((is_changed | is_owed & ~is_recalling) & ~is_empty)
+        is_drained = is_empty & ~any_of(line.at(stage, "valid") for stage in range(3))
         m.d.sync += is_recalling.eq(Mux(is_recalling, ~is_drained, is_owed & rest[-1]))
         with m.If(is_recalling):
             m.d.sync += rest.eq(0)

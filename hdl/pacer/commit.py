@@ -20,6 +20,8 @@ _ROUND_TRIP_CYCLES = 32
 """A ticket's round trip takes less, so a longer wait is spent in the scheduler."""
 _BEGINS_AHEAD_CYCLES = 16
 """A run begins only when the line is nearly free, so that it is chosen late."""
+_SLOW_BITS = 3
+"""At under 8 cycles a packet, the fetched slots are soon gone."""
 _STALL_BITS = 3
 """After 8 cycles, a stalled output counts as a busy line."""
 PATIENCE_CYCLES = 1 << 20
@@ -50,6 +52,8 @@ class Commit(Component):
         """Of the tickets behind the slot in hand."""
         self.is_contended = In(1)
         """There is a run behind it, so it does not wait for its flow to be due."""
+        self.commanded = In(layouts.flow_event)
+        """Slots of this flow that are fetched already have missed a command."""
         self.skip_cycle = In(1)
         """Nothing departs in the next cycle, which another stage needs."""
         self.departures = Out(stream.Signature(layouts.descriptor))
@@ -109,7 +113,10 @@ class Commit(Component):
         is_line_free, has_line = self.line_debt[-1], self.has_line
         may_begin, may_go_on = self._keep_line(m, advances, playout.has_space)
         is_live, is_early = has_slot & self.run_is_open, self.lateness[-1]
-        is_barred, is_untimely = self._judge(m, advances, may_begin, may_go_on, playout.is_ready)
+        is_far = is_early & ~self.lateness[exact_log2(_ROUND_TRIP_CYCLES) :].all()
+        has_lost_patience = self._count_stall(m, playout.is_ready)
+        is_hopeless = is_far | has_lost_patience | self._is_outdated(m, has_slot)
+        is_barred, is_untimely = self._judge(m, advances, may_begin, may_go_on, is_hopeless)
 
         can_send = has_line & playout.is_ready
         is_not_due = is_early | is_untimely
@@ -218,18 +225,13 @@ class Commit(Component):
         return is_capped
 
     def _judge(
-        self, m: Module, advances: Any, may_begin: Any, may_go_on: Any, is_ready: Any
+        self, m: Module, advances: Any, may_begin: Any, may_go_on: Any, is_hopeless: Any
     ) -> tuple[Signal, Signal]:
         """For the slot that is in hand next cycle: whether it must close its run, and whether its
         descriptor's own time has yet to come."""
         best, is_barred, is_untimely = self.best, Signal(), Signal()
-        has_lost_patience = self._count_stall(m, is_ready)
-        is_far = self.lateness[-1] & ~self.lateness[exact_log2(_ROUND_TRIP_CYCLES) :].all()
         has_overdrawn = self.has_overdrawn | self.overdraws
-        for is_next, slot, is_hopeless in (
-            (advances, self.following, has_lost_patience),
-            (~advances, self.slot, has_lost_patience | is_far),
-        ):
+        for is_next, slot in ((advances, self.following), (~advances, self.slot)):
             has_peer = best.valid & (best.rank.priority >= slot.rank.priority)
             overdraws = slot.is_spent & has_peer
             # Closing a run wastes the slots behind it. Unless the line hides that, it is left to
@@ -243,13 +245,24 @@ class Commit(Component):
             is_sent_back = is_outranked & (must_wait | self.is_stalled)
             with m.If(is_next):
                 is_over = slot.is_barrier | is_in_debt & (self.is_behind | slot.ends_quantum)
-                m.d.sync += is_barred.eq(is_over | is_sent_back | is_hopeless)
+                m.d.sync += is_barred.eq(is_over | is_sent_back | is_hopeless & ~advances)
                 m.d.sync += self.overdraws.eq(overdraws)
                 if self.layouts.settings.timed:
                     release, has_release = slot.release[:-1], slot.release[-1]
                     wait = (release + ~self.now[: len(release)])[: len(release)]
                     m.d.sync += is_untimely.eq(has_release & ~wait[NEAR_TIME_BITS:].any())
         return is_barred, is_untimely
+
+    def _is_outdated(self, m: Module, has_slot: Any) -> Any:
+        """Whether the run has missed a command, and is slow enough to be worth fetching afresh."""
+        flow, recent, has_missed = Signal.like(self.next_flow), Signal(_QUEUE_DEPTH), Signal()
+        m.d.sync += recent.eq(Cat(self.commanded.valid, recent))
+        with m.If(self.commanded.valid):
+            m.d.sync += flow.eq(self.commanded.flow)
+        is_named = registered(m, recent.any(), "is_recent") & has_slot & (flow == self.next_flow)
+        m.d.sync += has_missed.eq(is_named | has_missed & ~self.slot.first)
+        is_slow = self.lateness[-1] & ~self.lateness[_SLOW_BITS:].all() | self.is_behind
+        return has_missed & ~self.slot.first & is_slow
 
     def _count_stall(self, m: Module, is_ready: Any) -> Any:
         stalled = Signal(range(PATIENCE_CYCLES + 1))

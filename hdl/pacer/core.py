@@ -151,6 +151,9 @@ class Pacer(Component):
             m.d.comb += stage.sweep.eq(Cat(sweeper.active, sweeper.address))
         m.d.comb += [rescaler.valid.eq(writeback.rescales), rescaler.request.eq(writeback.rescale)]
         m.d.comb += rounds.returns_due.eq(writeback.returned.is_due)
+        change, pause = commands.change, commands.pause
+        m.d.comb += commit.commanded.valid.eq(change.valid | pause.valid)
+        m.d.comb += commit.commanded.flow.eq(Mux(pause.valid, pause.flow, change.flow))
         m.d.comb += writeback.rescaler_level.eq(rescaler.level)
         m.d.sync += commit.skip_cycle.eq(scheduler.wants_gap | rescaler.wants_gap)
         has_stalled = Signal()

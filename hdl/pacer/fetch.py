@@ -234,6 +234,7 @@ class Fetch(Component):
         must_wait = ~line.at(9, "has_credit") & (spare >= 0)
         line.put(9, goes_alone=line.at(9, "is_sparse") | line.at(9, "is_long") | must_wait)
 
-        line.put(7, is_chosen=line.at(7, "rank").priority.any() | line.at(7, "weight")[1:].any())
+        line.put(7, is_weighted=line.at(7, "weight")[1:].any())
+        line.put(7, is_chosen=line.at(7, "rank").priority.any() | line.at(7, "is_weighted"))
         tier = Mux(line.at(8, "is_paced") | line.at(8, "is_chosen"), Tier.FAVOURED, Tier.ORDINARY)
         line.put(8, tier=Mux(gap[_SLOW_GAP_BITS:].any(), Tier.SLOW, tier))

@@ -53,6 +53,8 @@ FORECAST = struct(
     drain=DRAIN_BITS + DRAIN_FRACTION_BITS,  # the lateness that each packet uses up
 )
 """What a flow's last run says about the length of its next. It need not be right."""
+TURN = struct(round=ROUND_BITS, is_weighted=1)
+"""What the arbiter needs of a flow's ``SHARE``."""
 SHARE = struct(deficit=DEFICIT, round=ROUND_BITS, was_capped=1)
 """A flow's place in the round robin. ``was_capped``: its last run had lost some of its rate."""
 
@@ -148,6 +150,7 @@ class Layouts:
             round=ROUND_BITS,
             drain=DRAIN_BITS + DRAIN_FRACTION_BITS,
             tier=Tier,
+            is_weighted=1,
             goes_alone=1,  # its next run should be of one slot
             is_held=1,
         )

@@ -21,6 +21,7 @@ class Level(enum.IntEnum):
     NEXT_ROUND = 0
     THIS_ROUND = 1
     NEWLY_ACTIVE = 2
+    """Or behind in its rounds."""
     UP_TO_250M = 3
     UP_TO_2G = 4
     UP_TO_8G = 5

@@ -22,6 +22,7 @@ from .layouts import (
     RUN_NUMBER_BITS,
     SHARE,
     SHORT_TIME_BITS,
+    TURN,
     WAIT_BITS,
     Layouts,
     Tier,
@@ -71,7 +72,7 @@ class Writeback(Component):
         """Stage 1, as are the next four."""
         self.start_write = Out(layouts.write(TIME_BITS))
         self.share_write = Out(layouts.write(SHARE))
-        self.round_write = Out(layouts.write(ROUND_BITS))
+        self.round_write = Out(layouts.write(TURN))
         self.tier_write = Out(layouts.write(Tier))
         self.departures_write = Out(layouts.write(layouts.departures))
         """Stage 2."""
@@ -113,6 +114,7 @@ class Writeback(Component):
             "deficit": payload.deficit,
             "round": (payload.round + (outcome.departed & payload.deficit[-1]))[:ROUND_BITS],
             "was_capped": was_capped,
+            "is_weighted": payload.is_weighted,
             "tier": payload.tier.as_value(),
         }
         line.put(0, reset=False, **{name: Mux(clears, 0, value) for name, value in entries.items()})
@@ -121,9 +123,8 @@ class Writeback(Component):
         for write in (self.progress_write, self.share_write, self.round_write, self.tier_write):
             m.d.comb += write.valid.eq(line.at(1, "departed") | line.at(1, "clears"))
             m.d.comb += write.flow.eq(line.at(1, "flow"))
-        for entry in (self.progress_write.entry, self.share_write.entry):
+        for entry in (self.progress_write.entry, self.share_write.entry, self.round_write.entry):
             m.d.comb += [entry[name].eq(line.at(1, name)) for name, _ in entry.shape()]
-        m.d.comb += self.round_write.entry.eq(line.at(1, "round"))
         m.d.comb += self.tier_write.entry.as_value().eq(line.at(1, "tier"))
 
     def _store_start(self, m: Module, line: Timeline) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogFormatter
 
 from ...defs.units import format_rate
 from .page import BLUE, GREY, RED, Page
@@ -64,6 +66,12 @@ def _unit(units: Mapping[str, float], value: float) -> tuple[str, float]:
     return next(((n, size) for n, size in units.items() if value >= size), [*units.items()][-1])
 
 
+def _plain_ticks(axis: Axis) -> None:
+    """Matplotlib's own labels for a logarithmic axis are TeX, which a page leaves as text."""
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+
+
 def _rates(times: Any, wire_bytes: Any) -> tuple[Any, Any]:
     """Edges in time, and the rate between them. A frame's bytes count over the gap after it."""
     step = max(min(_PACKETS_A_SLICE, len(times) // _PACKETS_A_SLICE), len(times) // _SLICES, 1)
@@ -76,15 +84,17 @@ def _rates(times: Any, wire_bytes: Any) -> tuple[Any, Any]:
 def _draw_rate(page: Page, title: str, flow: FlowTimes) -> None:
     curves = {"before": (GREY, flow.before), "after": (BLUE, flow.after)}
     time_unit, seconds = _unit(_TIME_UNITS, max(flow.before[-1], flow.after[-1]))
+    caption = "Before is at the captured times."
     asked = flow.row["asked_bps"]
     rate_unit, bps = _unit(_RATE_UNITS, asked or flow.row["achieved_bps"] or 0)
-    with page.plot(f"{title}: rate", f"Time ({time_unit})", f"Rate ({rate_unit})") as axes:
+    with page.plot(f"{title}: rate", f"Time ({time_unit})", f"Rate ({rate_unit})", caption) as axes:
         for label, (colour, times) in curves.items():
             edges, rates = _rates(times, flow.wire_bytes)
             axes.stairs(rates / bps, edges / seconds, baseline=None, color=colour, label=label)
         if asked:
             axes.axhline(asked / bps, color=RED, linestyle=":", label="asked")
         axes.set_yscale("log")
+        _plain_ticks(axes.yaxis)
 
 
 def _draw_gaps(page: Page, title: str, flow: FlowTimes) -> None:
@@ -95,3 +105,4 @@ def _draw_gaps(page: Page, title: str, flow: FlowTimes) -> None:
             gaps = np.quantile(np.maximum(np.diff(times) * 1e9, 1), shares, method="inverted_cdf")
             axes.step(gaps, shares, where="post", color=colour, label=label)
         axes.set_xscale("log")
+        _plain_ticks(axes.xaxis)

@@ -36,7 +36,7 @@ class CommitsOnTime(wiring.Component):
         with narrowed():
             self.layouts, self.slack = layouts.Layouts(PacerSettings(flows=16, tag_bits=1)), slack
         inputs = {"valid": 1, "timing": self.layouts.timing, "best": layouts.BEST}
-        inputs |= {"is_contended": 1, "skip_cycle": 1}
+        inputs |= {"is_contended": 1, "skip_cycle": 1, "commanded": self.layouts.flow_event}
         self._passed = list(inputs)
         super().__init__({name: In(shape) for name, shape in (inputs | {"ready": 1}).items()})
 

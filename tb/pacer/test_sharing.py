@@ -7,8 +7,9 @@ from lightpace.defs.pacer.commands import PaceOp
 from lightpace.defs.pacer.cost import cost_of
 from lightpace.defs.pacer.settings import PacerSettings
 from lightpace.sim.bench import pacer_sharing as bench
-from lightpace.sim.rigs.pacer.load import sustain
+from lightpace.sim.rigs.pacer.load import Backlog, sustain
 from lightpace.sim.rigs.pacer.rtl import run_rtl, start_pacer
+from lightpace.sim.rigs.pacer.traffic import Change, Rates, Traffic
 from lightpace.sim.rtl.pump import pump
 from tb.pacer.stimulus import busy_mix
 
@@ -72,3 +73,25 @@ def test_a_storm_of_new_rates_wakes_every_flow():
     )
     sim.run(100_000)
     assert driver.read("departed") == 600
+
+
+def test_large_equal_weights_do_not_starve_a_slower_flow():
+    case = [bench.Flows(1, 10e9, 1500, weight=50), bench.Flows(2, 80e9, 1500, weight=50)]
+    assert bench.share_of_ideal(DEFAULT, case, 150_000) == pytest.approx([1, 1], abs=0.03)
+
+
+@pytest.mark.parametrize(("flow", "priority"), [(0, 7), (1, 0)])
+def test_a_starved_flow_gets_its_share_once_the_priorities_are_equal(flow, priority):
+    backlog = Backlog(DEFAULT, Rates([0, 0], 100e9, 4096, [0, 7]), [1500] * 2, [32] * 2)
+    backlog.run(3000)
+    assert backlog.run(3000)[0][0] == 0
+    backlog.driver.set_priority(flow, priority)
+    assert backlog.run(30_000)[0] == pytest.approx([492, 492], rel=0.05)
+
+
+def test_fetched_descriptors_do_not_outlive_a_fall_in_rate():
+    changes = [Change(2000 * n + at, 0, r) for n in range(50) for at, r in ((0, 50e9), (1000, 1e9))]
+    traffic = Traffic(np.zeros(2000, np.int64), np.zeros(2000, np.int32), np.full(2000, 1500, "i"))
+    run = run_rtl(traffic, Rates([50e9], 100e9, 4096, changes=changes), DEFAULT)
+    sent_bytes = np.count_nonzero(run.departures.cycle < 100_000) * 1524
+    assert sent_bytes / (25.5e9 / 8 * 400e-6) == pytest.approx(1, abs=0.06)
