@@ -23,9 +23,9 @@ MEANINGS = {
     PaceOp.RATE: "The cost of a wire byte; 0 is unpaced",
     PaceOp.GAP: "Whole cycles from one departure to the next, with no burst; 0 is unpaced",
     PaceOp.NOT_BEFORE: "The low 32 bits of a time within 2^31 cycles of now; it replaces the last",
-    PaceOp.PAUSE: "Ignored. The flow still takes descriptors, up to its cap",
-    PaceOp.RESUME: "Ignored",
-    PaceOp.DEFAULT: "Ignored. The flow follows default_cost again, as it does after reset",
+    PaceOp.PAUSE: "Any. The flow still takes descriptors, up to its cap",
+    PaceOp.RESUME: "Any",
+    PaceOp.DEFAULT: "Any. The flow follows default_cost again, as it does after reset",
     PaceOp.PRIORITY: f"0, as after reset, to {PRIORITIES - 1}, which goes first",
     PaceOp.WEIGHT: f"1, as after reset, to {MAX_WEIGHT}: its share of a busy line in its priority",
 }

@@ -49,13 +49,23 @@ class Audit(NamedTuple):
     undisturbed: int
 
 
-def has_port_to_itself(position: int, order: Any, departure: Any, flow: Any) -> bool:
-    first = np.searchsorted(departure, departure[position] - DISTURBANCE_CYCLES)
-    last = np.searchsorted(departure, departure[position] + DISTURBANCE_CYCLES)
-    own = flow[order[position]]
-    while first < last and flow[order[first]] == own:
-        first += 1
-    return first == last
+def has_port_to_itself(position: int, departures: Any, packets: Any, line_cost: float) -> bool:
+    """A flow that was due just after it can leave much later, behind its long frames."""
+    order, departure = departures
+    _, _, flow, wire_bytes = packets
+    own, index = flow[order[position]], position
+    while index >= 0 and departure[index] >= departure[position] - DISTURBANCE_CYCLES:
+        if flow[order[index]] != own:
+            return False
+        index -= 1
+    for index in range(position + 1, min(position + 1 + DISTURBANCE_CYCLES, len(order))):
+        line_free = departure[index - 1] + wire_bytes[order[index - 1]] * line_cost
+        is_past = departure[index] >= departure[position] + DISTURBANCE_CYCLES
+        if is_past and departure[index] > line_free + UNDISTURBED_LATE_CYCLES:
+            break
+        if flow[order[index]] != own:
+            return False
+    return True
 
 
 def audit(
@@ -123,7 +133,7 @@ def audit(
         is_settled = not changed or sent - change_time[changed - 1] > CHANGE_CYCLES
         is_undisturbed = is_settled and (
             is_first_in_a_while
-            or (is_backlogged and has_port_to_itself(position, order, departure, flow))
+            or (is_backlogged and has_port_to_itself(position, departures, packets, line_cost))
         )
 
         fault = Fault.NONE
