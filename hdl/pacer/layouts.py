@@ -17,7 +17,7 @@ SHORT_TIME_BITS = WAIT_BITS + 2
 """Enough of a time to compare it with any other that is still of interest."""
 TICKET_TIME_BITS = 20
 """Enough for a ticket that is nearly due. One that is late by a multiple of 2**20 cycles may
-seem early, and wait for up to 128 more."""
+seem early, and wait for up to 64 more."""
 LATENESS = signed(SHORT_TIME_BITS)
 LONG_FRAME_BITS = 6
 """A frame that keeps the line for 64 cycles hides a ticket's round trip."""

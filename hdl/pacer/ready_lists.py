@@ -111,7 +111,7 @@ class ReadyLists(Component):
             levels.append(level)
             floor = self.floor.as_value()
             allows_next = registered(m, floor <= 2 * number, f"allows_next{number}")
-            allows = registered(m, floor <= 2 * number + 1, f"allows{number}")
+            allows = registered(m, floor[1:].matches(*range(number + 1)), f"allows{number}")
             is_open = Cat(Mux(is_odd, allows_next, allows), Mux(is_odd, allows, allows_next))
             is_open = Cat(is_open, allows.replicate(len(others)))
             picked = named(m, Mux(self.may_pick, level & is_open, 0), f"picked{number}")

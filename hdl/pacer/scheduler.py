@@ -145,7 +145,7 @@ class Scheduler(Component):
         m.d.sync += clock.eq(self.now + (1 + self.lead + 1))
         m.d.sync += clock_then.eq(self.now + (1 + self.lead + 1 + 2))
         # One that seems further off than the sorter can count left the wheel early.
-        wait = (line.at(1, "start") - clock_then)[sorting.TIME_BITS - 1 : TICKET_TIME_BITS]
+        wait = (line.at(1, "start") - clock_then)[sorting.WAIT_BITS : TICKET_TIME_BITS]
         line.put(1, is_due=line.at(1, "was_due") | wait.any())
         m.d.comb += sorter.now.eq(clock)
         for field, name in (("valid",) * 2, ("is_due",) * 2, ("time", "start"), ("flow",) * 2):

@@ -10,8 +10,10 @@ from ..lib.ports import Component, In, Out
 from .layouts import Layouts
 
 DEPTH = 12
-TIME_BITS = 8
-"""Tickets come at most 128 cycles early."""
+WAIT_BITS = 6
+"""Tickets come under 64 cycles early."""
+TIME_BITS = WAIT_BITS + 2
+"""One that is about to be due must still compare as before the latest that can come."""
 
 
 class Sorter(Component):

@@ -37,7 +37,7 @@ def test_a_raised_rate_ends_a_long_gap():
 
 
 def test_changing_rates_are_integrated():
-    assert 0.99 <= bench.sent_over_integral(DEFAULT, steps=150) <= 1.01
+    assert 0.99 <= bench.sent_over_integral(DEFAULT, steps=600) <= 1.01
 
 
 def test_a_top_priority_message_leaves_within_a_microsecond():
