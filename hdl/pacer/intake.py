@@ -11,7 +11,7 @@ from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo, fired
 from .layouts import Layouts, Tier
 from .pool import FreeNodes
-from .tables import read_fresh, read_lagging
+from .tables import read_fresh, read_fresh_written_late, read_lagging
 
 _REFUSAL_QUEUE_DEPTH = 8
 
@@ -96,8 +96,8 @@ class Intake(Component):
         write = Signal.like(self.arrivals_write)
         m.d.sync += self.arrivals_write.eq(write)
         tail_write = Signal(layouts.write(range(layouts.nodes)))
-        arrivals = read_fresh(m, "arrivals", write, items[0].flow, latency=3)
-        tail = read_fresh(m, "tails", tail_write, items[0].flow, latency=3)
+        arrivals = read_fresh_written_late(m, "arrivals", write, flow, items[2].flow)
+        tail = read_fresh_written_late(m, "tails", tail_write, flow, items[2].flow)
 
         is_padded = registered(m, items[1].length < MIN_FRAME_BYTES, "is_padded", reset=False)
         wire_bytes = Mux(is_padded, MIN_FRAME_BYTES, items[2].length) + OVERHEAD_BYTES

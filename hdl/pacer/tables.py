@@ -34,6 +34,20 @@ def read_fresh(m: Module, name: str, write: Any, flow: Any, latency: int = 2) ->
     return _table(m, ForwardingRam, name, write, flow, latency=latency)
 
 
+def read_fresh_written_late(m: Module, name: str, write: Any, flow: Any, flow_then: Any) -> Any:
+    """As ``read_fresh`` with a latency of 4, for a ``write`` too slow to reach a RAM in its cycle.
+
+    ``flow_then`` is ``flow``, three cycles later.
+    """
+    late = registered(m, write, f"{name}_write")
+    entry = read_fresh(m, name, late, flow, latency=3)
+    for newer in (late, write):
+        entry = Mux(newer.valid & (newer.flow == flow_then), newer.entry, entry)
+    register = Signal.like(write.entry, name=f"{name}_entry", reset_less=True)
+    m.d.sync += register.eq(entry)
+    return register
+
+
 def read_lagging(m: Module, name: str, write: Any, flow: Any) -> Any:
     """Sees every write up to the cycle of the read, through one multiplexer fewer."""
     stored = _table(m, Ram, name, write, flow)

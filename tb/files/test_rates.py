@@ -80,7 +80,7 @@ def test_rows_that_select_nothing_and_ignored_columns_are_reported(read):
     [
         ("flow,rate\n0,fast", "line 2, column 'rate': 'fast' is not a rate"),
         ("flow,rate\n0,-1G", "negative"),
-        ("flow,rate\n0,", "the cell is empty"),
+        ("flow,rate\n0,", "it gives no rate"),
         ("flow,rate\n0,1G\n0,2G", "line 3: line 2 gives the same flows another rate"),
         ("flow,rate\nvideo,1G", "a flow's number, or its name"),
         ("src,rate\n10.0.0.256,1G", "not an IP address"),
