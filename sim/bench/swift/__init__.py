@@ -11,8 +11,8 @@ from ....defs.swift.settings import SwiftBenchSettings, SwiftSettings
 from ...runs.engine import Engine
 from ...runs.swift.port import RtlPort
 from ...runs.swift.stimulus import random_events
+from . import soak
 from .rounding import isekai_error, rounding_errors
-from .soak import soak
 
 RATE_EVENTS = 100_000
 ROUNDING_ACKS = 100_000
@@ -51,7 +51,7 @@ def measure(config: Config) -> dict[str, Any]:
     for name, error in rounding_errors(settings, ROUNDING_ACKS, bench.seed).items():
         figures[f"{name}_rounding_percent"] = 100 * error
     started = time.process_time()
-    result = soak(settings, bench.events, bench.seed)
+    result = soak.soak(settings, bench.events, bench.seed)
     figures |= {
         "random_events": result.events,
         "mismatches": result.mismatches,
