@@ -62,7 +62,7 @@ async def an_urgent_message_passes_a_crowd(dut, held_by):
     for _ in range(5):
         await rig.wait(random.randrange(250, 400))
         rig.offer(0)
-    await rig.until_left(60)
+    await rig.wait(500)
     for taken in (seen for seen in rig.taken if seen.flow == 0):
         (left,) = (seen.cycle for seen in rig.left if seen.tag == taken.tag)
         passed = [s for s in rig.left if taken.cycle + LATENCY_CYCLES + 30 < s.cycle < left]
