@@ -203,7 +203,7 @@ async def a_probe_then_timeouts_then_an_error(dut):
 async def the_first_timeout_waits_for_initial_rto(dut):
     bench = await sending(dut, 1, initial_rto=40e-6)
     bench.rto = 10
-    await bench.open(0, mtu=256)
+    await bench.open(0, INCARNATION + 1, mtu=256)
     send(bench, 0, 1)
     await frames(bench, 3)
     waited = (stamp(bench, 2) - stamp(bench, 1)) % 2**32

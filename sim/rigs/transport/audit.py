@@ -156,7 +156,10 @@ class _SenderAudit:
             yield tick(row["cycle"]), 1, self._take_response, (row,)
         for event in events:
             if event["kind"] == EventKind.TIMEOUT:
-                yield t4(event), 2, self._time_out, ()
+                # A tick is many cycles, so a timeout can come before the ACKs that share it.
+                same_tick = [ack["cycle"] for ack in ack_events if t4(ack) == t4(event)]
+                is_first = bool(same_tick) and event["cycle"] < min(same_tick)
+                yield t4(event), -1 if is_first else 2, self._time_out, ()
         for cycle, packet in data:
             yield unwrap(packet.fields["timestamp"], tick(cycle)), 3, self._send, (packet,)
         for cycle, packet in answers:
