@@ -20,6 +20,7 @@ from .names import name_instances, name_ports, name_signals
 from .ports import Port, ports_of
 from .ram_styles import with_ram_styles
 from .render import render
+from .tracer import tuple_names
 
 _EMITTER: Any = rtlil.ModuleEmitter
 _EMIT_CONTENTS = _EMITTER.emit_memory
@@ -71,7 +72,7 @@ def export(
     core: Core[S], settings: S, options: ExportSettings | None = None, platform: Any = None
 ) -> Design:
     options = options or ExportSettings()
-    with _without_garbage_collection():
+    with _without_garbage_collection(), tuple_names():
         return wrap(core.build(settings), top_name(core, options), core.summary, options, platform)
 
 
@@ -128,6 +129,7 @@ def _convert(component: wiring.Component, name: str, platform: Any) -> str:
     with (
         patch.object(_EMITTER, "emit_memory", _emit_contents_unless_zero),
         patch.object(_NETLISTER, "_compute_ports", _compute_named_ports),
+        tuple_names(),
     ):
         text = verilog.convert(
             component, name=name, platform=platform, emit_src=False, strip_internal_attrs=True

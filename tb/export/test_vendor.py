@@ -24,6 +24,7 @@ def names_in(verilog):
 def test_all_has_a_name_rams_a_style_and_flip_flops_a_local_reset(name):
     verilog = cached_design(*small(name)).verilog
     assert [name for name in names_in(verilog) if "$" in name] == []
+    assert re.findall(r"^  reg .*(?:\b|__)(?:signal|like)(?:_\d+)?\b", verilog, re.M) == []
     assert verilog.count("ram_style") == verilog.count("initial begin : fill_") > 0
     assert "if (rst)" not in verilog and "if (rst_here)" in verilog
 
