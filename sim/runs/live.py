@@ -182,6 +182,7 @@ def _summary(wire: Wire, seconds: float) -> dict[str, Any]:
         "dropped_by_pacer": sum(counts.dropped for counts in flows),
         "dropped_by_sink": wire.path.discarded,
         "dropped_link_down": wire.link_down,
+        "dropped_on_return": wire.on_return,
     }
     return {
         "packets": wire.delivered,

@@ -144,6 +144,26 @@ def test_frames_that_the_left_device_drops_are_counted(start):
     assert summary["dropped_before_pacer"] == device["stats64"]["tx"]["dropped"]
 
 
+def test_frames_that_the_right_device_drops_are_counted(start):
+    hosts = start(*SHARED_BUILDS)
+    hosts.right.ip("link set right txqueuelen 10")
+    left, right = udp_pair(hosts, 7000)
+    with left, right:
+        left.settimeout(60)
+        left.send(b"ARP first")
+        right.recv(2000)
+        hosts.live.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, hosts.live.pid, os.WSTOPPED)
+        for _ in range(50):
+            right.sendto(bytes(100), left.getsockname())
+        (device,) = json.loads(hosts.right.run("ip", "-json", "-stats", "link", "show", "right"))
+        hosts.live.send_signal(signal.SIGCONT)
+        left.recv(2000)
+        summary, _ = hosts.stop()
+    assert summary["dropped"] >= device["stats64"]["tx"]["dropped"] >= 40
+    assert summary["dropped_on_return"] == device["stats64"]["tx"]["dropped"]
+
+
 def test_nothing_stays_after_a_kill_and_the_next_run_starts(namespace, tmp_path):
     for number in (signal.SIGKILL, signal.SIGTERM):
         control = ("--control", tmp_path / "control")

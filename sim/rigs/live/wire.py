@@ -39,6 +39,8 @@ class Wire:
         """Frames lost because the device that they were for was down."""
         self.before_pacer = 0
         """Frames lost because their queue in the left device was full."""
+        self.on_return = 0
+        """Frames lost because the right device's queue was full."""
         self.lost_seconds = 0.0
         self._serial = SerialDevice(path.read32, path.write32)
         self._queues = select.epoll()
@@ -68,6 +70,7 @@ class Wire:
     def count_device_drops(self) -> None:
         with suppress(OSError):  # the count goes with the device, and ``run`` reports that
             self.before_pacer = frames_dropped(self._left[0])
+            self.on_return = frames_dropped(self._right)
 
     def _due_cycle(self) -> int:
         return int((time.monotonic() - self.began - self.lost_seconds) * self.path.clock_hz)
