@@ -115,7 +115,7 @@ class Line:
 
 def test_a_frame_is_as_the_manual_spells_it():
     frame = Request(data=0x12345678, word=0x20 // 4, number=1, op=Op.WRITE).frame()
-    manual = (ROOT / "docs/gateware/serial.md").read_text()
+    manual = (ROOT / "docs/contributing/protocols.md").read_text()
     reply = Reply(data=0, number=1, is_open=1).frame()
     assert f"`{frame.hex(' ')}`" in manual and f"`{reply.hex(' ')}`" in manual
     assert sum(byte << 7 * n for n, byte in enumerate(frame[8:])) == zlib.crc32(frame[:8])
