@@ -9,7 +9,7 @@ from ..lib.ports import Component, In, Out
 from .layouts import ENTITLEMENT, Layouts
 
 _PATIENCE_CYCLES = 48
-"""Longer than any round trip. A ticket that is not back by then has been ranked lower."""
+"""Of idle line. That is longer than any round trip, so the ticket has been ranked lower."""
 
 
 class Claim(Component):
@@ -23,7 +23,7 @@ class Claim(Component):
         self.run_end = In(layouts.run_end)
         """From ``Writeback``."""
         self.awaits_flow = In(1)
-        """``Commit`` is waiting for a flow to be due, so the line has time to spare."""
+        """``Commit`` is waiting for the claimant to be due, so the line has time to spare."""
         self.is_line_idle = In(1)
         """The line is free, and nothing takes it."""
         self.round_begun = In(1)
@@ -47,5 +47,5 @@ class Claim(Component):
         with m.Elif(self.round_begun):
             m.d.sync += self.floor.has_quantum.eq(0)
         m.d.sync += self.is_busy.eq(self.is_line_idle & floor.any())
-        m.d.sync += idled.eq(Mux(self.is_busy, idled + 1, 0))
+        m.d.sync += idled.eq(Mux(is_own | ~floor.any(), 0, idled + self.is_busy))
         return m

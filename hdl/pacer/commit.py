@@ -14,6 +14,7 @@ from ..lib.streams import Fifo
 from .layouts import ALARM, BEST, LATENESS, LONG_FRAME_BITS, NEAR_TIME_BITS, WAIT_BITS, Layouts
 from .playout import Playout
 from .rank import Level
+from .stall import Stall
 
 _QUEUE_DEPTH = 16
 _ROUND_TRIP_CYCLES = 32
@@ -22,10 +23,8 @@ _BEGINS_AHEAD_CYCLES = 16
 """A run begins only when the line is nearly free, so that it is chosen late."""
 _SLOW_BITS = 3
 """At under 8 cycles a packet, the fetched slots are soon gone."""
-_STALL_BITS = 3
-"""After 8 cycles, a stalled output counts as a busy line."""
-PATIENCE_CYCLES = 1 << 20
-"""After so long a stall of the output, slots are fetched afresh, before their times can wrap."""
+_BACKLOG_EXCESS = 8
+"""The playout's backlog rounds each frame up."""
 
 
 class Commit(Component):
@@ -78,7 +77,7 @@ class Commit(Component):
         self.is_line_idle = Out(1)
         """The line is free, and nothing takes it."""
         self.awaits_flow = Out(1)
-        """The slot in hand is not due yet."""
+        """The slot in hand is the claimant's, and is not due yet."""
         self.is_busy = Out(1)
         self.alarm = Out(ALARM)
         """When the line will be free."""
@@ -96,6 +95,8 @@ class Commit(Component):
         self.overdraws = Signal(name="overdraws")
         self.has_line = Signal(name="has_line")
         """It is near enough to being free for the slot in hand."""
+        self.runs_ahead = Signal(name="runs_ahead")
+        """The slot in hand need not wait for a stalled output."""
         self.departs, self.restarts = Signal(name="departs"), Signal(name="restarts")
 
     def elaborate(self, platform: Any) -> Module:
@@ -105,20 +106,29 @@ class Commit(Component):
         m.submodules.timings = timings = Fifo(layouts.timing, _QUEUE_DEPTH)
         m.submodules.payloads = payloads = Fifo(layouts.payload, _QUEUE_DEPTH)
         m.submodules.playout = playout = Playout(layouts)
+        m.submodules.stall = stall = Stall()
+        m.d.comb += [
+            stall.port_valid.eq(self.departures.valid),
+            stall.port_ready.eq(self.departures.ready),
+            stall.has_room.eq(playout.is_ready),
+            stall.may_end.eq(self.outcome.departed | ~self.best.valid),
+            self.is_stalled.eq(stall.is_stalled),
+        ]
         wiring.connect(m, playout.o, wiring.flipped(self.departures))
         m.d.comb += [timings.i.valid.eq(self.valid), timings.i.payload.eq(self.timing)]
         m.d.comb += [payloads.i.valid.eq(self.valid), payloads.i.payload.eq(self.payload)]
 
         has_following, has_slot, advances = Signal(), Signal(), Signal()
         is_line_free, has_line = self.line_debt[-1], self.has_line
-        may_begin, may_go_on = self._keep_line(m, advances, playout.has_space)
+        may_begin, may_go_on = self._keep_line(m, advances, playout)
         is_live, is_early = has_slot & self.run_is_open, self.lateness[-1]
         is_far = is_early & ~self.lateness[exact_log2(_ROUND_TRIP_CYCLES) :].all()
-        has_lost_patience = self._count_stall(m, playout.is_ready)
-        is_hopeless = is_far | has_lost_patience | self._is_outdated(m, has_slot)
-        is_barred, is_untimely = self._judge(m, advances, may_begin, may_go_on, is_hopeless)
+        is_hopeless = is_far | stall.has_lost_patience | self._is_outdated(m, has_slot)
+        is_barred, is_untimely = self._judge(
+            m, advances, (may_begin, may_go_on), is_hopeless, stall.is_moving
+        )
 
-        can_send = has_line & playout.is_ready
+        can_send = has_line & (playout.is_ready | self.runs_ahead)
         is_not_due = is_early | is_untimely
         gives_way = is_barred | is_not_due & self.is_contended
         closes = named(m, is_live & Mux(departs, slot.last, gives_way), "closes")
@@ -161,18 +171,22 @@ class Commit(Component):
             m.d.comb += self.outcome[name].eq(registered(m, value, f"{name}_after", reset=False))
 
         waits_for_line = is_live & slot.first & ~may_begin
+        is_port_free = playout.is_ready & ~playout.is_backed_up
         m.d.sync += [
-            self.awaits_flow.eq(is_live & ~advances & is_not_due),
+            self.awaits_flow.eq(is_live & ~advances & is_not_due & slot.is_claimant),
             self.is_behind.eq(~may_begin | self.is_stalled),
-            self.is_line_idle.eq(is_line_free & ~departs & playout.is_ready),
+            self.is_line_idle.eq(is_line_free & ~departs & is_port_free),
             self.is_busy.eq(has_slot & ~waits_for_line | playout.is_busy | self.outcome.closed),
             self.alarm.valid.eq(~is_line_free),
             self.alarm.time.eq(self.line_time),
         ]
         return m
 
-    def _keep_line(self, m: Module, advances: Any, has_space: Any) -> tuple[Signal, Signal]:
-        """Whether the line is near enough to being free for a run to begin, and to go on."""
+    def _keep_line(self, m: Module, advances: Any, playout: Playout) -> tuple[Signal, Signal]:
+        """Whether the line is near enough to being free for a run to begin, and to go on.
+
+        What waits for a stalled output counts as time on the line.
+        """
         debt, slot = self.line_debt, self.slot
         whole, is_free = debt[FINE_FRACTION_BITS:], debt[-1]
         total = named(m, debt + slot.line_debt, "total_debt")
@@ -189,14 +203,20 @@ class Commit(Component):
         low = slice(LONG_FRAME_BITS + 1)
         ahead = named(m, (whole[low] + slot.line_cycles[low])[low], "ahead")
         is_near = named(m, is_free | ~whole[low.stop :].any(), "is_near")
+
+        def has_less_queued(cycles: int) -> Any:
+            return ~playout.is_backed_up | (playout.backlog < cycles + _BACKLOG_EXCESS)
+
         flags = []
         for name, cycles in (("may_begin", _BEGINS_AHEAD_CYCLES), ("may_go_on", RUN_AHEAD_CYCLES)):
             after_sending = ~slot.is_long & (ahead < cycles)
             after_waiting = is_free | is_near & (whole[low] < cycles)
-            flags.append(named(m, Mux(self.departs, after_sending, after_waiting), f"{name}_next"))
+            flag = Mux(self.departs, after_sending, after_waiting) & has_less_queued(cycles)
+            flags.append(named(m, flag, f"{name}_next"))
         is_first = Mux(advances, self.following.first, slot.first)
-        m.d.sync += self.has_line.eq(Mux(is_first, *flags) & has_space & ~self.skip_cycle)
-        m.d.sync += self.is_soon_free.eq(is_free | is_near & (whole[low] < _ROUND_TRIP_CYCLES))
+        m.d.sync += self.has_line.eq(Mux(is_first, *flags) & playout.has_space & ~self.skip_cycle)
+        is_soon_free = is_free | is_near & (whole[low] < _ROUND_TRIP_CYCLES)
+        m.d.sync += self.is_soon_free.eq(is_soon_free & has_less_queued(_ROUND_TRIP_CYCLES))
         return registered(m, flags[0], "may_begin"), registered(m, flags[1], "may_go_on")
 
     def _keep_time(self, m: Module, is_line_free: Any) -> Any:
@@ -225,7 +245,7 @@ class Commit(Component):
         return is_capped
 
     def _judge(
-        self, m: Module, advances: Any, may_begin: Any, may_go_on: Any, is_hopeless: Any
+        self, m: Module, advances: Any, may_send: Any, is_hopeless: Any, is_port_moving: Any
     ) -> tuple[Signal, Signal]:
         """For the slot that is in hand next cycle: whether it must close its run, and whether its
         descriptor's own time has yet to come."""
@@ -241,13 +261,15 @@ class Commit(Component):
             # Closing a run wastes the slots behind it. Unless the line hides that, it is left to
             # Issue to end the run, which may meanwhile overdraw by less than a quantum.
             is_in_debt = overdraws | has_overdrawn & ~slot.first
-            must_wait = ~Mux(slot.first, may_begin, may_go_on)
+            must_wait = ~Mux(slot.first, *may_send)
             must_wait &= ~(slot.is_claimant & self.is_soon_free)
             # Paced flows of one rank take short turns, or each would overflow the others' buckets.
             takes_turns = ~slot.first & (slot.rank.level > Level.NEWLY_ACTIVE)
             is_outranked = best.valid & (Cat(takes_turns, best.rank) > Cat(Const(0), slot.rank))
-            is_sent_back = is_outranked & (must_wait | self.is_stalled)
+            runs_ahead = slot.runs_ahead & is_port_moving
+            is_sent_back = is_outranked & (must_wait | self.is_stalled & ~runs_ahead)
             with m.If(is_next):
+                m.d.sync += self.runs_ahead.eq(runs_ahead)
                 is_over = slot.is_barrier | is_in_debt & (self.is_behind | slot.ends_quantum)
                 m.d.sync += is_barred.eq(is_over | is_sent_back | is_hopeless & ~advances)
                 m.d.sync += self.overdraws.eq(overdraws)
@@ -267,12 +289,3 @@ class Commit(Component):
         m.d.sync += has_missed.eq(is_named | has_missed & ~self.slot.first)
         is_slow = self.lateness[-1] & ~self.lateness[_SLOW_BITS:].all() | self.is_behind
         return has_missed & ~self.slot.first & is_slow
-
-    def _count_stall(self, m: Module, is_ready: Any) -> Any:
-        stalled = Signal(range(PATIENCE_CYCLES + 1))
-        with m.If(is_ready):
-            m.d.sync += [stalled.eq(0), self.is_stalled.eq(0)]
-        with m.Elif(~stalled[-1]):
-            m.d.sync += stalled.eq(stalled + 1)
-            m.d.sync += self.is_stalled.eq(self.is_stalled | stalled[:_STALL_BITS].all())
-        return stalled[-1]

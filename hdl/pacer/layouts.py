@@ -21,6 +21,8 @@ seem early, and wait for up to 64 more."""
 LATENESS = signed(SHORT_TIME_BITS)
 LONG_FRAME_BITS = 6
 """A frame that keeps the line for 64 cycles hides a ticket's round trip."""
+SHORT_FRAME_BITS = 10
+"""At 100G, the frames at a stalled port hide that trip unless they are under 1 KiB."""
 NEAR_TIME_BITS = 6
 """A descriptor whose own time is within 64 cycles waits for it in ``Commit``."""
 BUCKET_BITS = 5
@@ -129,6 +131,7 @@ class Layouts:
             is_spent=1,  # the packet before it used up the flow's quantum
             ends_quantum=1,  # this one does
             is_long=1,  # on the line
+            runs_ahead=1,  # it may wait in the playout queue, behind a stalled output
             is_claimant=1,  # little else is let in, so sending it back would leave the line idle
             has_start=1,
             start=SHORT_TIME_BITS,

@@ -2,28 +2,41 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux
+from amaranth import Cat, Module, Mux, Value
 from amaranth.lib import stream, wiring
 
-from ..lib.logic import named, struct
+from ..lib.logic import named, registered, struct
 from ..lib.ports import Component, In, Out
-from ..lib.streams import Fifo, SkidBuffer
-from .layouts import Layouts
+from ..lib.streams import Fifo, SkidBuffer, fired
+from .layouts import SHORT_FRAME_BITS, Layouts
 
 _DEPTH = 32
 STAMP_BITS = 12
 _AHEAD_BITS = 6
 """A stamp is under 64 cycles ahead. One that seems further off is past."""
+_UNIT_BITS = 6
+"""At 100G, 64 bytes take about a cycle."""
+_BACKLOG = range((_DEPTH << SHORT_FRAME_BITS + 1 - _UNIT_BITS) + 1)
+
+
+def _units(descriptor: Any) -> Value:
+    """Rounded up. Every long frame counts as at least the longest short one."""
+    length = descriptor.length
+    return Cat(length[_UNIT_BITS:SHORT_FRAME_BITS], length[SHORT_FRAME_BITS:].any()) + 1
 
 
 class Playout(Component):
-    """A descriptor that may go at once passes the queue, and is offered in the next cycle."""
+    """A descriptor that may go at once passes the queue, and is offered in the next cycle.
+
+    Short frames also wait here behind a stalled output, as the two at the port would be gone
+    before a ticket has been round.
+    """
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         self.now = In(STAMP_BITS)
         self.valid = In(1)
-        """Only while ``is_ready``, and in the cycle after ``has_space``."""
+        """Only in the cycle after ``has_space``."""
         self.descriptor = In(layouts.descriptor)
         self.is_line_free = In(1)
         """``descriptor`` may go at once."""
@@ -32,6 +45,10 @@ class Playout(Component):
         self.is_ready = Out(1)
         """The output is not stalled."""
         self.has_space = Out(1)
+        self.is_backed_up = Out(1)
+        """Descriptors that are due wait in the queue for the output."""
+        self.backlog = Out(_BACKLOG)
+        """Roughly the cycles that the queue's frames take at 100G, two cycles late."""
         self.o = Out(stream.Signature(layouts.descriptor))
         self.is_busy = Out(1)
         super().__init__()
@@ -42,7 +59,7 @@ class Playout(Component):
         m.submodules.queue = queue = Fifo(entry, _DEPTH)
         m.submodules.output = output = SkidBuffer(self.layouts.descriptor)
         wiring.connect(m, output.o, wiring.flipped(self.o))
-        passes = named(m, self.is_line_free & ~queue.o.valid, "passes")
+        passes = named(m, self.is_line_free & ~queue.o.valid & output.i.ready, "passes")
         is_due = named(
             m, (queue.o.payload.stamp - self.now)[_AHEAD_BITS:STAMP_BITS].any(), "is_due"
         )
@@ -56,4 +73,15 @@ class Playout(Component):
             self.has_space.eq(queue.level < _DEPTH - 1),
             self.is_busy.eq(queue.o.valid | output.o.valid),
         ]
+
+        is_held_up = self.is_backed_up | ~output.i.ready
+        m.d.sync += self.is_backed_up.eq(queue.o.valid & is_due & is_held_up)
+        joins, leaves = (
+            registered(m, Mux(moves, _units(descriptor), 0), name)
+            for name, moves, descriptor in (
+                ("joins", queue.i.valid, self.descriptor),
+                ("leaves", fired(queue.o), queue.o.payload.descriptor),
+            )
+        )
+        m.d.sync += self.backlog.eq(self.backlog + joins - leaves)
         return m

@@ -5,7 +5,7 @@ import pytest
 
 from lightpace.defs.errors import InputError
 from lightpace.defs.pacer.settings import MAX_FRAME_BYTES, TIME_BITS, PacerSettings
-from lightpace.hdl.pacer.commit import PATIENCE_CYCLES
+from lightpace.hdl.pacer.stall import PATIENCE_CYCLES
 from lightpace.sim.rigs.pacer.load import Backlog, sustain
 from lightpace.sim.rigs.pacer.rtl import run_rtl, start_pacer
 from lightpace.sim.rigs.pacer.traffic import Rates, Traffic

@@ -17,11 +17,11 @@ DEFAULT = PacerSettings()
 
 def shares_of_ideal(case, cycles):
     flows = [each for each in case for _ in range(each.number)]
-    _, rate, length, _, priority, weight = map(list, zip(*flows, strict=True))
+    _, rate, length, depth, priority, weight = map(list, zip(*flows, strict=True))
     sim, driver = start_pacer(DEFAULT)
     set_rates(driver, Rates(rate, 0, DEFAULT.burst, priority, weight))
     # Each flow keeps about 20 kB on offer.
-    depths = [min(20_000 // each + 4, 120) for each in length]
+    depths = [min(20_000 // each + 4, most, 120) for each, most in zip(length, depth, strict=True)]
     offers = deque(flow for n in range(max(depths)) for flow, d in enumerate(depths) if n < d)
     sent, free_at = np.zeros(len(flows)), 0
     for now in range(-cycles // 4, cycles):
@@ -44,6 +44,16 @@ def shares_of_ideal(case, cycles):
     return (sent * DEFAULT.clock / cycles)[owed > 0] / owed[owed > 0]
 
 
+URGENT = Flows(1, 2e9, 64, priority=7)
+INTERRUPTED = {
+    "weights": CASES["weights"],
+    "256_bytes": CASES["priorities"],
+    "64_bytes": [Flows(1, 0, 64, priority=3), Flows(30, 0, 1500), URGENT],
+    "600_bytes": [Flows(1, 0, 600, priority=3), Flows(30, 0, 1500), URGENT],
+    "1000_bytes": [Flows(1, 0, 1000, priority=3), Flows(30, 0, 4096), Flows(4, 1e9, 64, 127, 7)],
+}
+
+
 @pytest.mark.parametrize(
     "case",
     [
@@ -57,3 +67,8 @@ def shares_of_ideal(case, cycles):
 )
 def test_every_flow_gets_its_share(case):
     assert shares_of_ideal(case, 40_000) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("case", INTERRUPTED)
+def test_no_bulk_slips_in_when_a_third_flow_interrupts_short_frames(case):
+    assert shares_of_ideal(INTERRUPTED[case], 30_000)[0] == pytest.approx(1, abs=0.025)
