@@ -67,7 +67,7 @@ def _l4_words(intake: Intake) -> list[Value]:
     s, found = intake.stages[1], []
     for skipped in (0, 1):
         # As a table: an adder would put a carry chain before the widest multiplexers.
-        table = [_place(l4 + skipped) for l4 in range(16)]
+        table = [Cat(Const(first % 4, 2), _rows(first)) for first in range(skipped, skipped + 16)]
         place = named(s.m, indexed(s.l4[:4], table), "l4_place")
         among = range(_L4_WORDS.start + skipped, _L4_WORDS.stop + 3 + skipped)
         found.append(_four_words(intake, 1, place[:2], place[2:], among))
@@ -75,10 +75,9 @@ def _l4_words(intake: Intake) -> list[Value]:
     return [early[0], *(Cat(early[n][:16], late[n - 1][16:]) for n in (1, 2, 3)), late[3]]
 
 
-def _place(first: int) -> Value:
-    """The column of word ``first``, and the rows of the four words from there on."""
-    rows = (Const((first + 3 - column) // 4 % 8, 3) for column in range(4))
-    return Cat(Const(first % 4, 2), *rows)
+def _rows(word: Any, skipped: Any = 0) -> Value:
+    """By column, the rows of the four words from ``word + skipped`` on. ``skipped`` may be late."""
+    return Cat(fit(Value.cast(word + 3 - column + skipped >> 2), 3) for column in range(4))
 
 
 def parse_ip(intake: Intake) -> None:
@@ -135,7 +134,7 @@ def parse_l4(intake: Intake, registers: RegisterFile) -> None:
         l4_checksum=Mux(s.is_udp, lengths[:16], sums[16:]),
         tcp_words=tcp_words,
         payload=s.l4 + header_words,
-        payload_rows=Cat(fit(s.l4 + 3 - column + header_words >> 2, 3) for column in range(4)),
+        payload_rows=_rows(s.l4, header_words),
         ip_bytes=s.ip_length + Mux(s.v6, 40, 0),
         l4_bytes=s.ip_length - Mux(s.v6, 0, Cat(Const(0, 2), s.ip_class[8:12])),
         # Sampled once, so that a write in mid-frame cannot split a frame between two settings.
