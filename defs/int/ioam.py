@@ -5,7 +5,7 @@ HOP_BY_HOP = 0
 OPTION = 0x31
 UNCHANGING_OPTION = 0x11
 """Of the kinds that no hop writes into: edge-to-edge and direct export."""
-PREALLOCATED_TRACE = 0
+PREALLOCATED_TRACE, INCREMENTAL_TRACE = 0, 1
 PAD_1, PAD_N = 0, 1
 HEADER_WORDS = 4
 """The hop-by-hop header with two bytes of padding, the option's header, and the trace's two."""

@@ -39,6 +39,8 @@ OUTCOMES = {
 BYPASSES = ("other", "unselected", "no_room", "malformed", "mx")
 """The outcomes in which a role neither adds, changes nor removes INT."""
 
+_ERASED = {"erased": "Packets that kept their hop-by-hop header, with our trace's records zeroed"}
+"""One more outcome, of a sink with IOAM."""
 _SHORT = {"short": "Frames edited as if whole, though they end before their IP length"}
 _EXTRAS = {
     "source": _SHORT | {"foreign": "Packets that arrived with the INT mark"},
@@ -74,6 +76,7 @@ def _map(role: str, type_code: str, settings: IntSettings, own: list[Register]) 
         (Field("mode", 24, 2, "0 dscp, 1 udp-port, 2 udp-encap"), settings.marking),
     )
     counted = {"frames": "Frames received"} | OUTCOMES[role] | _EXTRAS[role]
+    counted |= _ERASED if role == "sink" and settings.ioam else {}
     counters = (
         counter(name, _COUNTERS_OFFSET + 8 * index, doc)
         for index, (name, doc) in enumerate(counted.items())

@@ -55,7 +55,7 @@ def cut(
     with m.If(valid):
         m.d.sync += filled.eq(Mux(s.last, 0, after))
     s.keep(filled=filled, after=after, renews=valid & (s.last | s.overflows | (filled == 0)))
-    rotated = rotate_words(s - 1, lanes, (s - 1).back, "closed")
+    rotated = (s + 1).delay(rotate_words(s - 1, lanes, (s - 1).back, "closed"), "closed")
     s.has(cut_lanes=lanes, cut_side=side)
     valid = s.delay(valid, "valid")
 

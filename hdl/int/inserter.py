@@ -1,18 +1,21 @@
 """Opens a gap of whole words in each frame, fills it with ones, and lays patches on top."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from operator import and_
 from typing import Any
 
-from amaranth import Cat, Const, Module, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream
 
 from ..lib.lanes import lowest_lanes
+from ..lib.logic import any_of, named
 from ..lib.timeline import Stage
 from .buffers import Outlet
 from .fields import in_bytes
 from .intake import Intake, wait_cycles
-from .lanes import Bus, choose, fit, lanes_before, rotate_words
-from .overlay import Group, overlay
+from .lanes import Bus, among_ones, choose, fit, lanes_before, rotate_words
+from .overlay import Group, is_sparse, overlay, stamp
 
 _LAG = 3
 
@@ -54,22 +57,36 @@ def insert(
     repeat = (replay.index >= head.gap_beat) & (replay.index < head.tail_beat)
     s = replay.play(outlet.room, repeat, in_bytes(head.spare_words))
 
-    rotated = rotate_words(s[0], s[1].data, s[0].cue.words[:bits], "rotated")
-    wrapped = Signal.like(rotated, name="wrapped")
-    with m.If(s[3].valid):
-        m.d.sync += wrapped.eq(rotated)
-
-    plan, halves = s[2].plan, 2 * bus.words
-    in_head = lanes_before(m, Cat(Const(1, 1), plan.start), s[2].index, halves)
-    before_tail = lanes_before(m, Cat(Const(1, 1), plan.stop), s[2].index, halves)
-    wraps = lowest_lanes(Cat(Const(0, 1), s[2].cue.words[:bits]), halves)
-    s[2].keep(before_tail=before_tail, second=in_head | wraps & ~before_tail)
-    gap = Const(-1, len(rotated))
-    if "ones_from" in plan.shape().members:
-        s[2].keep(is_zero=lanes_before(m, Cat(Const(1, 1), plan.ones_from), s[2].index, halves))
-        gap = choose(m, s[3].is_zero, Const(0, len(gap)), gap, "gap")
-    early = choose(m, s[3].second, s[3].data, gap, "head_or_gap")
-    tail = choose(m, s[3].second, wrapped, rotated, "tail")
-    beat = overlay(s[2], bus, patches(s[2]), choose(m, s[3].before_tail, early, tail))
+    rotated = named(m, rotate_words(s[0], s[1].data, s[0].cue.words[:bits], "rotated"), "rotated")
+    beat = _merge(s[2], bus, rotated, patches(s[2]))
     change = fit(in_bytes(s[3].cue.words), len(length_change))
     outlet.put(s[3].valid, beat, s[3].count, s[3].last, s[3].side, change)
+
+
+def _merge(s: Stage, bus: Bus, rotated: Any, groups: Sequence[Group]) -> Signal:
+    """The beat of the stage after ``s``.
+
+    Head, tail and sparse patches are each registered with ones in the lanes that are not theirs.
+    One LUT then joins six of them, where it could choose among only four.
+    """
+    m, plan, halves = s.m, s.plan, 2 * bus.words
+
+    def before(word: Any) -> Any:
+        return lanes_before(m, Cat(Const(1, 1), word), s.index, halves)
+
+    in_head, in_tail = before(plan.start), ~before(plan.stop)
+    wraps = lowest_lanes(Cat(Const(0, 1), s.cue.words[: bus.word_bits]), halves)
+    stamps = [stamp(s, bus, group) for group in groups if is_sparse(group)]
+    kept = Cat(half.replicate(2) for half in in_head) & ~any_of(mask for mask, _ in stamps)
+    head = s.delay(among_ones(m, kept, s.data), "head")
+    tail = s.delay(among_ones(m, in_tail & ~wraps, rotated), "tail")
+    wrapped = Signal.like(rotated, name="wrapped", reset_less=True)
+    latest = named(m, Mux((s + 1).valid, s.delay(rotated, "rotated"), wrapped), "latest")
+    m.d.sync += wrapped.eq(among_ones(m, Mux(s.valid, in_tail & wraps, -1)[:halves], latest))
+    under = reduce(and_, [head, tail, wrapped, *(lanes for _, lanes in stamps)])
+    if "ones_from" in plan.shape().members:
+        is_zero = s.delay(before(plan.ones_from) & ~in_head, "is_zero")
+        under = choose(m, is_zero, Const(0, len(under)), named(m, under, "joined"))
+    return overlay(
+        s, bus, [group for group in groups if not is_sparse(group)], named(m, under, "under")
+    )

@@ -65,6 +65,7 @@ def parse_trace(stages: Timeline, registers: RegisterFile) -> None:
     s = stages[2]
     header, option, lengths = s.l4_word0, s.l4_word1, s.l4_word2
     s.has(
+        has_hop_by_hop=s.is_ip & s.v6 & (s.protocol == ioam.HOP_BY_HOP),
         next_header=header[24:],
         trace_lengths=lengths[:16],
         record_words=lengths[11:16],
@@ -74,7 +75,7 @@ def parse_trace(stages: Timeline, registers: RegisterFile) -> None:
     is_padded = (header[:8] == 0) & (header[9:16] == 0)
     is_option = (option[24:] == ioam.OPTION) & (option[:8] == ioam.PREALLOCATED_TRACE)
     s.keep(
-        opens_trace=s.is_ip & s.v6 & (s.protocol == ioam.HOP_BY_HOP) & is_padded & is_option,
+        opens_trace=s.has_hop_by_hop & is_padded & is_option,
         is_our_trace=registers["ioam", "enable"]
         & ((lengths[16:] == registers["ioam", "namespace"]) | (lengths[16:] == 0)),
         extension_words=Cat(Const(0, 1), header[16:24] + 1),

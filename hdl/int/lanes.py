@@ -79,10 +79,21 @@ def choose(m: Module, mask: Any, chosen: Any, otherwise: Any, name: str = "merge
     return named(m, merged(named(m, mask, f"{name}_mask"), chosen, otherwise), name)
 
 
-def rotate_words(stage: Stage, value: Any, words: Any, name: str) -> Signal:
-    """``value``, of the next stage, rotated toward later lanes by ``words``, two stages on."""
+def among_ones(m: Module, mask: Any, value: Any) -> Signal:
+    """``value`` in the lanes of ``mask``. Before a register, the set input makes the ones."""
+    return choose(m, mask, value, Const(-1, len(value)), "among_ones")
+
+
+def rotate_words(stage: Stage, value: Any, words: Any, name: str) -> Any:
+    """``value``, of the next stage, rotated toward later lanes by ``words``, one stage later still.
+
+    It comes from logic, for the caller to register.
+    """
     half, lanes = (len(words) + 1) // 2, len(value) // 32
     for low, high in ((0, half), (half, len(words))):
+        if low:
+            words, stage = stage.delay(words, f"{name}_words"), stage + 1
+            value = stage.delay(value, name)
         amount = words[low:high]
         if high > low:
             # Lanes that could share their first multiplexers each get a LUT of their own instead,
@@ -96,7 +107,4 @@ def rotate_words(stage: Stage, value: Any, words: Any, name: str) -> Signal:
                 )
                 for lane in range(lanes)
             )
-        words = stage.delay(words, f"{name}_words") if not low else words
-        stage += 1
-        value = stage.delay(value, name)
     return value

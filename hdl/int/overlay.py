@@ -1,7 +1,7 @@
 """Writes fields at positions that differ from frame to frame."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby, pairwise, product
@@ -13,7 +13,7 @@ from ..lib.lanes import swap_bytes
 from ..lib.logic import any_of, named
 from ..lib.one_hot import encode, indexed, pick
 from ..lib.timeline import Stage
-from .lanes import Bus, fit
+from .lanes import Bus, among_ones, fit
 
 _COLUMNS = 4
 
@@ -61,15 +61,7 @@ def overlay(stage: Stage, bus: Bus, groups: Sequence[Group], under: Any) -> Sign
     Instead each group is first sorted into four columns, by position modulo four, and a lane
     chooses among the groups' entries in its own column. No two patches may land on one byte.
     """
-    m, before = stage.m, stage - 1
-
-    @cache
-    def beat_less(beats: int) -> Any:
-        return before.delay(fit(before.index - beats, len(before.index) + 1), f"index_less{beats}")
-
-    def position(word: int) -> Any:
-        beats, lane = divmod(word, bus.words)
-        return Cat(Const(lane, bus.word_bits), beat_less(-beats))
+    m, position = stage.m, _positions(stage, bus)
 
     @cache
     def lands_on(run: Run, word: int) -> Any:
@@ -81,9 +73,8 @@ def overlay(stage: Stage, bus: Bus, groups: Sequence[Group], under: Any) -> Sign
             return named(
                 m, is_used.bit_select(column, 1) & indexed([window[:2] > column], quad), "lands"
             )
-        near = [patch for patch in run if not (word - patch.offset) % bus.words >> len(patch.base)]
-        hits = (patch.enable & (patch.base == position(word - patch.offset)) for patch in near)
-        return named(m, any_of(hits), "lands") if near else None
+        hits = _hits(bus, position, run, word)
+        return named(m, any_of(hits), "lands") if hits else None
 
     @cache
     def chosen(*offers: tuple[Run, ...], word: int) -> Any:
@@ -117,6 +108,50 @@ def overlay(stage: Stage, bus: Bus, groups: Sequence[Group], under: Any) -> Sign
         number = chosen(*(offer.runs for offer in left), word=word) if left else ()
         lanes.append(indexed(number, values))
     return named(m, Cat(lanes)[16:-16], "overlaid")
+
+
+def is_sparse(group: Group) -> bool:
+    """Whether each byte of a word can take only one of its patches."""
+    return all(len(patches) == 1 for _, _, patches in _runs(group))
+
+
+def stamp(stage: Stage, bus: Bus, group: Group) -> tuple[Signal, Signal]:
+    """The bytes that a sparse group lands on, and in the next stage its values, among ones.
+
+    Every lane has flip-flops of its own, whose set input makes the ones, so nothing is chosen.
+    """
+    m, position = stage.m, _positions(stage, bus)
+    mask, lanes = [], []
+    for word in range(-1, bus.words):
+        hits, parts = [Const(0, 1)] * 4, [Const(0xFF, 8)] * 4
+        for start, stop, (patch,) in _runs(group):
+            lands = named(m, any_of(_hits(bus, position, (patch,), word)), "lands")
+            hits[start:stop] = [lands] * (stop - start)
+            parts[start:stop] = [patch.part(byte, byte + 1) for byte in range(start, stop)]
+        mask, lanes = mask + hits, lanes + parts
+    landed = named(m, Cat(mask[2:-2]), "stamped")
+    return landed, stage.delay(among_ones(m, landed, Cat(lanes[2:-2])), "stamp")
+
+
+def _positions(stage: Stage, bus: Bus) -> Callable[[int], Any]:
+    """From a word of the beat in ``stage``, which may lie outside it, to its place in the frame."""
+    before = stage - 1
+
+    @cache
+    def beat_less(beats: int) -> Any:
+        return before.delay(fit(before.index - beats, len(before.index) + 1), f"index_less{beats}")
+
+    def position(word: int) -> Any:
+        beats, lane = divmod(word, bus.words)
+        return Cat(Const(lane, bus.word_bits), beat_less(-beats))
+
+    return position
+
+
+def _hits(bus: Bus, position: Callable[[int], Any], run: Run, word: int) -> list[Any]:
+    """For each patch that can reach ``word``, whether it lands there."""
+    near = [patch for patch in run if not (word - patch.offset) % bus.words >> len(patch.base)]
+    return [patch.enable & (patch.base == position(word - patch.offset)) for patch in near]
 
 
 def _runs(group: Group) -> list[tuple[int, int, Run]]:

@@ -46,6 +46,7 @@ def send_records(s: Stage, bus: Bus, registers: RegisterFile, port: stream.Inter
     with m.If((s + 1).valid):
         m.d.sync += half.eq((s + 1).padded[-16:])
     rotated = rotate_words(s, Cat(half, (s + 1).padded[:-16]), ~fit(s.plan.shim, bits), "records")
+    rotated = (s + 2).delay(rotated, "records")
 
     s += 1
     is_due = s.valid & s.is_due

@@ -12,11 +12,12 @@ from ...defs.int.wire import Mode
 from ..lib.lanes import lowest_lanes
 from ..lib.ports import Out
 from ..lib.registers import RegisterFile
-from ..lib.timeline import Timeline
+from ..lib.timeline import Stage, Timeline
 from . import fields, ioam
 from .buffers import Outlet
 from .checksum import NEGATIVE_ZERO, minus, total
 from .cutter import CUT_CYCLES, cut
+from .eraser import erase, plan_search
 from .fields import in_bytes
 from .first_pass import first_pass, first_pass_cycles
 from .intake import Intake, wait_cycles
@@ -70,6 +71,7 @@ class IntSink(Role):
         if self.settings.ioam:
             ioam.parse_trace(intake.stages, registers)
             plan = ioam.either(s.has_trace, ioam.plan_sink(intake.stages, s.age), plan)
+            plan |= plan_search(intake.stages, registers, s.age)
         intake.replay.put_cue(intake.stages[_CUE_AGE].valid)
         intake.replay.put_plan(s.valid, **plan)
 
@@ -102,16 +104,6 @@ class IntSink(Role):
         s = stages[_EDIT_AGE]
         plan, strips = s.plan, s.cue.strips
         s.has(delivers=~(strips & plan.discards))
-        count(
-            s.m,
-            registers,
-            s.valid & s.first,
-            frames=1,
-            other=~plan.is_marked,
-            malformed=plan.is_marked & ~strips,
-            stripped=strips & s.delivers,
-            discarded=~s.delivers,
-        )
         l4 = [
             Patch(strips & plan.sets_port, plan.l4, 0, plan.port, byte=2),
             Patch(strips & plan.sets_length, plan.l4, 1, plan.udp_length),
@@ -122,7 +114,16 @@ class IntSink(Role):
         groups = [fields.ip_patches(plan.ip, strips), l4]
         words = Mux(strips, plan.words, 0)
         s.keep(change=fit(-in_bytes(words), len(self.length_change)))
-        (s + 1).keep(restored=overlay(s, self.bus, groups, (s + 1).padded))
+        restored = overlay(s, self.bus, groups, (s + 1).padded)
+        if self.settings.ioam:
+            restored = erase(s, self.bus, registers["ioam", "namespace"], restored)
+            late = s + 2
+            _count(late, registers, late.last & ~late.is_erased)
+            count(s.m, registers, late.valid & late.last, frames=1, erased=late.is_erased)
+        else:
+            _count(s, registers, s.first)
+            count(s.m, registers, s.valid & s.first, frames=1)
+        (s + 1).keep(restored=restored)
         cut(
             s,
             self.bus,
@@ -134,6 +135,18 @@ class IntSink(Role):
             lanes=(s + 2).restored,
             side=Cat((s + 2).side, (s + 2).change),
         )
+
+
+def _count(s: Stage, registers: RegisterFile, is_counted: Any) -> None:
+    count(
+        s.m,
+        registers,
+        s.valid & is_counted,
+        other=~s.plan.is_marked,
+        malformed=s.plan.is_marked & ~s.cue.strips,
+        stripped=s.cue.strips & s.delivers,
+        discarded=~s.delivers,
+    )
 
 
 def _plan(stages: Timeline) -> dict[str, Any]:

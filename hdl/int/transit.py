@@ -144,7 +144,7 @@ def _plan(s: Stage) -> dict[str, Any]:
 
 def _patches(s: Stage) -> list[Group]:
     plan = s.plan
-    ip = [*fields.ip_patches(plan.ip, plan.pushes)]
+    lone = [*fields.ip_patches(plan.ip, plan.pushes)]
     l4 = [
         Patch(plan.sets_half, plan.l4_word, 0, plan.l4_half),
         Patch(plan.sets_checksum, plan.l4_word, 0, plan.checksum, byte=2),
@@ -155,7 +155,7 @@ def _patches(s: Stage) -> list[Group]:
         Patch(plan.pushes, plan.top, -3, plan.hops, byte=3),
     ]
     if has_ioam := "is_trace" in plan.shape().members:
-        ip.append(ioam.lengths_patch(plan))
-        headers.append(ioam.snapshot_patch(plan))
+        lone += [ioam.lengths_patch(plan), ioam.snapshot_patch(plan)]
     values = (ioam if has_ioam else fields).record_values(s)
-    return [ip, l4, headers, *fields.record_patches(plan, values)]
+    # Every group but the record's is sparse, which takes no multiplexer.
+    return [*([patch] for patch in lone), l4, headers, *fields.record_patches(plan, values)]

@@ -188,3 +188,10 @@ def test_decode_warns_of_source_only_data_and_skips_it_when_told_its_length(tmp_
     hops = [(row["hop"], row["node_id"]) for row in done.json["records"]]
     assert hops == [(1, 2), (2, 3), (1, 1), (2, 2), (3, 3)] and not done.stderr
     assert lightpace("int", "decode", capture, "--source-only", 5).status == 2
+
+
+def test_a_frame_of_no_bytes_is_whole_and_not_ip(tmp_path):
+    capture = write_capture(tmp_path / "in.pcap", [b"", every_shape()[0]])
+    done = lightpace("int", "source", capture, "-o", tmp_path / "out.pcap", "--json")
+    assert [done.json[key] for key in ("cut_short", "other", "bypassed", "pushed")] == [0, 1, 1, 1]
+    assert (read_frames(tmp_path / "out.pcap")[0], done.stderr) == (b"", "")

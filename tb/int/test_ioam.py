@@ -65,13 +65,14 @@ def test_the_source_keeps_to_the_mtu(spare, outcome):
     [
         ("0100 310e0000 007b0801 80000000 00000000 01020000", "pushed", "stripped"),
         ("0000 310e0000 00000801 80000000 00000000 01020000", "pushed", "stripped"),
-        ("0100 310e0000 007b0801 80000000 00000000" + ROUTER_ALERT, "pushed", "malformed"),
-        (ROUTER_ALERT + "0100 310e0000 007b0801 80000000 00000000", "other", "other"),
+        ("0100 310e0000 007b0801 80000000 00000000" + ROUTER_ALERT, "pushed", "erased"),
+        (ROUTER_ALERT + "0100 310e0000 007b0801 80000000 00000000", "other", "erased"),
         ("0100 310e0000 007c0801 80000000 00000000 01020000", "other", "other"),  # namespace
-        ("0100 310e0001 007b0801 80000000 00000000 01020000", "other", "other"),  # incremental
-        ("0100 310e0000 007b0802 80000000 00000000 01020000", "malformed", "malformed"),
-        ("0100 310e0000 007b0801 c0000000 00000000 01020000", "malformed", "malformed"),
-        ("0100 31160000 007b0801 80000000 00000000 01020000", "malformed", "malformed"),
+        ("0100 310e0001 007b0801 80000000 00000000 01020000", "other", "erased"),  # incremental
+        ("0100 310e0002 007b0801 80000000 00000000 01020000", "other", "other"),  # proof of transit
+        ("0100 310e0000 007b0802 80000000 00000000 01020000", "malformed", "erased"),
+        ("0100 310e0000 007b0801 c0000000 00000000 01020000", "malformed", "erased"),
+        ("0100 31160000 007b0801 80000000 00000000 01020000", "malformed", "erased"),
     ],
 )
 def test_other_makers_headers(options, transit, sink):
@@ -79,9 +80,42 @@ def test_other_makers_headers(options, transit, sink):
     for role, outcome in {"transit": transit, "sink": sink}.items():
         result = run(role, frame)
         assert result.counted[0] == outcome
-        assert (result.frame == frame) == (outcome in ("other", "malformed"))
+        if outcome != "erased":
+            assert (result.frame == frame) == (outcome in ("other", "malformed"))
         assert not Pair(role, IntSettings(ioam=True, ioam_namespace=123)).compare([frame])
     assert (result.frame == PLAIN) == (sink == "stripped")
+
+
+def trace_of(records, namespace="007b", kind="00"):
+    return f"31{10 + len(records) // 2:02x}00{kind} {namespace}0800 80000000 {records}"
+
+
+LOOKALIKE = "310e0000 00000000 ffffffff ffffffff".replace(" ", "")
+"""As records: hop limit 49, node 0x0e0000, and an empty queue."""
+FILLER = "1efe" + "ab" * 254
+KEPT_HEADERS = {
+    "behind a router alert": f"{ROUTER_ALERT} 0100 {{2}} 01020000",
+    "before a router alert": f"0100 {{1}} {ROUTER_ALERT}",
+    "before four Pad1": "0100 {1} 00000000",
+    "behind an option of two bytes": "1e00 {2}",
+    "two, with a router alert between": f"0100 {{3}} {ROUTER_ALERT} {{61}} 01020000",
+    "behind a foreign one": f"0100 {trace_of(LOOKALIKE, '007c')} {{1}}",
+    "at the end of the longest header": f"0100 {FILLER * 7} {{60}}",
+}
+
+
+@pytest.mark.parametrize("options", KEPT_HEADERS.values(), ids=KEPT_HEADERS)
+@pytest.mark.parametrize(("namespace", "kind"), [("007b", "00"), ("0000", "01")])
+def test_no_record_leaves_the_sink_in_a_header_that_stays(options, namespace, kind):
+    def frame_with(record):
+        traces = [trace_of(record * words, namespace, kind) for words in range(62)]
+        return traced(options.format(*traces)) + bytes.fromhex(LOOKALIKE) * 150
+
+    frame, settings = frame_with("3f5ec2e7"), IntSettings(ioam=True, ioam_namespace=123)
+    assert run("sink", frame)[:2] == (frame_with("00000000"), ("erased",))
+    tagged = [frame[:12] + bytes.fromhex("81000005") * tags + frame[12:] for tags in range(3)]
+    cut = [frame[:size] for size in range(50, 130)]
+    assert not Pair("sink", settings).compare([*tagged, *cut, PLAIN, *tagged], (0.7, 0.7))
 
 
 @pytest.mark.parametrize("role", MODELS)
@@ -142,12 +176,14 @@ def test_ctl_int_switches_ioam_only_when_told(before, given, after):
         assert card.read(None, ["ioam.enable"]) == {"ioam.enable": after}
 
 
-@pytest.mark.parametrize("role", ["transit", "sink"])
 @pytest.mark.parametrize(
-    ("is_on", "message"),
+    ("role", "is_on", "message"),
     [
-        ("false", "3 of 4 packets have IOAM that passes unchanged: int.ioam is off"),
-        ("true", "2 of 4 packets have IOAM that passes unchanged: it is not"),
+        ("transit", "false", "3 of 4 packets have IOAM that passes unchanged: int.ioam is off"),
+        ("sink", "false", "3 of 4 packets have IOAM that passes unchanged: int.ioam is off"),
+        ("transit", "true", "2 of 4 packets have IOAM that passes unchanged: it is not"),
+        ("sink", "true", "1 of 4 packets have IOAM that passes unchanged: it is not"),
+        ("sink", "true", "1 of 4 packets had their trace's records erased"),
     ],
 )
 def test_the_commands_say_when_they_pass_a_trace_by(tmp_path, role, is_on, message):

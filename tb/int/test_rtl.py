@@ -27,6 +27,7 @@ def test_random_frames_reach_every_outcome_and_equal_the_model(role, sizes):
     problems, counters = random_run(role, sizes, 12_000, seed=1, batch=300)
     assert not problems
     assert all(counters[name] for name in [*OUTCOMES[role], "short"])
+    assert bool(counters.get("erased")) == (role == "sink" and sizes.ioam)
 
 
 def test_the_largest_frames_are_edited_and_restored():

@@ -6,7 +6,7 @@ from ....defs.int.wire import Hop, Mode
 from .packet import Packet, Result
 from .report import Reporter
 from .stack import find_marked, find_own_header
-from .trace import OPTION_AT, Trace, extension_bytes, find_trace, is_usable
+from .trace import OPTION_AT, Trace, extension_bytes, find_trace, is_usable, record_spaces
 
 
 class Sink:
@@ -18,8 +18,16 @@ class Sink:
         self.is_stateless = False  # its reports are numbered
 
     def process(self, frame: bytes, hop: Hop) -> Result:
-        if found := find_trace(frame, self.settings):
-            return self._remove_trace(frame, hop, *found)
+        found = find_trace(frame, self.settings)
+        if found and _can_remove(*found):
+            return self._remove_header(frame, hop, found[0])
+        if spaces := record_spaces(frame, self.settings):
+            erased = bytearray(frame)
+            for space in spaces:
+                erased[space.start : space.stop] = bytes(len(space))
+            return Result(bytes(erased), ("erased",))
+        if found:
+            return Result(frame, ("malformed",))
         packet = find_marked(frame, self.settings, self.settings.marking)
         if packet is None:
             return Result(frame, ("other",))
@@ -49,13 +57,8 @@ class Sink:
             report=self._reporter.report(frame[:reported], hop),
         )
 
-    def _remove_trace(self, frame: bytes, hop: Hop, packet: Packet, trace: Trace) -> Result:
-        """The whole hop-by-hop header goes, so it must hold no other option."""
+    def _remove_header(self, frame: bytes, hop: Hop, packet: Packet) -> Result:
         start, stop = packet.l4, packet.l4 + extension_bytes(packet)
-        rest = frame[start + OPTION_AT + trace.total_bytes : stop]
-        is_alone = not rest or (len(rest), *rest[:2]) == (4, ioam.PAD_N, 2)
-        if not (is_usable(packet, trace) and is_alone) or len(frame) < stop:
-            return Result(frame, ("malformed",))
         packet.replace(start, stop)
         packet.edit_ip(grow=start - stop, protocol=frame[start])
         reported = stop + -stop % 4 + wire.REPORT_INNER_L4_BYTES
@@ -65,3 +68,11 @@ class Sink:
             records=frame[start:stop],
             report=self._reporter.report(frame[:reported], hop),
         )
+
+
+def _can_remove(packet: Packet, trace: Trace) -> bool:
+    """The whole hop-by-hop header goes, so it must hold no other option."""
+    stop = packet.l4 + extension_bytes(packet)
+    rest = packet.data[packet.l4 + OPTION_AT + trace.total_bytes : stop]
+    is_alone = not rest or (len(rest), *rest[:2]) == (4, ioam.PAD_N, 2)
+    return is_usable(packet, trace) and is_alone and len(packet.data) >= stop

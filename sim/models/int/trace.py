@@ -69,16 +69,40 @@ def find_trace(frame: bytes, settings: IntSettings) -> tuple[Packet, Trace] | No
     packet = Packet.find(frame) if settings.ioam else None
     if not (packet and packet.has_hop_by_hop):
         return None
-    trace = Trace.unpack(frame, packet.l4 + OPTION_AT)
-    is_first = frame[packet.l4 + 2 : packet.l4 + OPTION_AT] in _PADDINGS
-    is_ours = trace and is_first and trace.namespace in (0, settings.ioam_namespace)
-    return (packet, trace) if trace and is_ours else None
+    trace = _first_trace(packet)
+    return (packet, trace) if trace and trace.namespace in (0, settings.ioam_namespace) else None
+
+
+def _first_trace(packet: Packet) -> Trace | None:
+    is_first = packet.data[packet.l4 + 2 : packet.l4 + OPTION_AT] in _PADDINGS
+    return Trace.unpack(packet.data, packet.l4 + OPTION_AT) if is_first else None
 
 
 def is_usable(packet: Packet, trace: Trace) -> bool:
     """Whether the records fit the option, that its header, and that the packet."""
     sizes = OPTION_AT + trace.total_bytes, extension_bytes(packet), packet.end - packet.l4
     return trace.is_sound and sorted(sizes) == list(sizes)
+
+
+def record_spaces(frame: bytes, settings: IntSettings) -> list[range]:
+    """The bytes for records in each trace of ours, wherever it is in the hop-by-hop header.
+
+    No gateware can follow a chain of 2,046 options at line rate. But a trace starts on a word, so
+    every word is tried, but for those of another namespace's trace in first place.
+    """
+    packet = Packet.find(frame) if settings.ioam else None
+    if not (packet and packet.has_hop_by_hop):
+        return []
+    start, stop = packet.l4 + OPTION_AT, packet.l4 + extension_bytes(packet)
+    ours, spaces = (0, settings.ioam_namespace), []
+    if (first := _first_trace(packet)) and first.namespace not in ours:
+        start += (first.total_bytes + 1) // 4 * 4
+    for at in range(start, min(stop - 4, len(frame) - 5), 4):
+        is_trace = frame[at] == ioam.OPTION and frame[at + 3] <= ioam.INCREMENTAL_TRACE
+        if is_trace and packet.get(at + 4) in ours:
+            space = range(at + _HEADERS.size, at + (2 + frame[at + 1]) // 4 * 4)
+            spaces += [range(space.start, min(space.stop, stop, len(frame)))] if space else []
+    return spaces
 
 
 def add_trace(packet: Packet, settings: IntSettings) -> Trace:

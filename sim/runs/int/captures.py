@@ -16,7 +16,7 @@ from ...feedback import OnProgress, Warn, ignore
 from ...models.int.layers import find_layers
 from ...models.int.packet import Packet
 from ...models.int.report import unpack_report
-from ...models.int.trace import find_trace, ioam_options
+from ...models.int.trace import find_trace, ioam_options, record_spaces
 from ...models.lockstep import in_lockstep
 from ...models.lockstep.column import Numbers, column
 from ...rigs.int.engines import (
@@ -44,7 +44,7 @@ def run_capture(
 ) -> dict[str, Any]:
     """Frames keep their captured times. Those that the capture cut short go around the core."""
     engine.refuse_float(f"int {role}")
-    packets = cut_short = mismatches = unknown_traces = 0
+    packets = cut_short = empty = mismatches = unknown_traces = 0
     first_mismatch = ""
     with ExitStack() as stack:
         capture = stack.enter_context(open_capture(source))
@@ -52,7 +52,8 @@ def run_capture(
         reporter = reports and PcapWriter(stack.enter_context(atomic_file(reports)))
         engines = _Engines(role, settings, engine, reports=bool(reports))
         for batch in capture.batches:
-            is_whole = batch.stops - batch.starts >= batch.lengths.clip(1)
+            is_cut = batch.stops - batch.starts < batch.lengths
+            is_whole = ~is_cut & (batch.lengths > 0)  # a stream cannot carry a frame of no bytes
             whole = batch.only(is_whole)
             output, problems = engines.run(whole, hop)
             if problems and not mismatches:
@@ -62,14 +63,16 @@ def run_capture(
             if reporter:
                 _write_reports(reporter, output)
             packets += len(batch)
-            cut_short += len(batch) - len(whole)
+            cut_short += int(is_cut.sum())
+            empty += int((batch.lengths == 0).sum())
             mismatches += len(problems)
             if role != "source":
                 unknown_traces += int(
-                    _where(whole, lambda f: _has_unknown_trace(f, settings)).sum()
+                    _where(whole, lambda f: _has_unknown_trace(f, role, settings)).sum()
                 )
             progress(capture.bytes_read, capture.total_bytes or 0)
         counters, problems = engines.counters()
+    counters["other"] += empty
     for problem in [] if mismatches else problems:
         warn(problem)
     if cut_short:
@@ -77,9 +80,10 @@ def run_capture(
     for message in _shortfalls(counters, packets, settings):
         warn(message)
     if unknown_traces:
+        known = "a trace" if role == "sink" else "a pre-allocated trace, as first option,"
         reason = (
-            "it is not a pre-allocated trace, not the first hop-by-hop option, or of another "
-            f"namespace than 0 and int.ioam_namespace ({settings.ioam_namespace})"
+            f"it is not {known} in the hop-by-hop header, of namespace 0 or "
+            f"int.ioam_namespace ({settings.ioam_namespace})"
             if settings.ioam
             else "int.ioam is off"
         )
@@ -106,6 +110,8 @@ def _shortfalls(counters: dict[str, int], packets: int, settings: IntSettings) -
         "exhausted": "went without this hop's record, having used up their source's int.hops",
         "malformed": "bear the mark but pass unchanged: their headers make no sense, or their "
         f"domain is not int.domain_id ({settings.domain_id:#x})",
+        "erased": "had their trace's records erased, and not handed on: the sink removes only a "
+        "sound pre-allocated trace that is alone in its hop-by-hop header",
     }.items():
         if counters.get(name):
             yield f"{counters[name]} of {packets} packets {what}"
@@ -153,10 +159,12 @@ class _Engines:
         ) if self._is_compared else []
 
 
-def _has_unknown_trace(frame: bytes, settings: IntSettings) -> bool:
+def _has_unknown_trace(frame: bytes, role: str, settings: IntSettings) -> bool:
     """The core counts these as ``other``, among all traffic that has no telemetry."""
     packet = Packet.find(frame)
     if not (packet and packet.has_hop_by_hop) or find_trace(frame, settings):
+        return False
+    if role == "sink" and record_spaces(frame, settings):
         return False
     return any(any(ioam_options(packet, header)) for header in find_layers(packet).option_headers)
 
