@@ -43,6 +43,9 @@ def measure(config: Config) -> dict[str, Any]:
     settings = replace(settings, flows=max(settings.flows, 1024))
     return {
         **{name: share_of_ideal(settings, case)[0] for name, case in CASES.items()},
+        "stalling_port": {
+            name: share_of_ideal(settings, case, stalls=True)[0] for name, case in CASES.items()
+        },
         "raised_to_50g_cycles": wake_cycles(settings, 50e9),
         "raised_to_unpaced_cycles": wake_cycles(settings, 0),
         "changing_rates": sent_over_integral(settings),
@@ -50,12 +53,18 @@ def measure(config: Config) -> dict[str, Any]:
     }
 
 
-def share_of_ideal(settings: PacerSettings, case: list[Flows], cycles: int = 2_000_000) -> Any:
-    """For each group that is owed something, after half as long again for the opening bursts."""
+def share_of_ideal(
+    settings: PacerSettings, case: list[Flows], cycles: int = 2_000_000, *, stalls: bool = False
+) -> Any:
+    """For each group that is owed something, after half as long again for the opening bursts.
+
+    With ``stalls`` the pacer is not told the line's rate, and its output stalls instead.
+    """
     group = np.repeat(np.arange(len(case)), [flows.number for flows in case])
     _, rate, length, depth, priority, weight = (np.array(c)[group] for c in zip(*case, strict=True))
-    rates = Rates(rate.tolist(), LINE, settings.burst, priority.tolist(), weight.tolist())
-    backlog = Backlog(settings, rates, length.tolist(), depth.tolist())
+    line, port = (0, LINE) if stalls else (LINE, np.inf)
+    rates = Rates(rate.tolist(), line, settings.burst, priority.tolist(), weight.tolist())
+    backlog = Backlog(settings, rates, length.tolist(), depth.tolist(), port)
     backlog.run(cycles // 2)
     sent = backlog.run(cycles)[0] * [wire_bytes(each) for each in length]
     got = np.bincount(group, 8 * sent * settings.clock / cycles)

@@ -17,30 +17,42 @@ from .rtl import set_rates, start_pacer
 from .traffic import Rates
 
 _MIN_WINDOW_CYCLES = 400_000
-_FLOW = np.dtype([(n, np.int64) for n in ("length", "unoffered", "inside", "refused")])
+_FLOW = np.dtype(
+    [(n, np.int64) for n in ("length", "unoffered", "inside", "refused")] + [("port_cycles", float)]
+)
 
 
 class Backlog:
     """A host that keeps ``depths[n]`` descriptors of ``lengths[n]`` bytes on offer for flow ``n``.
 
-    One that is refused is offered again after its flow's next departure.
+    One that is refused is offered again after its flow's next departure. With a ``port_rate``, the
+    output stalls until the last frame has left at that rate.
     """
 
     def __init__(
-        self, settings: PacerSettings, rates: Rates, lengths: Sequence[int], depths: Sequence[int]
+        self,
+        settings: PacerSettings,
+        rates: Rates,
+        lengths: Sequence[int],
+        depths: Sequence[int],
+        port_rate: float = np.inf,
     ) -> None:
         sim, self.driver = start_pacer(settings)
         self._bench = CompiledBench([sim], _drive, _serve)
         set_rates(self.driver, rates)
         self._flows, self._queue = np.zeros(len(lengths), _FLOW), new_queue(len(lengths))
         self._flows["length"], self._flows["unoffered"] = lengths, depths
+        self._flows["port_cycles"] = [
+            8 * wire_bytes(n) * settings.clock / port_rate for n in lengths
+        ]
+        self._port_free_at = np.zeros(1)
         for flow in range(len(lengths)):
             push(self._queue, flow)
 
     def run(self, cycles: int) -> tuple[Any, Any]:
         """Gives each flow's departures, and their number a cycle from its first to its last."""
         seen = np.zeros((len(self._flows), 3), np.int64)
-        self._bench.run((self._queue, self._flows, seen), cycles)
+        self._bench.run((self._queue, self._flows, seen, self._port_free_at), cycles)
         count, first, last = seen.T
         return count, np.maximum(count - 1, 0) / np.maximum(last - first, 1)
 
@@ -79,7 +91,8 @@ def _give(flows: Any, flow: int, count: int, queue: Any) -> None:
 
 
 def _drive(world: Any, _number: int, pins: Any) -> None:
-    queue, flows, _ = world
+    queue, flows, _, port_free_at = world
+    pins.m_departure_ready = pins.cycles_evaluated + 1 >= port_free_at[0]
     pins.s_descriptor_valid = offers = queue[0] != queue[1]
     if offers:
         pins.s_descriptor_flow = flow = pop(queue)
@@ -88,7 +101,7 @@ def _drive(world: Any, _number: int, pins: Any) -> None:
 
 def _serve(world: Any, _number: int, pins: Any) -> bool:
     """Replaces each descriptor that leaves. ``seen`` gets each flow's count, first and last."""
-    (queue, flows, seen), cycle = world, pins.cycles_evaluated
+    (queue, flows, seen, port_free_at), cycle = world, pins.cycles_evaluated
     if pins.s_descriptor_valid:
         flow = pins.s_descriptor_flow
         flows[flow].unoffered -= pins.s_descriptor_ready
@@ -102,8 +115,9 @@ def _serve(world: Any, _number: int, pins: Any) -> bool:
             flows[flow].refused += 1
         else:
             _give(flows, flow, 1, queue)
-    if pins.m_departure_valid:
+    if pins.m_departure_valid and pins.m_departure_ready:
         flow = pins.m_departure_flow
+        port_free_at[0] = max(port_free_at[0], cycle - 1) + flows[flow].port_cycles
         count, first, _ = seen[flow]
         seen[flow, 0], seen[flow, 1] = count + 1, first if count else cycle
         seen[flow, 2] = cycle
