@@ -101,7 +101,9 @@ class Simulation:
         )
         harness = Path(__file__).with_name("harness.cpp").read_text()
         sources = {"ports.h": header, "harness.cpp": harness}
-        options = [self.OPTIMISATION, "-shared", "-fno-semantic-interposition"]
+        # g++ 12's vectoriser gives some wide signals an aligned store to an unaligned address.
+        options = [self.OPTIMISATION, "-fno-tree-slp-vectorize"]
+        options += ["-shared", "-fno-semantic-interposition"]
         return compile_design(
             _with_latched_inputs(self.design),
             "core.so",
