@@ -25,4 +25,4 @@ NEXT_OFFSET, BODY_OFFSET = 0x8, 0xC
 QUEUES = 8192
 """Transmit queues of an interface in the stock builds."""
 LINE_BPS = 99.8e9
-"""The scheduler's line after reset: just under the fastest port, so that the engine drains."""
+"""What the scheduler takes its port to carry at most: just under the fastest, so that it drains."""

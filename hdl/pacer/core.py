@@ -159,7 +159,8 @@ class Pacer(Component):
         has_stalled = Signal()
         m.d.sync += has_stalled.eq(commit.is_stalled | has_stalled & ~rounds.is_vacant)
         m.d.comb += fetch.deficit.has_stalled.eq(has_stalled)
-        m.d.sync += arbiter.is_metered.eq(has_stalled | registers["line_cost"].any())
+        line_cost, burst = self.line_and_burst(m, registers["line_cost"], registers["burst"])
+        m.d.sync += arbiter.is_metered.eq(has_stalled | line_cost.any())
 
         now = registered(m, self.now, "now_here", reset=False)
         elapsed = registered(m, (self.now - now)[:WAIT_BITS], "elapsed", reset=False)
@@ -185,7 +186,8 @@ class Pacer(Component):
         m.d.comb += [
             intake.flow_cap.eq(registers["flow_cap"]),
             *(stage.default_cost.eq(registers["default_cost"]) for stage in (commands, arbiter)),
-            *(getattr(fetch, n).eq(registers[n]) for n in ("default_cost", "line_cost", "burst")),
+            fetch.default_cost.eq(registers["default_cost"]),
+            *(fetch.line_cost.eq(line_cost), fetch.burst.eq(burst)),
             registers.count("accepted", intake.accepted),
             registers.count("departed", fired(self.m_departure)),
             registers.count("refused_cap", intake.over_cap),
@@ -193,6 +195,10 @@ class Pacer(Component):
             registers.count("bad_commands", commands.is_bad + is_misdirected),
         ]
         return m
+
+    def line_and_burst(self, m: Module, line_cost: Any, burst: Any) -> tuple[Any, Any]:
+        """Those in force, given the registers. A design that measures its port overrides this."""
+        return line_cost, burst
 
     def _take_host_commands(self, m: Module, registers: RegisterFile, host: Any) -> Any:
         """Gives whether one is dropped, for a flow that does not exist."""

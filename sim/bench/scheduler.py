@@ -1,7 +1,8 @@
 """``lightpace bench scheduler``: the pacer as Corundum's scheduler, on a model of the engine."""
 
 import random
-from typing import Any
+from itertools import cycle, islice
+from typing import Any, NamedTuple
 
 from ...defs.config import Config
 from ...hdl.export.shells.scheduler import CorundumScheduler
@@ -17,26 +18,44 @@ from ..rtl.simulation import Simulation
 LINE_BPS = 100e9
 _SETTLING_CYCLES = 5000
 _CYCLES = 60_000
-_MIXED_CYCLES = 300_000
+_METERING_CYCLES = 250_000
 _SLOW_CYCLES = 600_000
+_MOST_PACED = 0.6
+"""Of a port. Beyond that, a queue's fair share would be less than its rate."""
+_PAUSE_EVERY_CYCLES = 1000
+
+
+class _Port(NamedTuple):
+    bps: float = LINE_BPS
+    pause_cycles: int = 0
+
+    @property
+    def mean_bps(self) -> float:
+        return self.bps * (1 - self.pause_cycles / _PAUSE_EVERY_CYCLES)
+
+
+_PORTS = {f"{g}g": _Port(g * 1e9) for g in (100, 50, 25, 10)} | {"paused": _Port(pause_cycles=500)}
 
 
 class _Interface:
     """The scheduler, just out of reset, as a part of its own bench."""
 
-    def __init__(self, design: Design, queues: list[int]) -> None:
+    def __init__(self, design: Design, queues: list[int], port: _Port = _PORTS["100g"]) -> None:
         self.sim = sim = Simulation(design)
         sim["enable"], sim["tags"] = 1, TABLE_SIZE
         for queue in queues:
             sim.write32(4 * queue, 3)
         self.pacer = PacerDriver(Window(sim, 1 << sim.widths["s_axil_awaddr"] - 1))
         self._bps = 8 * self.pacer.clock_hz
-        self.engine, self.bench = TransmitEngine(LINE_BPS / self._bps), Bench([sim], [self])
+        self.engine, self.bench = TransmitEngine(port.bps / self._bps), Bench([sim], [self])
+        self._pause_cycles = port.pause_cycles
         names = ["m_request_valid", "m_request_ready", "status_valid", "doorbell_valid"]
         self._pins, self._words = sim.pins.data, [sim.word(name) for name in names]
 
     def drive(self, now: int) -> None:
         sim, engine, (_, ready, has_status, rings) = self.sim, self.engine, self._words
+        if self._pause_cycles and now % _PAUSE_EVERY_CYCLES == 0:
+            engine.pause(now, self._pause_cycles)
         status, is_rung = engine.status(now), bool(now % 4 == 0 and engine.doorbells)
         self._pins[ready], self._pins[rings] = engine.is_ready(now), is_rung
         self._pins[has_status] = status is not None
@@ -67,35 +86,48 @@ def _isolation(design: Design, last: int) -> dict[str, float]:
     }
 
 
-def _beside_bulk(design: Design, name: str, bulk: int, *paced: list[int]) -> dict[str, float]:
-    """Queues of 5G, with these lengths, beside an unpaced one of ``bulk`` bytes."""
+def _beside_bulk(
+    design: Design, port: _Port, cycles: int, bulk: int, *paced: list[int]
+) -> dict[str, float]:
+    """Paced queues, which repeat these lengths, beside an unpaced one of ``bulk`` bytes."""
     numbers = range(1, len(paced) + 1)
-    card = _Interface(design, [0, *numbers])
+    cycles += _METERING_CYCLES
+    frames = cycles // 20
+    rate = min(5e9, _MOST_PACED * port.mean_bps / len(paced))
+    card = _Interface(design, [0, *numbers], port)
     for queue, lengths in zip(numbers, paced, strict=True):
-        card.pacer.set_rate(queue, 5e9)
-        card.engine.post(queue, lengths)
-    card.engine.post(0, [bulk] * 30_000)
-    card.bench.run(_MIXED_CYCLES)
-    since = _MIXED_CYCLES // 10
-    shares = [card.rate(queue, since) / 5e9 for queue in numbers]
+        card.pacer.set_rate(queue, rate)
+        card.engine.post(queue, list(islice(cycle(lengths), frames)))
+    card.engine.post(0, [bulk] * (frames))
+    card.bench.run(cycles)
+    shares = [card.rate(queue, _METERING_CYCLES) / rate for queue in numbers]
+    rest = port.mean_bps - rate * len(paced)
     return {
-        f"{name}_unpaced_share_of_rest": card.rate(0, since) / (LINE_BPS - 5e9 * len(paced)),
-        f"{name}_worst_5g_share": max(shares, key=lambda share: abs(share - 1)),
+        "unpaced_share_of_rest": card.rate(0, _METERING_CYCLES) / rest,
+        "worst_paced_share": max(shares, key=lambda share: abs(share - 1)),
     }
 
 
-def _other_lengths(design: Design) -> dict[str, float]:
+def _ports_and_lengths(design: Design) -> dict[str, float]:
     rng, count = random.Random(1), 30_000
 
     def mixes(most: int) -> list[list[int]]:
         even = [rng.randint(60, most) for _ in range(count)]
-        return [even, rng.choices((60, most), (9, 1), k=count), [60, most] * count]
+        return [even, rng.choices((60, most), (9, 1), k=count), [60, most]]
 
+    # Each runs until the bytes that a queue may be ahead or behind are well under 1% of its own.
+    cases = {
+        "full": (250_000, 1514, [1514]),
+        "short": (125_000, 1514, [64]),
+        "jumbo": (500_000, 9014, [1514], [256]),
+        "mixed": (750_000, 1514, *mixes(1514)),
+        "mixed_jumbo": (2_500_000, 1514, *mixes(9014)),
+    }
     return {
-        **_beside_bulk(design, "jumbo", 9014, [1514] * count, [256] * count),
-        **_beside_bulk(design, "short", 1514, [64] * count),
-        **_beside_bulk(design, "mixed", 1514, *mixes(1514)),
-        **_beside_bulk(design, "mixed_jumbo", 1514, *mixes(9014)),
+        f"{port_name}_{name}_{figure}": value
+        for port_name, port in _PORTS.items()
+        for name, case in cases.items()
+        for figure, value in _beside_bulk(design, port, *case).items()
     }
 
 
@@ -139,7 +171,7 @@ def measure(config: Config) -> dict[str, Any]:
     return {
         "queues": queues,
         **_isolation(design, queues - 1),
-        **_other_lengths(design),
+        **_ports_and_lengths(design),
         "late_backlog_share": _late_backlog(design),
         **_every_queue(design, queues),
     }

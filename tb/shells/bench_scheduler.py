@@ -18,9 +18,9 @@ TIMEOUT = {"timeout_time": 300, "timeout_unit": "us"}
 
 
 class Interface:
-    def __init__(self, dut, **delays):
+    def __init__(self, dut, port=100e9, **delays):
         self.dut, self.bus, self.now = dut, CocotbBus(dut), 0
-        self.engine = TransmitEngine(100e9 / BPS, **delays)
+        self.engine = TransmitEngine(port / BPS, **delays)
 
     async def open(self, queues=range(QUEUES)):
         dut = self.dut
@@ -108,6 +108,58 @@ async def jumbo_frames_do_not_fill_the_engine_ahead_of_short_or_mixed_ones(dut):
     await card.wait(26_000)
     for queue, rate in enumerate((90e9, 5e9, 5e9)):
         card.expect(queue, 14_000, rate, within=0.03)  # few frames, each up to a jumbo late
+
+
+@cocotb.test(**TIMEOUT)
+async def rates_hold_on_a_slow_port_and_after_it_pauses_and_speeds_up(dut):
+    card = await Interface(dut, port=25e9).open()
+    await on_host(card.pacer.set_rate, 1, 5e9)
+    for queue, length in ((0, 1514), (1, 64)):
+        card.engine.post(queue, [length] * 2000)
+    await card.wait(32_000)
+    card.expect(1, 20_000, 5e9)
+    card.expect(0, 20_000, 20e9, within=0.02)
+    card.engine.pause(card.now, 6000)
+    card.engine.port_bytes_per_cycle = 50e9 / BPS
+    await card.wait(26_000)
+    card.expect(1, 50_000, 5e9)
+    card.expect(0, 50_000, 45e9, within=0.02)
+
+
+@cocotb.test(**TIMEOUT)
+async def short_frames_keep_their_rate_beside_jumbo_frames_on_a_slow_port(dut):
+    card = await Interface(dut, port=50e9).open()
+    await on_host(card.pacer.set_rate, 1, 5e9)
+    for queue, length in ((0, 9014), (1, 256)):
+        card.engine.post(queue, [length] * 1000)
+    await card.wait(70_000)
+    card.expect(1, 45_000, 5e9, within=0.02)  # its first or last may be a jumbo late
+    card.expect(0, 45_000, 45e9, within=0.02)
+
+
+@cocotb.test(**TIMEOUT)
+async def a_line_rate_that_is_set_is_obeyed(dut):
+    card = await Interface(dut, port=50e9).open()
+    await on_host(card.pacer.set_line_rate, 40e9)
+    card.engine.post(0, [1514] * 1000)
+    await card.wait(7000)
+    card.expect(0, 4000, 40e9, within=0.002)
+
+
+@cocotb.test(**TIMEOUT)
+@cocotb.parametrize(
+    (("burst", "longest", "frames"), [(0, 1514, 5), (0, 9014, 18), (2048, 9014, 3)])
+)
+async def only_the_default_burst_grows_to_two_jumbo_frames(dut, burst, longest, frames):
+    card = await Interface(dut, fetch=20, complete=10).open()
+    await on_host(card.pacer.set_rate, 1, 1e6)
+    if burst:
+        await on_host(card.pacer.set_burst, burst)
+    card.engine.post(0, [longest])
+    await card.wait(400)
+    card.engine.post(1, [1020] * 30)
+    await card.wait(2500)
+    assert abs(len(card.engine.sent[1]) - frames) <= 1
 
 
 @cocotb.test(**TIMEOUT)

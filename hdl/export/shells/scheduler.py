@@ -18,6 +18,7 @@ from ...lib.ports import Component, In, Out
 from ...lib.streams import Fifo, fired
 from ...lib.table import EventTable, Source
 from .exported import Exported
+from .port_meter import PortMeter
 from .snoop import copy_of, is_written
 
 TAG_BITS = 6
@@ -26,8 +27,9 @@ IN_PACER = 24
 _PILED_UP = 4
 GUESS_BITS, _GUESS_SHIFT = 8, 6
 """A guess at a frame's length beyond the least, in 64 bytes. It is the descriptor's tag."""
-_MEAN_BITS, _MEAN_SHIFT = GUESS_BITS + _GUESS_SHIFT, 3
-"""A guess is the queue's mean length, in which each frame weighs an eighth."""
+_MEAN_BITS = GUESS_BITS + _GUESS_SHIFT
+_MEAN_SHIFTS = {1: 1, 3: 2, 7: 3, 15: 5}
+"""A guess is the queue's mean length. From so many frames on, each weighs 2 ** -shift in it."""
 _CHARGE_BITS = 14
 """A larger debt is paid in parts."""
 _QUEUE = struct(
@@ -37,9 +39,9 @@ _QUEUE = struct(
     pace=2,
     in_pacer=IN_PACER.bit_length(),
     in_engine=TAG_BITS + 1,
-    window=TAG_BITS,  # a paced queue may have one more than this in both together
+    window=TAG_BITS + 1,  # a paced queue may have one more than this in both together
     crowded=1,  # the pacer has refused it since its last departure
-    has_mean=1,
+    frames=max(_MEAN_SHIFTS).bit_length(),  # since reset; it saturates
     mean=_MEAN_BITS,  # of its frames' bytes beyond the least
     owed=signed(LENGTH_BITS + TAG_BITS + 2),  # wire bytes sent or guessed, less those charged
 )
@@ -57,6 +59,7 @@ class CorundumScheduler(Component):
     A frame's length is known only once it has left, so a descriptor is charged a guess, and a later
     one the error. A paced queue has only as many guesses open as its ``window``, which grows while
     the engine's round trip leaves the pacer without any of them, and shrinks while they pile up.
+    The pacer's line follows the port, so that frames wait in the pacer and not in the engine.
 
     A ``doorbell`` says that a queue has new frames. ``m_request`` stops while ``enable`` is low.
     """
@@ -117,6 +120,7 @@ class CorundumScheduler(Component):
         commands, default_is_paced = self._watch_commands(m, pacer.s_axil)
         accesses = self._take_accesses(m, words)
         may_ask = self.enable & free_tags.o.valid & (requests.level < 2)
+        self._meter_port(m, pacer, is_full=departures.valid & self.enable & ~may_ask)
         table = EventTable(
             m,
             _QUEUE,
@@ -136,6 +140,18 @@ class CorundumScheduler(Component):
         self._follow_engine(m, table, requests.i, free_tags.i)
         self._feed_pacer(m, table, offers.i, default_is_paced)
         return m
+
+    def _meter_port(self, m: Module, pacer: Any, is_full: Any) -> None:
+        m.submodules.meter = meter = PortMeter(self.pacer.settings.clock, TAG_BITS)
+        m.d.sync += [
+            meter.request.eq(Cat(self.m_request.payload.tag, fired(self.m_request))),
+            meter.status.eq(self.status),
+            meter.is_full.eq(is_full),
+        ]
+        m.d.comb += [
+            pacer.port_cost.eq(meter.line_cost),
+            pacer.longest_bytes.eq(meter.longest_bytes),
+        ]
 
     def _watch_commands(self, m: Module, bus: Any) -> tuple[Any, Any]:
         """Gives each change of a queue's pace, and whether the default is a limit."""
@@ -210,11 +226,17 @@ class CorundumScheduler(Component):
             m.d.comb += [freed.valid.eq(1), freed.payload.eq(status.tag)]
             with m.If(status.length.any()):
                 sample = Mux(beyond_least[_MEAN_BITS:].any(), -1, beyond_least)[:_MEAN_BITS]
-                mean = old.mean + (sample - old.mean >> _MEAN_SHIFT)
-                table.set(mean=Mux(old.has_mean, mean, sample), has_mean=1)
-                with m.If((old.in_pacer == 0) & ~old.window[-1]):
+                step = error = named(m, sample - old.mean, "mean_error")
+                for frames, shift in _MEAN_SHIFTS.items():
+                    step = Mux(old.frames >= frames, error >> shift, step)
+                table.set(mean=old.mean + step, frames=old.frames + ~old.frames.all())
+                # The last few may be committed already, and wait at the pacer's port.
+                is_dry = old.in_pacer <= old.in_engine[2:]
+                with m.If(is_dry & ~old.window[-1]):
                     table.set(window=old.window + old.in_engine[1:-1] + 1)
-                with m.If((old.in_pacer >= _PILED_UP) & old.window.any()):
+                # A fast queue piles up behind each long frame of another, and needs them all after.
+                is_slow = old.in_engine == 1
+                with m.If(is_slow & (old.in_pacer >= _PILED_UP) & old.window.any()):
                     table.set(window=old.window - 1)
         with m.If(does["doorbell"] | does["departure"] | does["status"]):
             m.d.comb += table.revisit.eq(1)
@@ -238,7 +260,7 @@ class CorundumScheduler(Component):
         is_paced = Mux(old.pace == _Pace.DEFAULT, default_is_paced, old.pace == _Pace.PACED)
         has_frames = named(m, old.enabled & (old.rung | old.active), "has_frames")
         # A queue's first frame goes alone, as there is nothing to guess from.
-        fits = ~is_paced & old.has_mean | (old.in_pacer + old.in_engine <= old.window)
+        fits = ~is_paced & old.frames.any() | (old.in_pacer + old.in_engine <= old.window)
         has_room = Mux(old.crowded, old.in_pacer == 0, old.in_pacer < IN_PACER)
         guess = Mux(has_frames, old.mean[_GUESS_SHIFT:], 0)
         due = named(m, old.owed + (guess << _GUESS_SHIFT), "due")

@@ -1,18 +1,16 @@
 """The plug-in that replaces Corundum's transmit scheduler."""
 
 from dataclasses import replace
-from functools import partial
 
 from ....defs import corundum
 from ....defs.config import Config
-from ....defs.pacer.registers import pacer_registers
 from ....defs.pacer.settings import PacerSettings
-from ...pacer.core import Pacer
 from ..cores import pacer
 from ..verilog import wrap
 from . import corundum_pins
 from .exported import Exported
 from .plugin import Plugin
+from .port_meter import MeteredPacer
 from .scheduler import GUESS_BITS, TAG_BITS, CorundumScheduler
 
 
@@ -28,8 +26,7 @@ class SchedulerPlugin(Plugin):
         settings = replace(asked, flows=asked.table_depth, tag_bits=GUESS_BITS)
         core = replace(
             pacer.CORE,
-            build=partial(Pacer, line_rate=corundum.LINE_BPS),
-            registers=partial(pacer_registers, line_rate=corundum.LINE_BPS),
+            build=MeteredPacer,
             variant=name,
         )
         self.cores = {"pacer": Exported(core, settings, self.options)}

@@ -20,7 +20,7 @@ class TransmitEngine:
     ahead of earlier requests; a frame's length only after it has left and been completed."""
 
     def __init__(self, bytes_per_cycle: float, fetch: int = 330, complete: int = 90) -> None:
-        self._bytes_per_cycle, self._fetch, self._complete = bytes_per_cycle, fetch, complete
+        self.port_bytes_per_cycle, self._fetch, self._complete = bytes_per_cycle, fetch, complete
         self.queues: dict[int, deque[int]] = defaultdict(deque)
         """The lengths of the frames that wait in the host."""
         self.doorbells: deque[int] = deque()
@@ -35,6 +35,10 @@ class TransmitEngine:
         self.queues[queue] += lengths
         self.doorbells.append(queue)
 
+    def pause(self, now: int, cycles: int) -> None:
+        """The port stops for so long, after the frames that have been asked for."""
+        self._line_free_at = max(now, self._line_free_at) + cycles
+
     def is_ready(self, now: int) -> bool:
         return len(self._table) < TABLE_SIZE and now >= self._asked_at + 2
 
@@ -47,7 +51,7 @@ class TransmitEngine:
             self._table.append(self._empties[-1])
             return
         length, start = self.queues[queue].popleft(), max(now + self._fetch, self._line_free_at)
-        self._line_free_at = start + wire_bytes(length) / self._bytes_per_cycle
+        self._line_free_at = start + wire_bytes(length) / self.port_bytes_per_cycle
         self.sent[queue].append((start, wire_bytes(length)))
         self._table.append(Status(self._line_free_at + self._complete, tag, length))
 
