@@ -1,6 +1,7 @@
 """Proofs, coverage and mutation. Writes docs/verification.md, and resumes where it was stopped."""
 
 import argparse
+import dataclasses
 import functools
 import sys
 import warnings
@@ -9,12 +10,11 @@ from amaranth.hdl import UnusedElaboratable
 
 from lightpace.defs.errors import LightpaceError
 from lightpace.files.atomic import write_text
-from lightpace.hdl.export.core import core_names
 from tb.lib.data import ROOT
-from tb.lib.parts import BUILT_ALONE
+from tb.lib.results import SignoffError
 from tb.signoff import coverage, mutation
 from tb.signoff.page import percent, replace_rows
-from tb.signoff.plan import SEED, plan_for
+from tb.signoff.plan import plan_for, plan_names
 from tb.signoff.proofs import LIBRARY, proofs_of
 
 PAGE = ROOT / "docs" / "verification.md"
@@ -48,11 +48,14 @@ def sign_coverage(name, seed):
 
 
 def sign_mutation(name, seed):
-    if name == LIBRARY or not (plan := plan_for(name)).mutants:
+    if name == LIBRARY:
         return [], []
-    found = mutation.measure(plan, seed, say)
+    plan = plan_for(name)
+    plan = dataclasses.replace(plan, seed=seed or plan.seed)
+    found = mutation.measure(plan, say)
     share = found["killed"] / (found["killed"] + found["survived"])
-    cells = [plan.mutants, found["proved"], found["argued"], found["survived"], percent(share)]
+    spared = (found[fate] for fate in ("proved", "argued", "survived"))
+    cells = [plan.seed, plan.mutants, *spared, percent(share)]
     return [cells], _shortfall("killed", share, _kept(name, "survivors", found["survivors"]))
 
 
@@ -74,18 +77,19 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m tb.signoff", description=__doc__)
     parser.add_argument("cores", nargs="*", metavar="CORE", help=f"a core, or {LIBRARY}")
     parser.add_argument("--only", choices=PARTS)
-    parser.add_argument(
-        "--seed", type=int, default=SEED, help="other mutants; the page is left alone"
-    )
+    parser.add_argument("--seed", type=int, help="other mutants; the page is left alone")
     options = parser.parse_args(arguments)
     names = [name if name == LIBRARY else plan_for(name).name for name in options.cores]
     failures = []
     for part in [options.only] if options.only else PARTS:
-        for name in names or [LIBRARY, *core_names(), *BUILT_ALONE]:
-            rows, problems = PARTS[part](name, options.seed)
+        for name in names or [LIBRARY, *plan_names()]:
+            try:
+                rows, problems = PARTS[part](name, options.seed)
+            except SignoffError as error:  # no figure is better than a stale one
+                rows, problems = [], [str(error)]
             for cells in rows:
                 say(f"{name} {part}:", " | ".join(map(str, cells)))
-            if options.seed == SEED:
+            if not options.seed:
                 replace_rows(PAGE, part, name, rows)
             failures += [f"FAILED {name} {part}: {problem}" for problem in problems]
     say("\n".join(failures) or "Signed off")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tb.lib.channels import handshakes_of
 from tb.lib.regression import run_bench
 from tb.lib.results import SignoffError, remembered, source_digest, tests_digest
-from tb.signoff.plan import SEED
+from tb.signoff.plan import BENCH_SEED
 from tb.signoff.substitute import start_pytest
 from tb.signoff.waivers import COVERAGE, NOT_LOGIC, reason_for
 
@@ -34,10 +34,8 @@ def measure(plan):
     design = plan.design()
     lines = design.verilog.splitlines()
     verilog = _with_only_signals_counted(_with_witnesses(design, plan.deep_channels))
-    if plan.inner_cores:
-        inner = rf"^module {design.top}__({plan.inner_cores})(__\w+)?\((?s:.*?)^endmodule"
-        unmeasured = r"/*verilator coverage_off*/ \g<0> /*verilator coverage_on*/"
-        verilog = re.sub(inner, unmeasured, verilog, flags=re.MULTILINE)
+    unmeasured = r"/*verilator coverage_off*/ \g<0> /*verilator coverage_on*/"
+    verilog = plan.inner_modules.sub(unmeasured, verilog)
     design = dataclasses.replace(design, verilog=verilog)
     runs = [_under_bench(bench, design) for bench in plan.benches]
     runs += [_under_tests(plan, design)] if plan.tests else []
@@ -103,12 +101,12 @@ def _with_only_signals_counted(verilog):
 def _under_bench(bench, design):
     def run(folder):
         build = {"design": design, "options": _OPTIONS, "speed": 0}
-        outcome = run_bench(bench, folder, seed=SEED, **build)
+        outcome = run_bench(bench, folder, seed=BENCH_SEED, **build)
         if outcome.failures:
             raise SignoffError(f"{bench.name} fails: {outcome.failures}; see {folder}/log.txt")
         return _read_points(folder)
 
-    ingredients = [design.verilog, source_digest(bench.module), bench.tests, SEED, _OPTIONS]
+    ingredients = [design.verilog, source_digest(bench.module), bench.tests, BENCH_SEED, _OPTIONS]
     return remembered(f"coverage-{bench.name}", ingredients, run)
 
 

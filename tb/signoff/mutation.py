@@ -1,4 +1,4 @@
-"""Runs a core's benches on each of its mutants, until a case fails."""
+"""Runs a core's benches on its mutants, the quickest case first, until each has failed one."""
 
 import functools
 import json
@@ -8,29 +8,60 @@ from contextlib import ExitStack, closing
 
 from tb.lib.results import SignoffError, digest, source_digest, tests_digest
 from tb.signoff.mutants import Mutants
-from tb.signoff.plan import SEED
+from tb.signoff.plan import BENCH_SEED
 from tb.signoff.substitute import start_pytest
 from tb.signoff.waivers import MUTANTS, reason_for
 from tb.signoff.workers import SKIPPED, Worker
 
 _BASELINE_LIMIT_S = 900
-_BEFORE_PROOF_S = 2
-_HANG_FACTOR, _HANG_SLACK_S = 10, 5
+_HANG_FACTOR, _HANG_SLACK_S = 5, 2
 """A case has hung if it takes so much more CPU time than on the core itself."""
 
 
-def measure(plan, seed=SEED, say=lambda line: None):
+def measure(plan, say=lambda line: None):
     """How many mutants met each fate, and a description of each that survived."""
-    mutants = Mutants.of(plan.design(), plan.mutants, seed)
+    mutants = Mutants.of(plan)
     fates, survivors = Counter(killed=0, proved=0, argued=0, survived=0), []
+
+    def note(number, fate, why=""):
+        say(f"{plan.name} mutant {number}, {mutants.descriptions[number]}: {fate} {why}")
+        fates[fate] += 1
+
+    alive = list(mutants.descriptions)
     with ExitStack() as workers:
-        campaign = Campaign(plan, mutants, workers)
-        for number, description in mutants.descriptions.items():
-            fate, why = campaign.fate_of(number)
-            say(f"{plan.name} mutant {number}, {description}: {fate} {why}")
-            fates[fate] += 1
-            survivors += [f"{number}: {description}"] * (fate == "survived")
+        for number, case in Campaign(plan, mutants, workers).kills(alive):
+            note(number, "killed", f"by {case}")
+            alive.remove(number)
+    for number in alive:
+        if reason := reason_for(MUTANTS, plan.name, mutants.descriptions[number]):
+            note(number, "argued", f"equivalent: {reason}")
+        elif mutants.is_equivalent(number):
+            note(number, "proved", "equivalent")
+        else:
+            note(number, "survived")
+            survivors.append(f"{number}: {mutants.descriptions[number]}")
     return {**fates, "survivors": survivors}
+
+
+def failing_alone(numbers, fails):
+    """Those that ``fails`` finds at fault on their own, in few calls if they are few.
+
+    Many mutants are switched on at once, and a group that passes clears them all. One could hide
+    another, but that only lowers the score.
+    """
+    waiting, suspects, cleared, found = list(numbers), 0, 0, 0
+    while waiting:
+        likely_clear = (cleared + 1) // found if found else len(waiting)
+        group = waiting[: max(suspects // 2 if suspects else likely_clear, 1)]
+        if not fails(group):
+            suspects, cleared = max(suspects - len(group), 0), cleared + len(group)
+        elif len(group) == 1:
+            suspects, found = 0, found + 1
+            yield group[0]
+        else:
+            suspects = len(group)
+            continue
+        del waiting[: len(group)]
 
 
 class Campaign:
@@ -48,58 +79,54 @@ class Campaign:
         self._worker = functools.cache(self._start)
         self._seconds = {}
         for suite in self._versions:
-            listed = self._recalled(suite, None, 0) or self._note(suite, None, 0, self._list(suite))
+            listed = self._recalled(suite, None, []) or self._note(suite, None, self._list(suite))
             for case in listed["cases"]:
-                run = self._run(suite, case, 0, _BASELINE_LIMIT_S)
+                run = self._run(suite, case, [], _BASELINE_LIMIT_S)
                 if not run["failure"]:
                     self._seconds[suite, case] = run["seconds"]
                 elif run["failure"] != SKIPPED:
                     raise SignoffError(f"{suite} {case} fails without a mutation: {run['failure']}")
 
-    def fate_of(self, number):
-        """A case that killed it before goes first. A proof is tried after the quick cases."""
-        failed = {
-            (r["suite"], r["case"]) for r in self._runs if r["mutant"] == number and r["failure"]
-        }
-        spent_s = 0
-        for key in sorted(self._seconds, key=lambda key: (key not in failed, self._cost(key))):
-            if spent_s > _BEFORE_PROOF_S and self.mutants.is_equivalent(number, quickly=True):
-                break
-            limit_s = _HANG_FACTOR * self._seconds[key] + _HANG_SLACK_S
-            if self._run(*key, number, limit_s)["failure"]:
-                return "killed", f"by {key[1]}"
-            spent_s += self._seconds[key]
-        if self.mutants.is_equivalent(number):
-            return "proved", "equivalent"
-        reason = reason_for(MUTANTS, self.plan.name, self.mutants.descriptions[number])
-        return ("argued", f"equivalent: {reason}") if reason else ("survived", "")
+    def kills(self, numbers):
+        """Each mutant that fails a case, and that case's name."""
+        alive = list(numbers)
+        for key in sorted(self._seconds, key=self._seconds.get):
+            for number in failing_alone(alive, functools.partial(self._fails, *key)):
+                alive.remove(number)
+                yield number, key[1]
 
-    def _cost(self, key):
-        """Seconds for a kill, judging by the runs so far."""
-        runs = [run for run in self._runs if run["mutant"] and (run["suite"], run["case"]) == key]
-        kills = sum(bool(run["failure"]) for run in runs)
-        return (sum(run["seconds"] for run in runs) + 2 * self._seconds[key]) / (kills + 1)
+    def _fails(self, suite, case, group):
+        passed = (run["mutants"] for run in self._runs_of(suite, case) if not run["failure"])
+        if set(group) <= set().union(*passed):
+            return False
+        limit_s = _HANG_FACTOR * self._seconds[suite, case] + _HANG_SLACK_S
+        return bool(self._run(suite, case, group, limit_s)["failure"])
 
     def _list(self, suite):
         if not (cases := self._worker(suite).cases):
             raise SignoffError(f"{suite} has no case that runs {self.plan.name}")
-        return {"cases": cases, "failure": ""}
+        return {"mutants": [], "cases": cases}
 
-    def _run(self, suite, case, mutant, limit_s):
-        if not (run := self._recalled(suite, case, mutant)):
-            failure, seconds = self._worker(suite).run(mutant, case, math.ceil(limit_s))
-            run = self._note(suite, case, mutant, {"failure": failure, "seconds": seconds})
+    def _run(self, suite, case, group, limit_s):
+        if not (run := self._recalled(suite, case, group)):
+            select = sum(1 << number - 1 for number in group)
+            failure, seconds = self._worker(suite).run(select, case, math.ceil(limit_s))
+            result = {"mutants": group, "failure": failure, "seconds": seconds}
+            run = self._note(suite, case, result)
         return run
 
-    def _key(self, suite, case, mutant):
-        return {"suite": suite, "version": self._versions[suite], "case": case, "mutant": mutant}
+    def _key(self, suite, case):
+        return {"suite": suite, "version": self._versions[suite], "case": case}
 
-    def _recalled(self, *key):
-        wanted = self._key(*key).items()
-        return next((run for run in self._runs if wanted <= run.items()), None)
+    def _runs_of(self, suite, case):
+        wanted = self._key(suite, case).items()
+        return (run for run in self._runs if wanted <= run.items())
 
-    def _note(self, suite, case, mutant, result):
-        self._runs.append(run := self._key(suite, case, mutant) | result)
+    def _recalled(self, suite, case, group):
+        return next((run for run in self._runs_of(suite, case) if run["mutants"] == group), None)
+
+    def _note(self, suite, case, result):
+        self._runs.append(run := self._key(suite, case) | result)
         with self._journal.open("a") as journal:
             print(json.dumps(run), file=journal)
         return run
@@ -114,5 +141,5 @@ class Campaign:
             worker = Worker(folder, launch)
         else:
             bench = next(bench for bench in self.plan.benches if bench.name == suite)
-            worker = Worker.of_bench(bench, self.mutants, folder, SEED)
+            worker = Worker.of_bench(bench, self.mutants, folder, BENCH_SEED)
         return self._workers.enter_context(closing(worker))

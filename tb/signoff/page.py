@@ -13,8 +13,8 @@ HEADERS = {
         "|---|--:|--:|--:|--:|--:|--:|\n"
     ),
     "mutation": (
-        "| Core | Mutants | Equivalent: proved | Equivalent: argued | Survived | Killed |\n"
-        "|---|--:|--:|--:|--:|--:|\n"
+        "| Core | Seed | Mutants | Equivalent: proved | Equivalent: argued | Survived | Killed |\n"
+        "|---|--:|--:|--:|--:|--:|--:|\n"
     ),
 }
 

@@ -1,22 +1,26 @@
 """What sign-off does with each core. A core that is not listed gets the defaults."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lightpace.defs.errors import InputError
 from lightpace.defs.settings import Settings
+from lightpace.hdl.export.core import core_names
 from lightpace.sim.rtl.designs import cached_design
 from tb.board import fixture as board
 from tb.lib.parts import core_or_part
 from tb.lib.regression import all_benches
 
-SEED = 1
+BENCH_SEED = 1
 
 
 @dataclass(frozen=True)
 class Plan:
     name: str
-    mutants: int = 0
+    mutants: int = 100
+    seed: int = 1
+    """It draws the mutants. Raise it whenever one of its survivors has shaped a test."""
     tests: tuple[str, ...] = ()
     """pytest tests that run the core through ``sim/rtl``, to count beside its cocotb benches."""
     keywords: str = ""
@@ -24,7 +28,11 @@ class Plan:
     without: tuple[str, ...] = ()
     """Names of benches that are too slow to run again and again, or are of other Verilog."""
     inner_cores: str = ""
-    """A regular expression for the modules of cores inside it, whose coverage is taken apart."""
+    """A regular expression for the modules of cores inside it, which are signed off apart."""
+    shell_bench: str = ""
+    """For the glue of a plug-in: the bench whose Verilog it is in."""
+    own_top: str = ""
+    """The module that wraps that glue."""
     smallest: Mapping[str, object] = field(default_factory=dict)
     """Settings for the proofs, on top of the core's ``small``."""
     exact_ram_words: int = 32
@@ -40,6 +48,12 @@ class Plan:
         return core_or_part(self.name)
 
     @property
+    def inner_modules(self):
+        """Matches the text of each."""
+        name = rf"\w*({self.inner_cores or '(?!)'})(__\w+)?"
+        return re.compile(rf"^module {name} ?\((?s:.*?)^endmodule", re.MULTILINE)
+
+    @property
     def settings(self):
         return self.test_settings or self.benches[0].settings
 
@@ -48,6 +62,8 @@ class Plan:
         """The core's first bench, and every other with the same settings."""
         if self.test_settings:
             return []
+        if self.shell_bench:
+            return [bench for bench in all_benches() if bench.name == self.shell_bench]
         own = [bench for bench in all_benches() if bench.core_name == self.name]
         if not own:
             raise InputError(f"{self.name} has no bench: add one to a tb/<area>/suite.py")
@@ -55,6 +71,8 @@ class Plan:
 
     def design(self):
         """The exported Verilog at the benches' settings."""
+        if self.shell_bench:
+            return self.benches[0].design()
         return cached_design(self.core, self.settings)
 
     def smallest_design(self):
@@ -68,15 +86,20 @@ _MEMORY = ("m_axi_aw", "m_axi_w", "m_axi_ar")
 _PLANS = [
     Plan(
         "board",
-        mutants=100,
         tests=("tb/board/test_mac.py", "tb/board/test_serial.py"),
         keywords="test_mac_ or gateware or noise or rtl or outlives",
         test_settings=board.SETTINGS,
     ),
-    Plan("int-transit", mutants=100),
+    Plan(
+        "corundum-scheduler",
+        shell_bench="corundum.scheduler",
+        own_top="lightpace_corundum_scheduler",
+        inner_cores="lightpace_pacer",
+    ),
+    Plan("int-transit", seed=5),
     Plan(
         "ocs-ctrl",
-        mutants=100,
+        seed=5,
         without=("ocs-ctrl.loop",),  # the tests close the same loop, far faster
         tests=tuple(f"tb/ocs/test_{name}.py" for name in ("lock_step", "behaviour", "soak")),
         keywords="whatever or spi_bit or blocked_through or dark_start or holds_still or soak",
@@ -90,12 +113,11 @@ _PLANS = [
     ),
     Plan(
         "nic-host",
-        mutants=100,
         deep_channels=(*_MEMORY, "transport_s_send", "transport_s_receive"),
     ),
     Plan(
         "pacer",
-        mutants=100,
+        seed=5,
         tests=("tb/pacer/test_soak.py",),
         smallest={"flows": 16, "descriptors": 6, "tag_bits": 1},
     ),
@@ -104,12 +126,16 @@ _PLANS = [
         inner_cores="core__pacer",
         smallest={"flows": 16, "buffer": 2048, "max_frame": 128},
     ),
-    Plan("swift", mutants=100, tests=("tb/swift/test_soak.py",), smallest={"flows": 2}),
-    Plan("swift-dcqcn", mutants=100, smallest={"flows": 2, "coalesce": True}),
-    Plan("transport", mutants=100, deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor")),
+    Plan("swift", seed=5, tests=("tb/swift/test_soak.py",), smallest={"flows": 2}),
+    Plan("swift-dcqcn", smallest={"flows": 2, "coalesce": True}),
+    Plan("transport", deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor")),
 ]
 
 
+def plan_names():
+    return list(dict.fromkeys([*core_names(), *(plan.name for plan in _PLANS)]))
+
+
 def plan_for(name):
-    name = core_or_part(name).name
+    name = name if name in plan_names() else core_or_part(name).name
     return next((plan for plan in _PLANS if plan.name == name), Plan(name))

@@ -16,7 +16,7 @@ from tb.lib.results import source_digest
 from tb.signoff import __main__ as signoff
 from tb.signoff import coverage, mutation
 from tb.signoff.page import HEADERS, percent, replace_rows
-from tb.signoff.plan import Plan
+from tb.signoff.plan import Plan, plan_for
 from tb.signoff.proofs import LIBRARY, proofs_of
 
 
@@ -95,6 +95,19 @@ def test_mutants_survive_a_weak_bench_and_a_second_run_repeats_nothing(monkeypat
     assert mutation.measure(plans[0]) == whole
 
 
+@pytest.mark.parametrize(
+    ("faulty", "most_runs"), [((), 1), ((40,), 10), ((0, 63), 20), (range(64), 70)]
+)
+def test_groups_find_every_faulty_mutant_in_few_runs(faulty, most_runs):
+    runs = []
+    found = mutation.failing_alone(range(64), lambda g: runs.append(g) or set(g) & set(faulty))
+    assert list(found) == list(faulty) and len(runs) <= most_runs
+
+
+def test_mutants_that_fail_only_together_are_not_killed():
+    assert not list(mutation.failing_alone(range(8), lambda group: {2, 3} <= set(group)))
+
+
 def test_a_bench_is_known_by_its_model_and_not_by_the_gateware(tmp_path, monkeypatch):
     sources = {
         "tb/bench.py": "from lightpace.sim.model import rule\nimport lightpace.hdl.core",
@@ -123,7 +136,7 @@ def test_a_shortfall_is_written_down_and_fails_the_run(tmp_path, monkeypatch, ca
     monkeypatch.setattr(signoff, "DETAILS", tmp_path)
     assert signoff.main(["swift", "--only", "mutation"]) == 1
     assert "FAILED swift mutation: killed 89.8%" in capsys.readouterr().out
-    assert "| `swift` | 100 | 1 | 0 | 10 | 89.8% |" in page.read_text()
+    assert f"| `swift` | {plan_for('swift').seed} | 100 | 1 | 0 | 10 | 89.8% |" in page.read_text()
     assert "stale" not in page.read_text()
     assert all(header in page.read_text() for header in HEADERS.values())
     assert percent(0.99999) == "99.9%"

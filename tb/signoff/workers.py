@@ -1,4 +1,4 @@
-"""Processes that load a bench once, then fork to run one of its cases on one mutant.
+"""Processes that load a bench once, then fork to run one of its cases on some mutants.
 
 Starting Python takes far longer than most mutants take to fail. The first half of this file is
 the caller's side; the rest runs inside cocotb, or inside pytest as a plug-in.
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tb.lib.regression import bench_environment, build_simulator, junk_arguments, read_outcome
 from tb.lib.results import SignoffError
+from tb.signoff.mutants import SELECT
 
 _SOCKET = "SIGNOFF_SOCKET"
 _COCOTB_START = "cocotb.logging:_configure,cocotb._init:init_package_from_simulation"
@@ -47,9 +48,9 @@ class Worker:
 
         return cls(folder, launch)
 
-    def run(self, mutant, case, limit_s):
+    def run(self, select, case, limit_s):
         """Why the case failed, or an empty string, and the CPU seconds that it took."""
-        _send(self._channel, [mutant, case, limit_s])
+        _send(self._channel, [select, case, limit_s])
         return self._answer()
 
     def _answer(self):
@@ -67,14 +68,14 @@ def _send(channel, message):
 
 
 def _serve(cases, read_failure):
-    """Answer the caller until it hangs up. Only a child returns, with its mutant and case."""
+    """Answer the caller until it hangs up. Only a child returns, with its mutants and case."""
     channel = socket.socket(fileno=int(os.environ[_SOCKET])).makefile("rw")
     _send(channel, cases)
     for line in channel:
-        mutant, case, limit_s = json.loads(line)
+        select, case, limit_s = json.loads(line)
         if not (child := os.fork()):
             resource.setrlimit(resource.RLIMIT_CPU, (limit_s, limit_s))
-            return mutant, case
+            return select, case
         _, status, usage = os.wait4(child, 0)
         has_hung = os.waitstatus_to_exitcode(status) == -signal.SIGKILL
         seconds = usage.ru_utime + usage.ru_stime
@@ -99,7 +100,7 @@ def serve_cocotb():
     manager = regression._manager_inst
     wanted = os.environ["COCOTB_TEST_FILTER"]
     tests = {test.name: test for test in manager._test_queue if re.search(wanted, test.fullname)}
-    cocotb.top.mutant.value, case = _serve(list(tests), read_failure)
+    cocotb.top[SELECT].value, case = _serve(list(tests), read_failure)
     manager._test_queue = [tests[case]]
     _shutdown.register(lambda: os._exit(0))  # a fork has none of the threads that an exit joins
     manager.start_regression()
@@ -125,6 +126,6 @@ def pytest_runtestloop(session):
     # One test that runs here leaves the core and Numba's functions loaded for every child.
     any(run(item) != SKIPPED for item in session.items)
     items = {item.name: item for item in session.items}
-    substitute.pins["mutant"], case = _serve(list(items), read_failure)
+    substitute.pins[SELECT], case = _serve(list(items), read_failure)
     verdict.write_text(run(items[case]))
     os._exit(0)
