@@ -96,6 +96,7 @@ _PLANS = [
         own_top="lightpace_corundum_scheduler",
         inner_cores="lightpace_pacer",
     ),
+    Plan("egress", tests=("tb/egress/test_rtl.py",), keywords="not tshark"),
     Plan("int-transit", seed=5),
     Plan(
         "ocs-ctrl",
