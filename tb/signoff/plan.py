@@ -97,7 +97,9 @@ _PLANS = [
         inner_cores="lightpace_pacer",
     ),
     Plan("egress", tests=("tb/egress/test_rtl.py",), keywords="not tshark"),
-    Plan("int-transit", seed=5),
+    Plan("int-sink", tests=("tb/int/test_soak.py",), keywords="sink"),
+    Plan("int-source", tests=("tb/int/test_soak.py",), keywords="source or sampling or watch"),
+    Plan("int-transit", seed=5, tests=("tb/int/test_soak.py",), keywords="transit"),
     Plan(
         "ocs-ctrl",
         seed=5,

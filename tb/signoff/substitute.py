@@ -41,7 +41,7 @@ def start_pytest(plan, design, folder: Path, arguments=(), variables=None, cover
         plan.keywords,
         *arguments,
     ]
-    options = ["-p", "no:cacheprovider", "--tb=line", f"--basetemp={folder / 'tmp'}"]
+    options = ["-m", "", "-p", "no:cacheprovider", "--tb=line", f"--basetemp={folder / 'tmp'}"]
     environment = os.environ | {"SIGNOFF_FOLDER": str(folder)} | (variables or {})
     return subprocess.Popen([*command, *options, *plan.tests], cwd=ROOT, env=environment, **streams)
 
