@@ -21,6 +21,12 @@ def test_random_events_equal_the_model(settings):
     assert min(pair.driver.counters().values()) > 0
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("events", [3000, 12_000, 300_000])  # most mutants die in a short run
+def test_more_or_fewer_random_events_equal_the_model(events):
+    assert soak(SMALL, events, seed=events).first_mismatch == ""
+
+
 def test_one_flow_gets_a_packet_through_in_every_cycle():
     pair = Pair(SMALL)
     pair.tune(replace(SMALL, mode="spray"))

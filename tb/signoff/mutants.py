@@ -32,7 +32,7 @@ dffunmap; techmap; setundef -zero -undriven; aigmap; write_aiger -ascii -zinit -
 _DIFFERENCE = "read miter.aig; sim3 -W 2 -F 300 -R 1; write_status status.txt"
 _IN_ONE_CYCLE = "read miter.aig; ifraig -C 500; write_aiger miter.aig"
 _BY_INDUCTION = "read miter.aig; &get; &scorr -C 200; &put; write_aiger miter.aig"
-_PROOF_LIMIT_S = 8
+_PROOF_LIMIT_S = 4
 _FOREIGN_MODULE = re.compile(r"^module (?!lightpace_)(?s:.*?)^endmodule", re.MULTILINE)
 """A shell's top level, which Yosys need not understand."""
 

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 from collections import Counter
 from contextlib import ExitStack, closing
 
@@ -14,7 +13,7 @@ from tb.signoff.waivers import MUTANTS, reason_for
 from tb.signoff.workers import SKIPPED, Worker
 
 _BASELINE_LIMIT_S = 900
-_HANG_FACTOR, _HANG_SLACK_S = 5, 2
+_HANG_FACTOR, _HANG_SLACK_S = 5, 0.25
 """A case has hung if it takes so much more CPU time than on the core itself."""
 
 
@@ -110,7 +109,7 @@ class Campaign:
     def _run(self, suite, case, group, limit_s):
         if not (run := self._recalled(suite, case, group)):
             select = sum(1 << number - 1 for number in group)
-            failure, seconds = self._worker(suite).run(select, case, math.ceil(limit_s))
+            failure, seconds = self._worker(suite).run(select, case, limit_s)
             result = {"mutants": group, "failure": failure, "seconds": seconds}
             run = self._note(suite, case, result)
         return run

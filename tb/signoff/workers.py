@@ -7,7 +7,6 @@ the caller's side; the rest runs inside cocotb, or inside pytest as a plug-in.
 import json
 import os
 import re
-import resource
 import signal
 import socket
 import subprocess
@@ -74,14 +73,14 @@ def _serve(cases, read_failure):
     for line in channel:
         select, case, limit_s = json.loads(line)
         if not (child := os.fork()):
-            resource.setrlimit(resource.RLIMIT_CPU, (limit_s, limit_s))
+            signal.setitimer(signal.ITIMER_PROF, limit_s)  # of CPU time, and then it dies
             return select, case
         _, status, usage = os.wait4(child, 0)
-        has_hung = os.waitstatus_to_exitcode(status) == -signal.SIGKILL
-        seconds = usage.ru_utime + usage.ru_stime
-        if has_hung and seconds < limit_s - 1:  # somebody else stopped it
+        ended_by = -os.waitstatus_to_exitcode(status)
+        if ended_by in (signal.SIGKILL, signal.SIGTERM):  # somebody else stopped it
             break
-        _send(channel, ["it never ended" if has_hung else read_failure()[:300], seconds])
+        failure = "it never ended" if ended_by == signal.SIGPROF else read_failure()[:300]
+        _send(channel, [failure, usage.ru_utime + usage.ru_stime])
     os._exit(0)
 
 
