@@ -13,7 +13,7 @@ from tb.signoff.waivers import MUTANTS, reason_for
 from tb.signoff.workers import SKIPPED, Worker
 
 _BASELINE_LIMIT_S = 900
-_HANG_FACTOR, _HANG_SLACK_S = 5, 0.25
+_HANG_FACTOR, _HANG_SLACK_S = 4, 0.2
 """A case has hung if it takes so much more CPU time than on the core itself."""
 
 
@@ -99,6 +99,7 @@ class Campaign:
         if set(group) <= set().union(*passed):
             return False
         limit_s = _HANG_FACTOR * self._seconds[suite, case] + _HANG_SLACK_S
+        limit_s /= 1 if len(group) == 1 else 2.5  # a group that is merely slow is only split
         return bool(self._run(suite, case, group, limit_s)["failure"])
 
     def _list(self, suite):

@@ -15,7 +15,7 @@ BATCH_EVENTS = 3000
 TIMES = [EVENT_COLUMNS.index(name) for name in ("t1", "t2", "t3", "t4")]
 
 
-@pytest.mark.parametrize(("seed", "batches"), [(1, 8), (2, 50), (3, 200)])
+@pytest.mark.parametrize(("seed", "batches"), [(4, 2), (1, 8), (2, 50), (3, 200)])
 def test_every_response_is_the_models_after_silences_of_any_length(seed, batches):
     rng, port = np.random.default_rng(seed), RtlPort(SETTINGS, seed=seed)
     model = CompiledSwift(SETTINGS.flows, SETTINGS.params())
