@@ -14,6 +14,7 @@ from lightpace.sim.rigs.int.engines import ModelRole
 from lightpace.sim.rigs.int.traffic import build_frame, sized_frame
 from tb.int.frames import every_shape
 from tb.int.suite import BENCHES
+from tb.int.test_ioam import KEPT_HEADERS, trace_of, traced
 
 pytestmark = pytest.mark.slow
 SIZES = {bench.core.removeprefix("int-"): bench.settings for bench in BENCHES}
@@ -104,3 +105,16 @@ def test_a_watch_rule_turns_on_each_bit_of_its_prefixes_and_ports(entry, version
         source = Pair("source", replace(SIZES["source"], watch=watch))
         assert not source.compare(frames)
         assert min(source.rtl.counters()[name] for name in ("pushed", "unselected")) > 0
+
+
+@pytest.mark.parametrize("role", ["transit", "sink"])
+def test_traces_among_other_options_with_any_bit_changed(role):
+    rng, frames = Random(1), []
+    for options in KEPT_HEADERS.values():
+        for kind in ("00", "01"):
+            traces = [trace_of(rng.randbytes(4 * words).hex(), kind=kind) for words in range(62)]
+            frame = traced(options.format(*traces)) + rng.randbytes(40)
+            whole, bits = int.from_bytes(frame, "little"), range(8 * 54, 8 * 84)
+            flipped = [(whole ^ 1 << bit).to_bytes(len(frame), "little") for bit in bits]
+            frames += [frame, *rng.sample(flipped, len(flipped) if len(frame) < 200 else 20)]
+    assert not Pair(role, replace(SIZES[role], ioam_namespace=123)).compare(frames, STALLS[-1])
