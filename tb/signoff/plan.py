@@ -92,6 +92,7 @@ _PLANS = [
     ),
     Plan(
         "corundum-scheduler",
+        mutants=40,
         shell_bench="corundum.scheduler",
         own_top="lightpace_corundum_scheduler",
         inner_cores="lightpace_pacer",
