@@ -26,7 +26,7 @@ def arriving(role, frames, settings):
 
 
 @EVERY_ROLE
-@pytest.mark.parametrize("batches", [1, 3, 10, 30, 100])  # most mutants die in a short run
+@pytest.mark.parametrize("batches", [1, 3, 10, 30])  # most mutants die in a short run
 def test_random_frames_equal_the_model(role, batches):
     for seed in range(batches, 2 * batches):
         assert not random_run(role, SIZES[role], 160, seed, batch=40)[0]

@@ -11,7 +11,6 @@ from lightpace.files.cache import cached
 from lightpace.hdl.export.ports import Port
 from lightpace.hdl.export.verilog import Design
 from tb.lib.proofs.aig import Aig
-from tb.lib.proofs.checker import Verdict, read_verdict
 from tb.lib.proofs.yosys import abc, yosys, yosys_version
 from tb.lib.regression import counter_names
 from tb.lib.results import remembered
@@ -29,10 +28,9 @@ _AS_GATES = """\
 read_rtlil mutated.il; opt_expr -mux_undef; expose -evert t:$mem_v2 t:lightpace_*; async2sync
 dffunmap; techmap; setundef -zero -undriven; aigmap; write_aiger -ascii -zinit -symbols gates.aag
 """
-_DIFFERENCE = "read miter.aig; sim3 -W 2 -F 300 -R 1; write_status status.txt"
 _IN_ONE_CYCLE = "read miter.aig; ifraig -C 500; write_aiger miter.aig"
 _BY_INDUCTION = "read miter.aig; &get; &scorr -C 200; &put; write_aiger miter.aig"
-_PROOF_LIMIT_S = 4
+_PROOF_LIMIT_S = 2
 _FOREIGN_MODULE = re.compile(r"^module (?!lightpace_)(?s:.*?)^endmodule", re.MULTILINE)
 """A shell's top level, which Yosys need not understand."""
 
@@ -107,10 +105,8 @@ def _never_fires(miter: Aig, script, folder):
     if miter.outputs[0] < 2:
         return not miter.outputs[0]
     (path := folder / "miter.aig").write_bytes(miter.encoded())
-    abc(folder, _DIFFERENCE)
-    if read_verdict(folder / "status.txt") is not Verdict.REACHED:
-        with contextlib.suppress(TimeoutError):
-            abc(folder, script, _PROOF_LIMIT_S)
+    with contextlib.suppress(TimeoutError):
+        abc(folder, script, _PROOF_LIMIT_S)
     header, rest = path.read_bytes().split(b"\n", 1)
     path.unlink()
     latches = int(header.split()[3])

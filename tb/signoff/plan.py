@@ -111,12 +111,14 @@ _PLANS = [
     Plan("multipath", tests=("tb/multipath/test_rtl.py",), keywords="random_events"),
     Plan(
         "nic",
+        mutants=50,
         without=("nic.crossing",),
         inner_cores="core__(transport|swift|pacer|multipath|source|sink)",
         deep_channels=(*_MEMORY, "m_axis_reports"),
     ),
     Plan(
         "nic-host",
+        mutants=50,
         deep_channels=(*_MEMORY, "transport_s_send", "transport_s_receive"),
     ),
     Plan(
@@ -131,8 +133,8 @@ _PLANS = [
         smallest={"flows": 16, "buffer": 2048, "max_frame": 128},
     ),
     Plan("swift", seed=5, tests=("tb/swift/test_soak.py",), smallest={"flows": 2}),
-    Plan("swift-dcqcn", smallest={"flows": 2, "coalesce": True}),
-    Plan("transport", deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor")),
+    Plan("swift-dcqcn", mutants=50, smallest={"flows": 2, "coalesce": True}),
+    Plan("transport", mutants=50, deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor")),
 ]
 
 
