@@ -99,7 +99,7 @@ class Campaign:
         if set(group) <= set().union(*passed):
             return False
         limit_s = _HANG_FACTOR * self._seconds[suite, case] + _HANG_SLACK_S
-        limit_s /= 1 if len(group) == 1 else 2.5  # a group that is merely slow is only split
+        limit_s /= 1 if len(group) == 1 else 1.5  # a group that is merely slow is only split
         return bool(self._run(suite, case, group, limit_s)["failure"])
 
     def _list(self, suite):
