@@ -11,7 +11,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 
 # These need a card, a shell's checkout, the network or root, or a make target runs them.
 _NOT_RUN = re.compile(
-    r"^(?!lightpace |curl |python examples/|iverilog |vvp |kill \$!)|--device"
+    r"^(?!lightpace |curl |python examples/|iverilog |vvp |tshark |kill \$!)|--device"
     r"|^lightpace (bench|synth|board|live) "
 )
 _QUICK = re.compile(

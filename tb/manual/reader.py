@@ -60,7 +60,7 @@ def _take(page, step, folder, environment, services):
     if step.words[0] == "kill":
         services.close()
         return ""
-    require(step.words[0] if step.words[0] in ("curl", "iverilog") else "bash")
+    require(step.words[0] if step.words[0] in ("curl", "iverilog", "tshark") else "bash")
     script = f"{step.text}\ntest $? = {step.status}"
     return run("bash", "-o", "pipefail", "-c", script, cwd=folder, env=environment)
 
