@@ -170,7 +170,8 @@ def budget(
     )
     with _destination(output) as rows:
         table = Path(loss_table) if loss_table else None
-        summary = run_budget(link, _config(config), table, rows if table or output else None)
+        written = rows if table or output else None
+        summary = run_budget(link, _config(config), table, written, warnings.warn)
         pairs = written_table(rows) if table else None
     return BudgetResult(
         **{name: summary[name] for name in ("loss_db", "margin_db", "ber", "passed")},

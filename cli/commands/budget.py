@@ -10,7 +10,7 @@ from ...files.budget import LinkDescription, read_description
 from ...files.config import load_config
 from ...sim.runs.budget import list_presets, run_budget
 from ..options import ConfigOption, JsonOption, SetOption, command_app
-from ..output import exit_if, print_result
+from ..output import exit_if, print_result, warn
 
 app = command_app()
 
@@ -55,6 +55,6 @@ def budget(
     }
     description = read_description(file) if file else LinkDescription()
     description = description.with_options(optics, loss or [], circulators)
-    result = run_budget(description, load_config(config_file, overrides), loss_table, output)
+    result = run_budget(description, load_config(config_file, overrides), loss_table, output, warn)
     print_result(result, as_json)
     exit_if(not result["passed"])

@@ -15,6 +15,7 @@ from ...defs.errors import InputError
 from ...files.budget import LinkDescription
 from ...files.loss_table import read_loss_table
 from ...files.table_writer import write_table
+from ..feedback import Warn, ignore
 from ..models.budget import Budget, Status, Survey, evaluate, survey
 
 # Itself a loss table: `loss_db` is the switch's alone.
@@ -26,6 +27,7 @@ def run_budget(
     config: Config,
     loss_table: Path | None = None,
     output: Path | None = None,
+    warn: Warn = ignore,
 ) -> dict[str, Any]:
     """With a loss table the figures are the worst pair's, and `output` gets every pair's."""
     link = description.link()
@@ -36,6 +38,11 @@ def run_budget(
         return _summary(link, evaluate(link, settings))
 
     losses = read_loss_table(loss_table)
+    if link.elements and not any(element.in_switch for element in link.elements):
+        warn(
+            "the table's loss is added to all the others; to have it replace one, "
+            "name that one `switch` or give it `in_switch = true`"
+        )
     result = survey(link, losses, settings)
     if output is not None:
         write_table(output, _PAIR_COLUMNS, _pair_rows(result, losses))

@@ -88,6 +88,13 @@ def test_the_output_may_not_be_the_loss_table(save):
     assert (run.status, "would overwrite" in run.stderr, table.read_text()) == (2, True, text)
 
 
+def test_a_loss_table_that_replaces_no_loss_is_said_to_be_added(save):
+    link = ("--pmd", "LR4", "--loss-table", save("in,out,loss\n1,1,2.4"), "--loss")
+    assert budget(*link, "switch=2.5dB").stderr == ""
+    run = budget(*link, "OCS=2.5dB")
+    assert run.json["loss_db"] == 4.9 and "added to all" in run.stderr
+
+
 def test_presets_come_with_sources_and_certainty():
     figures = {f["figure"]: f for f in budget("--presets", "--pmd", "DR8").json["figures"]}
     assert figures["launch_min_dbm"]["certainty"] == "secondary"
