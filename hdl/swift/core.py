@@ -29,9 +29,9 @@ class Swift(Component):
     """Answers each event with its flow's new window, gap and timeout, by Swift or another rule.
 
     Interface: every transfer on ``s_event`` gives one on ``m_response`` and one on ``m_rate``, in
-    order. ``m_rate`` is the gap as a command for the pacer, and ``now`` the low bits of the pacer's
-    time. Tie an unused ``ready`` high. With a rule that asks for timers, ``ticks`` is the clock of
-    ``t4``, and a timer that goes off gives a response too, with ``by_timer``.
+    order. ``m_rate`` is the gap as a command for the pacer. The input ``now`` takes the low bits of
+    the pacer's time. Tie an unused ``ready`` high. With a rule that asks for timers, ``ticks`` is
+    the clock of ``t4``, and a timer that goes off gives a response too, with ``by_timer``.
     Latency: ``latency`` cycles from ``s_event`` to both outputs.
     Throughput: one event a cycle; for one flow, one in ``same_flow_interval`` cycles. With
     ``settings.coalesce`` the ACKs in between do not wait: their responses are ``coalesced``, and

@@ -150,7 +150,7 @@ def _remarks(
     if settings.burst and any(row["achieved_bps"] > 1.05 * row["asked_bps"] for row in paced):
         yield (
             f"short flows beat their rate through their opening burst of {settings.burst} bytes; "
-            "--set pacer.burst=0 paces every packet"
+            "--set pacer.burst=0 paces every packet, but loses rate on a busy line"
         )
     if findings.get("refused_pool") and any(
         row["achieved_bps"] < 0.95 * row["asked_bps"] for row in paced
