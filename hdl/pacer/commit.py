@@ -125,7 +125,7 @@ class Commit(Component):
         is_far = is_early & ~self.lateness[exact_log2(_ROUND_TRIP_CYCLES) :].all()
         is_hopeless = is_far | stall.has_lost_patience | self._is_outdated(m, has_slot)
         is_barred, is_untimely = self._judge(
-            m, advances, (may_begin, may_go_on), is_hopeless, stall.is_moving
+            m, advances, (may_begin, may_go_on), is_hopeless, stall
         )
 
         can_send = has_line & (playout.is_ready | self.runs_ahead)
@@ -245,7 +245,7 @@ class Commit(Component):
         return is_capped
 
     def _judge(
-        self, m: Module, advances: Any, may_send: Any, is_hopeless: Any, is_port_moving: Any
+        self, m: Module, advances: Any, may_send: Any, is_hopeless: Any, stall: Stall
     ) -> tuple[Signal, Signal]:
         """For the slot that is in hand next cycle: whether it must close its run, and whether its
         descriptor's own time has yet to come."""
@@ -255,6 +255,7 @@ class Commit(Component):
         entered = Signal(2)
         m.d.sync += entered.eq(Cat(self.run_entered, entered))
         is_another = named(m, best.valid & (self.is_contended | ~entered.any()), "is_another")
+        is_port_busy = stall.is_stalled | ~stall.has_room
         for is_next, slot in ((advances, self.following), (~advances, self.slot)):
             has_peer = is_another & (best.rank.priority >= slot.rank.priority)
             overdraws = slot.is_spent & has_peer
@@ -266,8 +267,8 @@ class Commit(Component):
             # Paced flows of one rank take short turns, or each would overflow the others' buckets.
             takes_turns = ~slot.first & (slot.rank.level > Level.NEWLY_ACTIVE)
             is_outranked = best.valid & (Cat(takes_turns, best.rank) > Cat(Const(0), slot.rank))
-            runs_ahead = slot.runs_ahead & is_port_moving
-            is_sent_back = is_outranked & (must_wait | self.is_stalled & ~runs_ahead)
+            runs_ahead = slot.runs_ahead & stall.is_moving
+            is_sent_back = is_outranked & (must_wait | is_port_busy & ~runs_ahead)
             with m.If(is_next):
                 m.d.sync += self.runs_ahead.eq(runs_ahead)
                 is_over = slot.is_barrier | is_in_debt & (self.is_behind | slot.ends_quantum)

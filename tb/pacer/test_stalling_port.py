@@ -32,6 +32,11 @@ def test_every_flow_gets_its_share(case):
     assert share_of_ideal(DEFAULT, SHARED[case], 60_000, stalls=True) == pytest.approx(1, abs=0.03)
 
 
+def test_a_crowd_of_slow_flows_gives_way_to_a_fast_one():
+    crowd = [Flows(1, 85e9, 256), Flows(200, 50e6, 256, depth=4)]
+    assert share_of_ideal(DEFAULT, crowd, 400_000, stalls=True)[0] > 0.99
+
+
 @pytest.mark.parametrize("stalls", [True, False], ids=["stalling", "line_rate_set"])
 @pytest.mark.parametrize("case", INTERRUPTED)
 def test_no_bulk_slips_in_when_a_third_flow_interrupts_short_frames(case, stalls):
