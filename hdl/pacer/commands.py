@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Module, Mux, Signal
 from amaranth.lib import stream
 from amaranth.utils import exact_log2
 
-from ...defs.pacer.commands import MAX_WEIGHT, PRIORITIES, VALUE_BITS, PaceMode, PaceOp
+from ...defs.pacer.commands import MAX_WEIGHT, PRIORITIES, PaceMode, PaceOp
 from ...defs.pacer.cost import COST_BITS
 from ...defs.pacer.settings import TIME_BITS
 from ..lib.logic import delayed, named, registered
@@ -15,6 +15,7 @@ from ..lib.ports import Component, In, Out
 from ..lib.streams import fired
 from .layouts import Layouts
 from .rank import Level, level_of
+from .times import nearest_time
 
 FOLLOWS_DEFAULT = 0
 """In the table of levels, where ``Level.NEXT_ROUND`` cannot occur."""
@@ -120,15 +121,12 @@ class Commands(Component):
 
     def _set_hold(self, m: Module, holds: Any, command: Any) -> None:
         """Widened to a full time, which never goes stale."""
-        wait = Signal(signed(VALUE_BITS))
-        base = Signal(TIME_BITS, reset_less=True)
+        start = nearest_time(m, command.value, self.now, self.hold_offset, "hold")
         m.d.sync += [
-            base.eq(self.now - self.hold_offset),
-            wait.eq(command.value - self.now[:VALUE_BITS]),
             self.hold_write.valid.eq(holds | registered(m, self.sweep.valid, "sweeping")),
             self.hold_write.flow.eq(self.pace_write.flow),
             self.hold_write.entry.is_set.eq(holds),
-            self.hold_write.entry.start.eq(base + wait),
+            self.hold_write.entry.start.eq(start),
         ]
 
     def _announce(self, m: Module, sets_pace: Any, holds: Any) -> None:

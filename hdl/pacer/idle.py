@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux
 from amaranth.lib import data
 
 from ...defs.pacer.settings import TIME_BITS
-from ..lib.logic import is_before, named, registered, time_quiet
+from ..lib.logic import is_before, registered, time_quiet
 from ..lib.ports import Component, In, Out
-from .layouts import ALARM, SHORT_TIME_BITS
+from .layouts import ALARM
+from .times import nearest_time
 
 _QUIET_CYCLES = 12
 """Longer than any stretch of pipeline that does not report itself busy."""
@@ -38,18 +39,7 @@ class Idle(Component):
             is_sooner = ~soonest.valid | other.valid & is_before(other.time, soonest.time)
             soonest = ALARM(registered(m, Mux(is_sooner, other, soonest), f"soonest{index}"))
 
-        # Both parts come from one cycle's ``now``, so the sum is right even just after a jump.
-        wait = Signal(signed(SHORT_TIME_BITS), reset_less=True)
-        base = Signal(TIME_BITS, reset_less=True)
-        m.d.sync += [
-            wait.eq(soonest.time - self.now[:SHORT_TIME_BITS]),
-            base.eq(self.now - self.margin),
-        ]
+        event = nearest_time(m, soonest.time, self.now, self.margin, "event")
         is_set = registered(m, soonest.valid, "is_set")
-        upper = Mux(
-            is_set,
-            wait[-1].replicate(TIME_BITS - SHORT_TIME_BITS),
-            1 << TIME_BITS - SHORT_TIME_BITS - 2,
-        )
-        m.d.sync += self.next_event.eq(base + named(m, Cat(wait, upper), "distance"))
+        m.d.sync += self.next_event.eq(Cat(event[:-2], event[-2:] + ~is_set))
         return m
