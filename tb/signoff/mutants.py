@@ -120,8 +120,9 @@ def _options(command):
 
 def _describe(options, netlist):
     """The wire there or else the cell's output, how the mutant differs, and the Verilog's line."""
-    pattern = rf"^  cell [$\\](\S+) (?:\S+ +# )?\\?{re.escape(options['cell'])}$((?s:.*?))^  end"
+    pattern = rf"^  cell \$(\w+)\S* (?:.* # )?\\?{re.escape(options['cell'])}$((?s:.*?))^  end"
     kind, ports = re.search(pattern, netlist, re.MULTILINE).groups()
+    kind = "core" if kind == "pub" else kind  # an inner one, of a type with a public name
     how = options["mode"] + (f" by bit {options['ctrlbit']}" if "ctrlbit" in options else "")
     outputs = re.findall(r"\\[QY] \\(\S+)", ports) or [options["cell"]]
     where = f"{options['wire']}[{options['wirebit']}]" if "wire" in options else outputs[-1]
