@@ -4,13 +4,14 @@ A ``Timed`` value knows the cycle in which it is valid. Combining two delays the
 a rule is written as arithmetic, and its author only says where the registers go.
 """
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Shape, Signal, Value
 
-from ..lib.timeline import Delayed
+from .delay_line import DelayLine
 
 __all__ = ["Pipeline", "Timed", "combine", "join", "select"]
 
@@ -20,6 +21,7 @@ class Pipeline:
 
     def __init__(self) -> None:
         self.module = Module()
+        self.ring_numbers = itertools.count()
 
     def input(self, value: Any, name: str) -> "Timed":
         """A value that arrives with the event, in cycle 0."""
@@ -50,7 +52,7 @@ class Timed:
         self.is_read = False
         self.cycle = cycle
         self.name = name
-        self._delayed = Delayed(pipeline.module, cycle or 0, name, value, reset=False)
+        self._delayed = DelayLine(pipeline.module, pipeline.ring_numbers, cycle or 0, name, value)
 
     @property
     def value(self) -> Value:

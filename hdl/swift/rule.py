@@ -11,6 +11,15 @@ from .timing import delays, respond
 from .window import Stimulus, next_window
 
 
+def _shift_and_add(wide: Timed, narrow: Timed, name: str) -> Timed:
+    """The product, in a cycle for each bit of ``narrow``: too few to be worth a DSP block."""
+    product = select(narrow[0], wide, 0).registered(f"{name}0")
+    for bit in range(1, len(narrow)):
+        term = select(narrow[bit].at(bit - 1), wide, 0).registered(f"{name}_term{bit}")
+        product = (product + (term << bit))[: len(wide) + bit + 1].registered(f"{name}{bit}")
+    return product
+
+
 def target_delay(params: Any, fabric_cwnd: Timed, hops: Timed) -> Timed:
     """The fabric's target in ticks: higher for a longer path and for a smaller window."""
     scale_bits = WINDOW_FRACTION // 2 - SCALE_FRACTION
@@ -18,7 +27,7 @@ def target_delay(params: Any, fabric_cwnd: Timed, hops: Timed) -> Timed:
     excess = (squeezed(scaled, DELAY_BITS + 1) - params.fs_offset).registered("fs_excess")
     flow_scaling = select(excess[-1], 0, excess[:-1])
     flow_scaling = minimum(flow_scaling, params.fs_range, "flow_scaling")
-    hop_scaling = multiply(params.per_hop, hops, "hop_scaling") >> SCALE_FRACTION
+    hop_scaling = _shift_and_add(params.per_hop, hops, "hop_scaling") >> SCALE_FRACTION
     path_target = (params.base_target + hop_scaling).registered("path_target")
     return saturated(path_target + flow_scaling, DELAY_BITS).registered("target")
 

@@ -70,7 +70,9 @@ def not_before(params: Any, event: Any, now: Timed, gap: Timed) -> Timed:
     It counts from the acknowledged packet's departure, or from a loss. A new flow owes no gap.
     """
     rtt = as_delay(elapsed(event.t1, event.t4, "since_sent"), "since_sent_ticks")
-    rtt_cycles = multiply(rtt, params.cycles_per_tick, "since_sent_cycles") >> CYCLES_FRACTION
+    # A copy, or synthesis lets the gap's DSP blocks and these share one factor's flip-flops.
+    cycles_per_tick = params.cycles_per_tick.registered("cycles_per_tick_copy")
+    rtt_cycles = multiply(rtt, cycles_per_tick, "since_sent_cycles") >> CYCLES_FRACTION
     otherwise = select(event.kind == EventKind.OPEN, MAX_GAP, 0)
     served = select(event.kind == EventKind.ACK, rtt_cycles, otherwise).registered("gap_served")
     start = (now - served)[:VALUE_BITS].registered("gap_start")
