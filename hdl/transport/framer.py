@@ -114,7 +114,8 @@ class Framer(Component):
             m.d.sync += in_payload.eq((in_payload | begins) & ~beat.tlast)
 
         self._send(m, shown, inserter, beat, moves, place[CHECKSUM_BYTE // size])
-        ended = registered(m, steps & beat.tlast, "ended")
+        m.d.comb += shown.ends.eq(steps & beat.tlast)
+        ended = registered(m, shown.ends, "ended")
         was_sent = ended & ~shown.is_stale
         m.d.comb += assign(
             self.counts,

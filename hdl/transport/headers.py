@@ -43,6 +43,7 @@ class HeaderBuilder(Component):
         openings: a connection's new peer. It does not wait.
         packets, answers: what may leave. A packet starts only while ``data_may_go``.
         is_free, starts: the framer can take one, and is given one.
+        ends: the framer is free from the next cycle.
         ticks, config: the time, and the registers of its fields' names.
 
     From the cycle after ``starts`` until one after the framer is free again, these describe it:
@@ -65,6 +66,7 @@ class HeaderBuilder(Component):
         self.answers = In(stream.Signature(layouts.answer_out))
         self.data_may_go = In(1)
         self.is_free = In(1)
+        self.ends = In(1)
         self.starts = Out(1)
         self.ticks = In(32)
         self.config = In(layouts.registers(*HEADER_REGISTERS))
@@ -101,10 +103,13 @@ class HeaderBuilder(Component):
         waiting = Cat(self.answers.valid, self.packets.valid & ~self.answers.valid)
         is_asked = registered(m, Mux(self.starts, 0, waiting), "is_asked")
         is_spoilt = self.starts | peers.write_enable
-        has_answer, has_packet = registered(m, Mux(is_spoilt, 0, is_asked), "is_found")
+        is_found = named(m, Mux(is_spoilt, 0, is_asked), "is_found")
+        has_answer = registered(m, is_found[0], "has_answer")
+        # Decided a cycle ahead, as the queues lie far away, by their block RAMs.
+        is_due = registered(m, Mux(self.is_free | self.ends, is_found, 0), "is_due")
         m.d.comb += [
-            self.answers.ready.eq(self.is_free & has_answer),
-            self.packets.ready.eq(self.is_free & has_packet & self.data_may_go),
+            self.answers.ready.eq(is_due[0]),
+            self.packets.ready.eq(is_due[1] & self.data_may_go),
             self.starts.eq(self.answers.ready | self.packets.ready),
         ]
         excess = asked(self._excess(answer.is_nack, failures.is_extended), packet.length, "excess")

@@ -134,7 +134,8 @@ class AnswerChecks:
         self.is_ack = carry(
             FETCHED, concerns_us & ~answer.is_nack & is_possible.fetched, reset=True
         )
-        self.is_nack = carry(FETCHED, concerns_us & refuses, reset=True)
+        self.is_error = carry(FETCHED, concerns_us & refuses & ~answer.not_ready, reset=True)
+        self.is_not_ready = carry(FETCHED, concerns_us & refuses & answer.not_ready, reset=True)
         self.is_report = carry(FETCHED, is_heard & state.open & ~answer.is_nack)
         self.confirms_abort = carry(FETCHED, is_heard & answer.is_nack & answer.aborted)
         self.arrived = carry(FETCHED, (state.missing - missing)[: count + 1])
@@ -162,6 +163,12 @@ class CompletionChecks:
         self.was_delivered = carry(FETCHED, is_before(last_psn, state.base))
         self.is_delivered = carry(FETCHED, is_before(last_psn, op.answer.fetched.psn))
         self.has_left = carry(FETCHED, state.done != state.sending)
+        self.next_has_left = carry(FETCHED, (state.done + 1)[: len(state.done)] != state.sending)
+        self.is_flushing = carry(FETCHED, state.flushing.any())
+        kind = op.kind.fetched
+        self.may_complete = carry(
+            FETCHED, (kind.visit | kind.answer) & ~self.is_reading.fetched, reset=True
+        )
 
 
 class TimerChecks:
@@ -214,7 +221,7 @@ class TimerChecks:
         # A long hold can leave a packet so old that it seems to come after ``lost_by``.
         self.is_written_off = carry(FETCHED, ~is_before(state.lost_by, sent_at) | age[-1])
         self.is_hole = carry(FETCHED, is_overtaken & is_before(sent_at, late_before.fetched))
-        self.has_expired = carry(FETCHED, has_expired(age))
+        self.has_expired = carry(FETCHED, kind.visit & has_expired(age))
         self.is_probe_due = carry(FETCHED, is_quiet.fetched & may_probe.fetched & ~is_frozen)
         self.abort_has_expired = carry(FETCHED, has_expired(idle_for.fetched))
 

@@ -7,7 +7,7 @@ from amaranth import Module, Mux, Signal
 from ...defs.swift.events import EventKind
 from ...defs.transport.registers import Op
 from ...defs.transport.work import Status
-from ..lib.logic import named, struct
+from ..lib.logic import struct
 from .bits import assign, copied
 from .sender_checks import Checks, Operation
 
@@ -65,12 +65,12 @@ class SenderRules:
         with m.If(kind.command):
             self._command()
         # A refusal takes the port, and a retransmission is about to read its message.
-        is_put_off = is_reading | checks.post.refuses.judged | checks.departure.resends.judged
+        is_put_off = checks.post.refuses.judged | checks.departure.resends.judged
         with m.If(self._is_ending):
             self._set(open=0, flushing=checks.post.held.judged, sending=old.tail, retry=0)
             self._set(fence=old.last_read, is_fenced=1)
             self._do(revisits=1)
-        with m.Elif((kind.visit | kind.answer) & self.may_complete & ~is_put_off):
+        with m.Elif(checks.completion.may_complete.judged & self.may_complete & ~is_put_off):
             self._complete()
         with m.If(kind.command & (op.command.judged.op == Op.OPEN)):
             self._open()
@@ -165,9 +165,9 @@ class SenderRules:
                 self._set(lost_by=late.echo.t1)
         with m.If(found.confirms_abort.judged):
             self._set(aborting=0, abort_is_due=0)
-        with m.If(found.is_nack.judged & ~answer.not_ready):
+        with m.If(found.is_error.judged):
             self._fail(Status.REMOTE_ERROR, tells_peer=~answer.aborted)
-        with m.If(found.is_nack.judged & answer.not_ready & is_after_loss):
+        with m.If(found.is_not_ready.judged & is_after_loss):
             self._set(holding=1, throttled=1, active_at=found.resume_at.judged, lost_by=self.now)
             self._set(retry=0, may_probe=0, timeouts=0)
 
@@ -189,7 +189,7 @@ class SenderRules:
         self._set(retry=1, retry_psn=self.op.examined.judged, retry_slot=packet.slot)
         with m.If(timers.is_written_off.judged | timers.is_hole.judged):
             self._do(reports=~timers.is_written_off.judged, event=EventKind.SACK_LOSS)
-        with m.Elif(is_oldest & timers.has_expired.judged):
+        with m.Elif(timers.has_expired.judged):
             self._set(timeouts=self.old.timeouts + 1, may_probe=0, lost_by=timers.expired_by.judged)
             with m.If(timers.gives_up.judged):
                 self._fail(Status.RETRY_LIMIT)
@@ -210,9 +210,9 @@ class SenderRules:
         was_delivered = found.was_delivered.judged
         is_delivered = was_delivered | self.checks.answer.is_ack.judged & found.is_delivered.judged
         has_failed = Mux(was_delivered, found.had_failed.judged, found.has_failed.judged)
-        flushes = named(self.m, old.flushing.any(), "flushes")
+        flushes = found.is_flushing.judged
         with self.m.If(flushes | found.has_left.judged & is_delivered):
             self._set(done=old.done + 1, flushing=old.flushing - flushes)
             written = Mux(has_failed, Status.MEMORY_ERROR, Status.OK)
             self._do(completes=1, status=Mux(flushes, old.flush_status, written))
-            self._do(revisits=(old.done + 1)[: len(old.done)] != old.sending)
+            self._do(revisits=found.next_has_left.judged)
