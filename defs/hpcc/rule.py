@@ -20,4 +20,5 @@ HPCC = Rule(
     params=_params,
     own=HpccSettings(),
     telemetry_bits=TELEMETRY_BITS,
+    counts_full_packets=True,
 )

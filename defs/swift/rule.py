@@ -41,6 +41,9 @@ class Rule:
     The pacer applies a gap from the next departure on, which is a whole round trip late for a flow
     that sends one packet for each response. ``Params`` must have Swift's ``cycles_per_tick``.
     """
+    counts_full_packets: bool = False
+    """Its window and gap stand for bytes, in packets of ``link.mtu``; ``COUNTS_FULL_PACKETS`` in
+    a file. A NIC scales them for a connection with a smaller MTU."""
 
     def __post_init__(self) -> None:
         for name in ("Params", "State"):
@@ -52,6 +55,8 @@ class Rule:
             raise InputError(f"rule {self.name}: only State may have signed fields, not Params")
         if self.telemetry_bits not in range(MAX_BITS + 1):
             raise InputError(f"rule {self.name}: TELEMETRY_BITS must be from 0 to {MAX_BITS}")
+        if self.pace_by_hold and self.counts_full_packets:
+            raise InputError(f"rule {self.name}: COUNTS_FULL_PACKETS excludes PACE_BY_HOLD")
         if self.pace_by_hold and "cycles_per_tick" not in self.Params._fields:
             raise InputError(f"rule {self.name}: PACE_BY_HOLD needs cycles_per_tick in Params")
 
@@ -108,6 +113,7 @@ class Rule:
             pipeline=getattr(module, "pipeline", None),
             telemetry_bits=getattr(module, "TELEMETRY_BITS", 0),
             pace_by_hold=bool(getattr(module, "PACE_BY_HOLD", False)),
+            counts_full_packets=bool(getattr(module, "COUNTS_FULL_PACKETS", False)),
         )
 
 

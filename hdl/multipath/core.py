@@ -26,6 +26,7 @@ _HASH_STAGE = len(formats.SCRAMBLE_SHIFTS)
 _LOOKUP_STAGE = TOKEN_STAGE + 2
 _LAST_STAGE = _LOOKUP_STAGE + LOOKUP_CYCLES
 _QUEUE_DEPTH = 16
+_MAC_BITS = 48
 
 
 class Multipath(Component):
@@ -33,15 +34,18 @@ class Multipath(Component):
 
     Interface: every transfer on ``s_packet`` gives one on ``m_packet``, in order. ``s_feedback``
     reports what became of a flow's packets. ``now`` counts cycles. After reset both inputs wait
-    one cycle a flow.
+    one cycle a flow. A ``salted`` core mixes its input ``salt``, a MAC address, into the key, so
+    that NICs with the same settings choose differently.
     Latency: ``LATENCY`` cycles.
     Throughput: one packet or feedback event a cycle, for any flows; the two take turns.
     """
 
     LATENCY: ClassVar[int] = _LAST_STAGE + 2
 
-    def __init__(self, settings: MultipathSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: MultipathSettings, *, salted: bool = False) -> None:
+        self.settings, self.salted = settings, salted
+        if salted:
+            self.salt = In(_MAC_BITS)
         self.s_packet = In(stream.Signature(packet_layout(settings)))
         self.s_feedback = In(stream.Signature(feedback_layout(settings)))
         self.m_packet = Out(stream.Signature(choice_layout(settings)))
@@ -58,8 +62,14 @@ class Multipath(Component):
         count = self._accept(m, line, registers)
         line.put(0, version=table.version, mode=registers["mode"])
 
-        hashed = _scramble(m, registers["key"] ^ line.at(0, "flow"), "hash")
-        draw = _scramble(m, ~registers["key"] ^ count, "draw")
+        key = registers["key"]
+        if self.salted:
+            # Mixed in as they are, neighbouring addresses would only swap their flows' hashes.
+            low = _scramble(m, self.salt[:TOKEN_BITS], "salt")
+            high = self.salt[TOKEN_BITS:].shift_left(2 * TOKEN_BITS - _MAC_BITS)
+            key = registered(m, key ^ low ^ high, "salted_key", reset=False)
+        hashed = _scramble(m, key ^ line.at(0, "flow"), "hash")
+        draw = _scramble(m, ~key ^ count, "draw")
         line.put(_HASH_STAGE, hashed=hashed, draw=draw)
         candidate = table.look_up(draw, line.at(_HASH_STAGE, "version"), "candidates")
         line.put(_HASH_STAGE + LOOKUP_CYCLES, candidate=candidate)

@@ -5,6 +5,7 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux
 from amaranth.lib import stream, wiring
+from amaranth.utils import exact_log2
 
 from ...defs.nic.parts import parts_of, rule_of
 from ...defs.nic.registers import NIC_ADDRESS_BITS, own_registers
@@ -12,6 +13,7 @@ from ...defs.nic.settings import NicSettings
 from ...defs.pacer.settings import TIME_BITS
 from ...defs.swift.events import EVENT_PORTS, RESPONSE_PORTS, WINDOW_FRACTION, EventKind
 from ...defs.swift.rule import Rule
+from ...defs.transport.settings import MIN_MTU
 from ..int.sink import IntSink
 from ..int.source import IntSource
 from ..lib.axil import AxiLite, axil_signature
@@ -51,7 +53,9 @@ class Nic(Component):
     def __init__(self, settings: NicSettings, rule: Rule | None = None) -> None:
         self.settings, parts = settings, parts_of(settings)
         self.rule = rule or rule_of(settings)
-        self.swift = Swift(parts.swift, self.rule)
+        self._most_halvings = exact_log2(settings.mtu // MIN_MTU)
+        halving_bits = self._most_halvings.bit_length() * self.rule.counts_full_packets
+        self.swift = Swift(parts.swift, self.rule, halving_bits)
         self.transport = Transport(
             settings,
             pausable=True,
@@ -59,9 +63,10 @@ class Nic(Component):
             pacer=parts.pacer,
             verbs=settings.host,
             rule_has_timers=self.swift.has_timers,
+            reports_mtu=True,
         )
         self.pacer = Pacer(parts.pacer, line_rate=settings.rate)
-        self.multipath = Multipath(parts.multipath)
+        self.multipath = Multipath(parts.multipath, salted=True)
         self.source, self.sink = IntSource(parts.int), IntSink(parts.int)
 
         passed = ["m_axi"] if settings.host else HOST_PORTS
@@ -89,6 +94,7 @@ class Nic(Component):
         split_pages(m, self.s_axil, pages + self._meet_host(m))
         timed = (self.transport, self.swift, self.pacer, self.multipath)
         m.d.comb += [core.now.eq(self.now) for core in timed]
+        m.d.comb += self.multipath.salt.eq(registers["mac"])
 
         self._pace(m)
         self._control(m, registers)
@@ -139,9 +145,14 @@ class Nic(Component):
         _fork(m, events, (self.swift.s_event, ["flow", *EVENT_PORTS]), (asked.i, list(of_event)))
         granted = (self.transport.s_response, ["flow", *RESPONSE_PORTS])
         _fork(m, responses, granted, (feedback.i, ["flow", "congested"]))
+        told = self.swift.s_event.payload
+        if self.swift.halving_bits:
+            m.d.comb += told.halvings.eq(self._most_halvings - events.payload.mtu)
+            first_cwnd = events.payload.cwnd << events.payload.mtu
+            m.d.comb += told.cwnd.eq(first_cwnd.shift_right(self._most_halvings))
         m.d.comb += [
             asked.o.ready.eq(fired(feedback.i)),
-            self.swift.s_event.payload.bytes.eq(events.payload.acked * self.settings.mtu),
+            told.bytes.eq(events.payload.acked * MIN_MTU << events.payload.mtu),
             feedback.i.payload.cwnd.eq(responses.payload.cwnd[WINDOW_FRACTION:]),
             *(feedback.i.payload[name].eq(asked.o.payload[name]) for name in of_event),
         ]

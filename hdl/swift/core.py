@@ -21,6 +21,7 @@ from ..lib.streams import Fifo, fired
 from .coalescing import repeat_response
 from .engine import engine_for
 from .layouts import response_layout
+from .packet_size import to_own_packets
 from .table import StateTable
 from .timers import Timers
 
@@ -36,15 +37,20 @@ class Swift(Component):
     Throughput: one event a cycle; for one flow, one in ``same_flow_interval`` cycles. With
     ``settings.coalesce`` the ACKs in between do not wait: their responses are ``coalesced``, and
     have nothing on ``m_rate``.
+
+    With ``halving_bits``, an OPEN says by how many ``halvings`` its flow's packets are smaller than
+    a full one, and responses are in those packets. That needs ``settings.coalesce``.
     """
 
-    def __init__(self, settings: SwiftSettings, rule: Rule = SWIFT) -> None:
+    def __init__(self, settings: SwiftSettings, rule: Rule = SWIFT, halving_bits: int = 0) -> None:
         self.settings = settings
         self.rule = rule
         flows, coalesces = settings.flows, settings.coalesce
         self._engine = engine = engine_for(rule, flows, ForwardingRam.LATENCY * coalesces)
         self.has_timers = "timer" in engine.used
-        events = engine.event.shape()
+        self.halving_bits = halving_bits
+        sizes = {"halvings": halving_bits} if halving_bits else {}
+        events = data.StructLayout({**engine.event.shape().members, **sizes})
         responses = response_layout(flows, TIMER_BITS * self.has_timers, coalesces)
         stamps = {"taken_at": VALUE_BITS, "by_timer": int(self.has_timers)}
         timed = data.StructLayout({**events.members, **stamps})
@@ -95,6 +101,8 @@ class Swift(Component):
                 value = engine.response[name]
             m.d.comb += queue.i.payload[name].eq(value)
         m.d.comb += queue.i.payload.pace.eq(engine.pace)
+        if self.halving_bits:
+            to_own_packets(m, table, engine, queue.i.payload)
         if self.settings.coalesce:
             cycles = engine.response_latency - ForwardingRam.LATENCY
             coming_flow = delayed(m, table.event.flow, cycles, "coming_flow", reset=False)

@@ -48,6 +48,7 @@ class Transport(Component):
     holds up memory, nor memory a frame, and the pacer's priorities and weights hold if it departs
     only while ``wants_packets``. With ``mirrors_paths``, an answer's label is the path of the
     packet that it echoes. The descriptors under way fit the pool of ``pacer``, or a default one.
+    With ``reports_mtu``, each event has its connection's ``mtu``, as in the register ``options``.
 
     Latency: it depends on memory and the pacer. After reset, clearing takes a cycle a connection.
     Throughput: a beat a cycle; over many connections, a one-packet message in about three cycles,
@@ -63,10 +64,11 @@ class Transport(Component):
         verbs: bool = False,
         pacer: PacerSettings | None = None,
         rule_has_timers: bool = False,
+        reports_mtu: bool = False,
     ) -> None:
         self.settings, self.pausable, self.mirrors_paths = settings, pausable, mirrors_paths
         self.rule_has_timers = rule_has_timers
-        self.layouts = layouts = Layouts(settings, verbs=verbs)
+        self.layouts = layouts = Layouts(settings, verbs=verbs, reports_mtu=reports_mtu)
         self.pacer = pacer or pacer_for(settings)
         self.s_send = In(stream.Signature(layouts.work))
         self.m_sent = Out(stream.Signature(layouts.sent))

@@ -43,8 +43,10 @@ def takes_buffer(message: Any) -> Any:
 class Layouts:
     """A connection's messages, like its buffers, are a ring of ``settings.messages`` slots."""
 
-    def __init__(self, settings: TransportSettings, *, verbs: bool = False) -> None:
-        self.settings, self.verbs = settings, verbs
+    def __init__(
+        self, settings: TransportSettings, *, verbs: bool = False, reports_mtu: bool = False
+    ) -> None:
+        self.settings, self.verbs, self.reports_mtu = settings, verbs, reports_mtu
         self._verb = {"verb": VERB} if verbs else {}
         self._outcome = {"verb": OUTCOME} if verbs else {}
         self.window_bits = exact_log2(settings.window)
@@ -97,6 +99,7 @@ class Layouts:
         self.frames_in = axis_layout(settings.width, user_bits=1 + settings.telemetry_bits)
         self.frames_out = axis_layout(settings.width, dest_bits=1)
         event = EVENT_PORTS | {"telemetry": settings.telemetry_bits}
+        event |= {"mtu": 3} if self.reports_mtu else {}
         self.event = struct(flow=connection, **event, path=PATH_BITS)
         self.response = struct(flow=connection, **RESPONSE_PORTS)
         self.descriptor = struct(flow=connection, length=PACED_LENGTH_BITS)

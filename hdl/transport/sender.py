@@ -136,6 +136,8 @@ class Sender(Component):
         self._fence(m, op, rules.does, stored, tickets_asked, tickets_read)
         self._find_holes(m, pipeline, op, rules, finder, table.hole.i)
         self._report(m, pipeline, op, checks, rules.does, events.i)
+        if layouts.reports_mtu:
+            m.d.comb += events.i.payload.mtu.eq(rules.new.mtu)
         self._complete(m, op, rules.does, completions.i)
         self._account(m, op, checks, rules.does)
 

@@ -1,5 +1,6 @@
 """What the NIC adds to its parts, against their golden models: the wiring, the echo and PFC."""
 
+import math
 import random
 from itertools import pairwise
 
@@ -10,7 +11,7 @@ from lightpace.defs.egress.wire import FULL_UTILISATION, MAX_QUANTA
 from lightpace.defs.hpcc.telemetry import with_hop
 from lightpace.defs.int.wire import Hop
 from lightpace.defs.nic.parts import rule_of
-from lightpace.defs.swift.events import Event, EventKind
+from lightpace.defs.swift.events import ONE_PACKET, Event, EventKind
 from lightpace.defs.transport import wire
 from lightpace.defs.transport.wire import PacketType
 from lightpace.host.multipath import path_table
@@ -23,7 +24,7 @@ from tb.lib.axil import on_host
 from tb.lib.dut import note_error, reset
 from tb.nic.peer import FarEnd
 from tb.nic.stacks import sound_stack
-from tb.transport.surroundings import OUR_MAC
+from tb.transport.surroundings import OUR_IPS, OUR_MAC
 
 TIMEOUT = {"timeout_time": 200, "timeout_unit": "us"}
 PATIENT = {"probe": 0}
@@ -126,23 +127,52 @@ async def frames_get_through_without_the_sinks_records(dut):
 
 
 @cocotb.test(**TIMEOUT)
-@cocotb.parametrize(depth=[0, 20_000])
-async def the_echoed_depth_sets_the_gap(dut, depth):
+async def nics_that_differ_only_in_address_choose_other_paths(dut):
+    bench = await FarEnd.start(dut, nic=PATIENT, multipath={"mode": "ecmp"})
+    ports = []
+    for host in (1, 2, 3, 1 << 8, 1 << 16, 1 << 24, 1 << 32, 1):
+        mac = (2 << 40 | host).to_bytes(6).hex(":")
+        await on_host(bench.driver.set_addresses, mac, *OUR_IPS)
+        await bench.open(0, incarnation=len(ports))
+        bench.post(bench.sends, 0, 10)
+        await bench.until(lambda: len(bench.data) > len(ports))
+        ports.append(source_port(bench.data[-1]))
+    assert len(set(ports)) == 7 and ports[0] == ports[-1]
+    assert len({port % bench.settings.paths for port in ports}) >= 3
+
+
+@cocotb.test(**TIMEOUT)
+@cocotb.parametrize((("depth", "halvings"), [(0, 0), (20_000, 0), (20_000, 2)]))
+async def the_echoed_depth_sets_the_gap(dut, depth, halvings):
+    """HPCC sets a rate, so smaller packets leave that much more often."""
     bench = await FarEnd.start(dut, nic=PATIENT)
-    await bench.open(3)
+    await bench.open(3, mtu=bench.settings.mtu >> halvings)
+    await bench.open(4, mtu=bench.settings.mtu >> 1)
     bench.post(bench.sends, 3, 100_000)
     await bench.until(lambda: bench.data)
     telemetry = with_hop(0, depth, FULL_UTILISATION)
     bench.acknowledge(bench.data[0], telemetry=telemetry)
-    await bench.until(lambda: len(bench.data) == 6)
+    await bench.until(lambda: len(bench.data) == 6 + 6 * halvings)
 
     params = rule_of(bench.settings).params_for(bench.parts.swift)
     ack = Event(EventKind.ACK, 0, 0, 0, 1, 0, 1, 0, 0, telemetry)
     _, response = hpcc.update(params, hpcc.State(*[0] * len(hpcc.State._fields)), ack)
     gap = bench.data[-1].cycles[0] - bench.data[-2].cycles[0]
-    note_error(gap - response.gap, "cycles")
-    assert abs(gap - response.gap) <= 4
+    note_error(gap - (response.gap >> halvings), "cycles")
+    assert abs(gap - (response.gap >> halvings)) <= 4
     assert await bench.counts("echoed") == [telemetry]
+
+
+@cocotb.test(**TIMEOUT)
+@cocotb.parametrize(cwnd=[0, 5])
+async def smaller_packets_get_a_window_of_as_many_bytes(dut, cwnd):
+    """But a first window that is given counts the connection's own packets."""
+    bench = await FarEnd.start(dut, nic=PATIENT, hpcc={"base_rtt": "1.5us"})
+    await bench.open(3, mtu=bench.settings.mtu // 4, cwnd=cwnd)
+    bench.post(bench.sends, 3, 100_000)
+    await bench.settle(900)
+    path = rule_of(bench.settings, bench.config).params_for(bench.parts.swift).max_cwnd
+    assert len(bench.data) == (cwnd or math.ceil(4 * path / ONE_PACKET))
 
 
 @cocotb.test(**TIMEOUT)

@@ -89,9 +89,9 @@ class FarEnd:
         for channel in (reads.ar_channel, reads.r_channel, writes.aw_channel, writes.w_channel):
             channel.set_pause_generator(iter(lambda: random.random() < chance, None))
 
-    async def open(self, connection, **options):
+    async def open(self, connection, incarnation=INCARNATION, **options):
         ip = PEER_IPS[connection % 2]
-        peer = Peer(mac=PEER_MAC, ip=ip, connection=connection, incarnation=INCARNATION)
+        peer = Peer(mac=PEER_MAC, ip=ip, connection=connection, incarnation=incarnation)
         await on_host(self.driver.open, connection, peer, **options)
 
     def post(self, port, connection, length):

@@ -111,6 +111,7 @@ class TooWide(NamedTuple):
         ({"State": dict}, "must be a NamedTuple"),
         ({"telemetry_bits": 64}, "TELEMETRY_BITS"),
         ({"pace_by_hold": True}, "needs cycles_per_tick"),
+        ({"pace_by_hold": True, "counts_full_packets": True}, "excludes PACE_BY_HOLD"),
     ],
 )
 def test_a_faulty_rule_is_refused_with_its_fault(changes, message):

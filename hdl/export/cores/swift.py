@@ -50,7 +50,8 @@ def _fingerprint(rule: Rule) -> str:
     """Taken from the netlist, so that it also follows whatever the rule's file imports."""
     netlist = rtlil.convert(engine_for(rule, flows=2), emit_src=False)
     resets = rule.params_for(SwiftSettings()), rule.tables
-    return hashlib.sha256(f"{netlist}{resets}{rule.pace_by_hold}".encode()).hexdigest()
+    flags = rule.pace_by_hold, rule.counts_full_packets
+    return hashlib.sha256(f"{netlist}{resets}{flags}".encode()).hexdigest()
 
 
 CORE = core_for(SWIFT)

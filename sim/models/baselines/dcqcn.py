@@ -20,6 +20,8 @@ from ....defs.units import RATE, SIZE, TIME
 from ..swift.integer import next_srtt
 from .rates import LINE_RATE, RATE_BITS, packet_cycles, respond_at_rate
 
+COUNTS_FULL_PACKETS = True
+
 FRACTION = 16
 WHOLE = 1 << FRACTION
 ALPHA_FRACTION = 24  # or rounding down, period after period, would show

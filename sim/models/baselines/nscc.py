@@ -22,6 +22,8 @@ from ....defs.units import TIME
 from ..swift.arithmetic import delays, divide
 from ..swift.integer import next_srtt, respond
 
+COUNTS_FULL_PACKETS = True
+
 FRACTION = 16
 WHOLE = 1 << FRACTION
 FINE = 8  # bits behind the point of the average delay, and of factors

@@ -12,6 +12,8 @@ from ..swift.arithmetic import delays, divide, smooth
 from ..swift.integer import next_srtt
 from .rates import LINE_RATE, RATE_BITS, packet_cycles, respond_at_rate
 
+COUNTS_FULL_PACKETS = True
+
 FRACTION = 16
 WHOLE = 1 << FRACTION
 RISE_FRACTION = 4

@@ -101,7 +101,6 @@ class Incast:
         host = Host(sim, memory, Cable(*link), Cable(*link))
         own = {
             "nic": {"cable": self.config[EgressSettings].cable},
-            "multipath": {"seed": number},
             "int": {"node_id": number},
         }
         host.driver.configure(self.config.updated(own), path_table=False)
