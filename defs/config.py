@@ -42,7 +42,10 @@ class Config:
     """Values by table and key, checked at once. ``config[PacerSettings]`` gives one table."""
 
     def __init__(self, tables: Mapping[str, Mapping[str, Any]] | None = None) -> None:
-        self.given = checked_tables(tables or {})
+        self._fill(tables or {}, {})
+
+    def _fill(self, tables: Any, made: dict[type[Settings], Any]) -> None:
+        self.given, self._made = checked_tables(tables), made
         for former, present in CURRENT_NAMES.items():
             table, key = former.split(".")
             if key in self.given.get(table, {}):  # the nearest name would be a wrong one
@@ -57,13 +60,20 @@ class Config:
 
     def __getitem__(self, kind: type[_S]) -> _S:
         """A table whose class extends another's also takes that table's values, under its own."""
-        tables = [vars(base)["TABLE"] for base in reversed(kind.__mro__) if "TABLE" in vars(base)]
-        given = (item for table in tables for item in self.given.get(table, {}).items())
-        return kind.from_mapping(dict(given))
+        if kind not in self._made:
+            given = (item for name in _tables_of(kind) for item in self.given.get(name, {}).items())
+            self._made[kind] = kind.from_mapping(dict(given))
+        return self._made[kind]
 
     def updated(self, tables: Mapping[str, Mapping[str, Any]]) -> "Config":
-        """A copy in which ``tables`` win."""
-        names = {**self.given, **tables}
-        return Config(
-            {name: {**self.given.get(name, {}), **tables.get(name, {})} for name in names}
+        """A copy in which ``tables`` win. Only what they touch is checked again."""
+        names, copy = {**self.given, **tables}, Config()
+        copy._fill(
+            {name: {**self.given.get(name, {}), **tables.get(name, {})} for name in names},
+            {k: made for k, made in self._made.items() if tables.keys().isdisjoint(_tables_of(k))},
         )
+        return copy
+
+
+def _tables_of(kind: type[Settings]) -> list[str]:
+    return [vars(base)["TABLE"] for base in reversed(kind.__mro__) if "TABLE" in vars(base)]
