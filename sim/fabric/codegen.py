@@ -11,6 +11,7 @@ from typing import Any, cast
 from llvmlite import binding as llvm
 from llvmlite import ir
 from numba import njit, types
+from numba.cpython import slicing
 
 from ..jit import prepare
 from . import rule_entries
@@ -22,7 +23,9 @@ from .references import WORD, Reference
 _AS_IN_LIBM = ("numba_frexp", "numba_ldexp")
 
 
-def loop(advance: Advance, tables: Any) -> bytes:
+def loop(advance: Advance, tables: Any, negative_indices: bool) -> bytes:
+    if not negative_indices:  # Numba has no option for this, and the process ends here
+        slicing.fix_index = lambda builder, idx, size: idx
     signature = types.int64(Reference(tables), types.int64, types.int64)
     return _object_file(*_lowered(advance, signature, error_model="numpy"))
 

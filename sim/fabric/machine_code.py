@@ -48,15 +48,22 @@ class Loop(NamedTuple):
 _loops: dict[Any, Code] = {}
 
 
-def compile_loop(advance: Advance, tables: Any, compiled: bool = True) -> Loop:
-    """``tables`` is a named tuple of arrays, integers and more such tuples."""
+def compile_loop(
+    advance: Advance, tables: Any, compiled: bool = True, *, negative_indices: bool = True
+) -> Loop:
+    """``tables`` is a named tuple of arrays, integers and more such tuples.
+
+    Without ``negative_indices`` every look-up is quicker, and row -1 lies before its table: it may
+    be named or prefetched, but never read or written.
+    """
     if not compiled:
         PLAIN_LOOPS[id(advance)] = advance
         return Loop(advance, id(advance), False)
     layout = tuple(_layout(tables))
     if (advance, layout) not in _loops:
-        facts = [sources_of(advance).digest, repr(layout)]
-        _loops[advance, layout] = machine_code("loop", (advance, _emptied(tables)), facts)
+        facts = [sources_of(advance).digest, repr(layout), str(negative_indices)]
+        arguments = advance, _emptied(tables), negative_indices
+        _loops[advance, layout] = machine_code("loop", arguments, facts)
     address = _loops[advance, layout].address
     function, held, words = _LOOP_PROTOTYPE(address), None, b""
 

@@ -158,10 +158,14 @@ def _tally(sim: Simulation, time_ps: int) -> Tally:
 
 def _sample(sim: Simulation, time_ps: int, watched: NDArray[np.intp]) -> tuple[Any, ...]:
     progress, connections = sim.progress, sim.world.connections
-    running = connections["flow"] != NONE
-    flows, windows = connections["flow"][running], connections["window"][running] / ONE_PACKET
-    ranks = [percent * len(windows) // 100 for percent in WINDOW_PERCENTILES]
-    own = [next(iter(windows[flows == flow]), np.nan) for flow in watched]
+    flows, windows = connections["flow"], connections["window"]
+    ranked = windows[flows != NONE]
+    ranked.sort()
+    ranks = [percent * len(ranked) // 100 for percent in WINDOW_PERCENTILES]
+    own = [np.nan] * WATCHED_FLOWS
+    for place, flow in enumerate(watched.tolist()):
+        if flows.item(row := (flows == flow).argmax()) == flow:
+            own[place] = windows.item(row) / ONE_PACKET
     peaks = progress.rtt_peak, progress.queue_peak
     progress.rtt_peak = progress.queue_peak = 0
     return (
@@ -171,9 +175,9 @@ def _sample(sim: Simulation, time_ps: int, watched: NDArray[np.intp]) -> tuple[A
         progress.rtt_count,
         progress.rtt_sum,
         *peaks,
-        len(windows),
-        np.sort(windows)[ranks] if len(windows) else np.nan,
-        own + [np.nan] * (WATCHED_FLOWS - len(own)),
+        len(ranked),
+        [ranked.item(rank) / ONE_PACKET for rank in ranks] if len(ranked) else np.nan,
+        own,
     )
 
 

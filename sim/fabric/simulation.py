@@ -54,7 +54,7 @@ class Simulation(Messages):
         self.listener = listener
         self.paths: list[FlowPath] = []
         """Each kind of path that a connection has taken, by its profile."""
-        self.loop = compile_loop(loop.advance, self.world, compiled)
+        self.loop = compile_loop(loop.advance, self.world, compiled, negative_indices=False)
         self.start_ps = self.now_ps
         if workload.driver:
             workload.driver(self)

@@ -206,6 +206,37 @@ def test_ecn_marks_in_proportion_on_its_ramp():
     assert result["ecn_marks"] / result["data_packets"] == pytest.approx(expected, rel=0.06)
 
 
+class NoRow:
+    """It may be passed about, but has no field and is no number."""
+
+    __slots__ = ()
+
+    def __getitem__(self, _):
+        return self
+
+
+class FromTheStart(np.ndarray):
+    """A table as the compiled engine has it, without rows counted from the end."""
+
+    def __getitem__(self, index):
+        return NoRow() if self._is_negative(index) else super().__getitem__(index)
+
+    def __setitem__(self, index, value):
+        assert not self._is_negative(index)
+        super().__setitem__(index, value)
+
+    @staticmethod
+    def _is_negative(index):
+        parts = index if isinstance(index, tuple) else (index,)
+        return any(isinstance(part, int | np.integer) and part < 0 for part in parts)
+
+    @classmethod
+    def of(cls, value):
+        if isinstance(value, tuple):
+            return type(value)(*map(cls.of, value))
+        return value.view(cls) if isinstance(value, np.ndarray) else value
+
+
 @pytest.mark.parametrize(
     "variant",
     [
@@ -222,6 +253,8 @@ def test_the_compiled_engine_equals_the_interpreted(variant):
         f"fabric.loss=0.02 fabric.receiver_delay=1us {variant}"
     )
     compiled, plain = simulation(settings), simulation(settings, compiled=False)
+    call = plain.loop.call
+    plain.loop = plain.loop._replace(call=lambda world, *rest: call(FromTheStart.of(world), *rest))
     compiled.advance(NEVER), plain.advance(NEVER)
     assert plain.progress.retransmits > 10
     assert compiled.world.progress.tolist() == plain.world.progress.tolist()

@@ -20,10 +20,10 @@ def connect(world: World, flow: int) -> bool:
 
     row = progress.free_connection
     progress.free_connection = world.connections[row].next
-    # The last row of each table is never used, and so stays as new.
-    world.connections[row] = world.connections[-1]  # pyright: ignore[reportIndexIssue]
-    world.senders[row] = world.senders[-1]  # pyright: ignore[reportIndexIssue]
-    world.receivers[row] = world.receivers[-1]  # pyright: ignore[reportIndexIssue]
+    unused = len(world.connections) - 1  # the last row of each table stays as new
+    world.connections[row] = world.connections[unused]  # pyright: ignore[reportIndexIssue]
+    world.senders[row] = world.senders[unused]  # pyright: ignore[reportIndexIssue]
+    world.receivers[row] = world.receivers[unused]  # pyright: ignore[reportIndexIssue]
     for word in range(world.bitmaps.shape[1]):
         world.bitmaps[row, word] = 0
     for word in range(world.rule_states.shape[1]):
