@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value, unsigned
 
 from ...defs.int.settings import SAMPLE_BITS
-from ..lib.lanes import lowest_lanes
 from ..lib.logic import named
 from ..lib.registers import RegisterFile
 from ..lib.timeline import Stage
@@ -48,7 +47,7 @@ def _matches(intake: Intake, registers: RegisterFile, entry: str) -> Value:
     for side in _ADDRESS_WORDS:
         mask = _prefix_mask(m, takes(f"{side}_bits"), f"{entry}_mask")
         wrong = named(m, (stages[1][side] ^ registers[f"{entry}_{side}"]) & mask, "wrong")
-        parts = Cat(wrong[low : low + 2].any() for low in range(0, _ADDRESS_BITS, 2))
+        parts = wrong[: _ADDRESS_BITS // 2] | wrong[_ADDRESS_BITS // 2 :]  # two bits fill a LUT
         tests.append(~stages[1].delay(parts, f"{entry}_{side}_differs").any())
         port, ports = s[f"{side}_port"], f"{entry}_{side}_ports"
         tests += [port >= registers[ports, "low"], port <= registers[ports, "high"]]
@@ -64,7 +63,7 @@ def _prefix_mask(m: Module, length: Value, name: str) -> Value:
     shared, is_full = Signal(_PIECE_BITS, name=f"{name}_bus"), Signal(name=f"{name}_phase")
     whole, rest = length[4:], length[:4]
     m.d.sync += is_full.eq(~is_full)
-    m.d.sync += shared.eq(Mux(is_full, lowest_lanes(rest, _PIECE_BITS)[::-1], -1))
+    m.d.sync += shared.eq(Mux(is_full, ~(Const(-1, unsigned(_PIECE_BITS)) >> rest), -1))
     pieces = [
         Signal.like(shared, name=name, reset_less=True) for _ in range(_ADDRESS_BITS // _PIECE_BITS)
     ]
