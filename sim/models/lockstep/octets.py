@@ -16,16 +16,16 @@ class FrameBuffer:
         self.data, self.array = data, np.frombuffer(data, np.uint8)
 
     @functools.cached_property
-    def _word_sums(self) -> Numbers:
-        words = np.frombuffer(self.data, ">u2", len(self.data) // 2)
-        sums = np.zeros(len(words) + 1, np.int64)
-        np.cumsum(words, out=sums[1:])
-        return sums
+    def _words_and_sums(self) -> tuple[Numbers, Numbers]:
+        """Words of 32 bits, which halve the work: 65536 is 1 modulo 65535."""
+        words = np.frombuffer(self.data + bytes(4 - len(self.data) % 4), ">u4")
+        sums = words.astype(np.int64)
+        return words, sums.cumsum(out=sums)
 
     def sum_before(self, offsets: Numbers) -> Numbers:
-        """Of the big-endian 16-bit words, the last perhaps half."""
-        half = self.array[offsets - 1].astype(np.int64) << 8
-        return self._word_sums[offsets >> 1] + (offsets & 1) * half
+        """Equal, modulo 65535, to that of the big-endian 16-bit words, the last perhaps half."""
+        words, sums = self._words_and_sums
+        return sums[offsets >> 2] - (words[offsets >> 2] & 0xFFFFFFFF >> 8 * (offsets & 3))
 
 
 class _Group:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
@@ -91,28 +92,23 @@ class ModelRole:
 
 
 class RtlRole:
-    """A core that is configured and switched on through its driver.
-
-    After ``run``, ``ports`` has the beats and cycles of each stream.
-    """
+    """A core that is configured and switched on through its driver."""
 
     def __init__(
         self, role: str, settings: IntSettings, *, reports: bool = True, seed: int = 1
     ) -> None:
         # Imported here, so that the model alone needs neither Amaranth nor Numba.
         from ....hdl.export.core import find_core
-        from ...rtl import axis, simulation
         from ...rtl.ports import attach
+        from ...rtl.simulation import Simulation
 
         core, sizes = find_core(f"int-{role}"), settings.sizes_only()
-        self.sim = simulation.Simulation.of(core, sizes, seed=seed)
-        self._pump_frames = axis.pump_frames
+        self.sim = Simulation.of(core, sizes, seed=seed)
+        self._bus_bytes = settings.width // 8
         self._hop_fields = [name for name in Hop._fields if f"hop_{name}" in self.sim.widths]
-        attach(self.sim, "s_axis", [f"hop_{name}" for name in self._hop_fields])
         attach(self.sim, "m_axis", ["length_change"])
         is_sink = role == "sink"
         self.outputs = ["m_axis", *(["m_axis_records", "m_axis_reports"] if is_sink else [])]
-        self.ports: dict[str, Frames] = {}
         self._delivered = 0
         self.driver = IntDriver(self.sim, role)
         self.driver.configure(settings)
@@ -120,18 +116,34 @@ class RtlRole:
 
     def run(self, frames: Sequence[bytes], hops: Any, **options: Any) -> Output:
         """``options`` are those of ``pump``. Streams left out of ``outputs`` are stalled."""
-        columns = _as_columns(hops)._asdict()
+        from ...rtl.axis import from_beats, to_beats
+        from ...rtl.ports import attach
+        from ...rtl.pump import pump
+
+        columns, size = _as_columns(hops)._asdict(), self._bus_bytes
         inputs = {f"hop_{name}": columns[name] for name in self._hop_fields}
-        self.ports = self._pump_frames(self.sim, "s_axis", frames, self.outputs, inputs, **options)
+        for port, values in list(inputs.items()):
+            # Set once, it costs nothing a beat. But between the beats of a slow source it is junk.
+            is_steady = options.get("offer_chance", 1) == 1 and (values == values[0]).all()
+            attach(self.sim, "" if is_steady else "s_axis", [port])
+            if is_steady:
+                self.sim[port] = int(inputs.pop(port)[0])
+        moved = pump(self.sim, {"s_axis": to_beats(frames, size, inputs)}, self.outputs, **options)
+        self._port = cache(lambda name: from_beats(moved[name], size, name))
         names = ("m_axis", "m_axis_records", "m_axis_reports")
-        left, records, reports = (self.ports[n].data if n in self.ports else [] for n in names)
+        left, records, reports = (self._port(n).data if n in moved else [] for n in names)
         output = Output(left, records, reports, self._discarded() if records else [])
         self._delivered += len(left)
         return output
 
+    @property
+    def ports(self) -> dict[str, "Frames"]:
+        """The beats and cycles of each stream in the last ``run``."""
+        return {name: self._port(name) for name in ("s_axis", *self.outputs)}
+
     def _discarded(self) -> list[int]:
         """A stack's ``tuser`` counts the frames delivered before its own."""
-        port = self.ports["m_axis_records"]
+        port = self._port("m_axis_records")
         numbers = port.beats["tuser"][port.first].tolist()
         wrap = 1 << self.sim.widths["m_axis_records_tuser"]
         delivered = [
