@@ -165,7 +165,10 @@ class SenderRules:
                 self._set(lost_by=late.echo.t1)
         with m.If(found.confirms_abort.judged):
             self._set(aborting=0, abort_is_due=0)
-        with m.If(found.is_error.judged):
+        # A refusal counts once all before it has completed. Its packet is sent again until then.
+        oldest = self.checks.completion
+        is_early = found.advances.judged | oldest.has_left.judged & oldest.was_delivered.judged
+        with m.If(found.is_error.judged & (answer.aborted | ~is_early)):
             self._fail(Status.REMOTE_ERROR, tells_peer=~answer.aborted)
         with m.If(found.is_not_ready.judged & is_after_loss):
             self._set(holding=1, throttled=1, active_at=found.resume_at.judged, lost_by=self.now)

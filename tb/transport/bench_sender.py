@@ -253,7 +253,24 @@ async def impossible_and_stale_answers_change_nothing(dut):
     await bench.settle()
     refuse(bench, 0, 2, NackCode.BAD_REQUEST)
     await bench.settle()
+    assert not bench.sent, "packets before the refused one may yet be lost"
+    acknowledge(bench, 0, 2)
+    refuse(bench, 0, 2, NackCode.BAD_REQUEST)
+    await bench.settle()
     assert outcomes(bench) == [(0, Status.REMOTE_ERROR), (1, Status.REMOTE_ERROR)]
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def a_refusal_fails_no_message_before_its_own(dut):
+    bench = await sending(dut, 1)
+    for tag in (1, 2, 3):
+        send(bench, 0, 10, tag=tag)
+    await frames(bench, 4)
+    acknowledge(bench, 0, 3)
+    for _ in range(2):
+        refuse(bench, 0, 3, NackCode.BAD_REQUEST)
+        await bench.settle()
+    assert outcomes(bench) == [*((tag, Status.OK) for tag in range(3)), (3, Status.REMOTE_ERROR)]
 
 
 @cocotb.test(timeout_time=2, timeout_unit="ms")

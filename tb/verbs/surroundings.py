@@ -54,6 +54,7 @@ class Ring:
     queue: int
     posted: int = 0
     has_failed: bool = False
+    was_refused: bool = False
     work: deque = field(default_factory=deque)
     """What the transport is yet to be given."""
     held: deque = field(default_factory=deque)
@@ -194,6 +195,8 @@ class Surroundings:
                 index, tag = ring.held.popleft()
                 status = random.choice([Status.OK] * 20 + [s for s in Status if s < 8])
                 done = {"connection": ring.connection, "tag": tag, "status": status}
+                if status == Status.REMOTE_ERROR:
+                    status, ring.was_refused = Status.FLUSHED if ring.was_refused else status, True
                 owed = (status, ring.is_receive, 0, 0)
                 if ring.is_receive:
                     told = [random.getrandbits(bits) for bits in (30, 1, 1, 32)]

@@ -63,7 +63,7 @@ class Rings(Component):
             room[name] = registered(m, has_room, f"{name}_fit")
         m.d.comb += self.reports_held.eq(queues["reports"].level)
         row = struct(
-            **dict.fromkeys(("exists", "started", "failed", "owes_report"), 1),
+            **dict.fromkeys(("exists", "started", "failed", "owes_report", "was_refused"), 1),
             status=STATUS_BITS,  # of the next request to be flushed
             base=REMOTE_ADDRESS_BITS,
             size=4,
@@ -153,7 +153,11 @@ class Rings(Component):
         with m.Else():
             table.set(completed=old.completed + 1)
             m.d.comb += report.valid.eq(done.tag[0] | done.status.any())
-            m.d.comb += completion.status.eq(done.status)
+            # The transport gives this to all that it holds, but the first is the one at fault.
+            is_refused = done.status == Transport.REMOTE_ERROR
+            table.set(was_refused=old.was_refused | is_refused)
+            is_behind = is_refused & old.was_refused
+            m.d.comb += completion.status.eq(Mux(is_behind, Status.FLUSHED, done.status))
         if "length" in done.shape().members:
             with m.If(done.status == Status.OK):
                 m.d.comb += assign(completion, length=done.length, immediate=done.verb.immediate)
