@@ -27,7 +27,8 @@ class QueuePair:
         self._link, self.connection, self._is_connected = link, connection, False
         self.rings: list[Ring] = []
         check_fits("domain", domain, DOMAIN_BITS)
-        sizes = [size_bits(*named) for named in zip(("sends", "receives"), entries, strict=True)]
+        asked = zip(("sends", "receives"), entries, strict=True)
+        sizes = [size_bits(name, count or 1) for name, count in asked]
         self.address = link.nic.address(connection)
         self._bytes = REQUEST_BYTES << max(sizes) + 1
         start = link.memory.allocate(self._bytes)
@@ -116,10 +117,15 @@ class QueuePair:
             full = "completion queue" if ring.queue.room <= 0 else f"{kind.name.lower()} ring"
             raise QueueFullError(f"the {full} of queue pair {self.connection} is full: poll first")
         fields |= {"address": local.address, "length": local.length, "key": local.key}
+        is_unsignaled = not fields.get("signaled", True)
+        is_hidden = is_unsignaled and (not ring.queue.spare or ring.unsignaled + 1 == ring.entries)
+        fields |= {"signaled": True} if is_hidden else {}
         request = pack(REQUEST, **fields, opcode=opcode, index=ring.posted % INDICES)
         slot = ring.address + ring.posted % ring.entries * REQUEST_BYTES
         link.memory.view(slot, REQUEST_BYTES)[:] = request
-        ring.open.append(Request(id, opcode, local.key))
+        ring.open.append(Request(id, opcode, local.key, is_hidden))
+        change = 1 if is_unsignaled and not is_hidden else -ring.unsignaled
+        ring.unsignaled, ring.queue.spare = ring.unsignaled + change, ring.queue.spare - change
         ring.posted += 1
         ring.queue.room -= 1
         if not more:

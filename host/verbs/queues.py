@@ -9,6 +9,7 @@ from ...defs.nic.verbs import (
     COMPLETION,
     COMPLETION_BYTES,
     DELAY_BITS,
+    MAX_RING_BITS,
     Doorbell,
     Flag,
     Opcode,
@@ -44,6 +45,8 @@ class Request(NamedTuple):
     id: Any
     opcode: Opcode
     key: int
+    is_hidden: bool
+    """Signaled by us and not by the program, only to free its places."""
 
 
 @dataclass
@@ -54,18 +57,26 @@ class Ring:
     posted: int = 0
     open: deque[Request] = field(default_factory=deque)
     """Those that no polled completion has covered."""
+    unsignaled: int = 0
+    """Of the last that were posted. No completion is due that would cover them."""
 
 
 class CompletionQueue:
-    """It cannot overrun: a request is refused unless there is room for its completion."""
+    """It cannot overrun: a request is refused unless there is room for its completion.
+
+    An unsignaled request needs room too, as it may fail. So a queue has ``spare`` places beyond its
+    ``entries``, and once those are taken a request is signaled anyway, unseen by the program.
+    """
 
     def __init__(self, link: Link, number: int, entries: int) -> None:
         self._link, self.number, bits = link, number, size_bits("entries", entries, spare=1)
+        bits = min(bits + 1, MAX_RING_BITS)
         self._size, self._consumed = 1 << bits, 0
         self._address = link.memory.allocate(self._size * COMPLETION_BYTES)
         self._bytes = link.memory.view(self._address, self._size * COMPLETION_BYTES)
         self.rings: dict[tuple[int, bool], Ring] = {}
         self.room, self.exists = self._size - 1, True
+        self.spare = self.room - entries
         self._early: list[Completion] = []
         link.host.write("address", self._address)
         link.host.write("queue", number=number, op=QueueOp.SET_UP, size=bits)
@@ -79,8 +90,8 @@ class CompletionQueue:
             self._consumed += 1
             if fields["status"] == _VOID:
                 self.room += 1
-            else:
-                found.append(self._retire(fields))
+            elif completion := self._retire(fields):
+                found.append(completion)
         if self._consumed != first:
             self._link.ring(Doorbell.CONSUMED, self.number, self._consumed)
         return found
@@ -129,7 +140,8 @@ class CompletionQueue:
 
     def forget(self, connection: int, is_receive: bool) -> None:
         """A later queue pair of that number must not get this one's completions."""
-        self.room += len(self.rings.pop((connection, is_receive)).open)
+        ring = self.rings.pop((connection, is_receive))
+        self.room, self.spare = self.room + len(ring.open), self.spare + ring.unsignaled
         index = self._consumed
         while entry := self._entry(index):
             fields, index = unpack(COMPLETION, entry), index + 1
@@ -150,7 +162,7 @@ class CompletionQueue:
     def _ring_of(fields: dict[str, int]) -> tuple[int, bool]:
         return fields["connection"], bool(fields["flags"] & Flag.RECEIVED)
 
-    def _retire(self, fields: dict[str, int]) -> Completion:
+    def _retire(self, fields: dict[str, int]) -> Completion | None:
         flags, request = fields["flags"], None
         if not flags & Flag.NO_REQUEST:
             ring = self.rings[self._ring_of(fields)]
@@ -159,6 +171,8 @@ class CompletionQueue:
             for _ in range(covered if covered <= len(ring.open) else 0):
                 request = ring.open.popleft()
                 self.room += 1
+        if request and request.is_hidden and fields["status"] == Status.OK:
+            return None
         opcode = request.opcode if request else None
         return Completion(
             request.id if request else None,

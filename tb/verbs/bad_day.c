@@ -45,5 +45,16 @@ int lp_main(const struct lp_platform *nics, int count) {
         REQUIRE(!lp_post_recv(qp, &wr[2], NULL) && !lp_destroy_qp(qp)); /* its flush must not show */
     }
     REQUIRE(!lp_poll_cq(cq, 4, wc));
+
+    for (unsigned sends = 4; sends <= 64; sends *= 16) { /* unsignaled ones fill the ring, or the queue */
+        struct lp_qp *qp = lp_create_qp(device, &(struct lp_qp_init_attr){cq, cq, sends, 0, 0});
+        REQUIRE(qp && !lp_connect_qp(qp, lp_qp_address(qp), 8));
+        for (int n = 0; n < 20; n++) {
+            struct lp_wr wr = {n, NULL, bytes, 1, mr->key, LP_WRITE, n < 19, 0, mr->key, mr->bus_address + 128};
+            for (int looks = 0; lp_post_send(qp, &wr, NULL); looks++)
+                REQUIRE(looks < 100 && !lp_wait_cq(cq, 1, wc, 1e-6));
+        }
+        REQUIRE(lp_wait_cq(cq, 1, wc, 1e-3) && wc->wr_id == 19 && wc->status == LP_OK && !lp_destroy_qp(qp));
+    }
     return lp_close(device);
 }

@@ -1,5 +1,6 @@
 """Programs against two simulated NICs. Each test finds them as the last one left them."""
 
+import contextlib
 import dataclasses
 import random
 import runpy
@@ -180,6 +181,37 @@ def test_a_peers_write_touches_only_what_its_key_allows(cluster, devices):
     assert_healthy(a, b)
 
 
+@pytest.mark.parametrize("loss", [0, 0.2])
+def test_a_refusal_names_its_own_request_and_those_before_it_land(cluster, devices, loss):
+    a, b = connected(*devices)
+    cluster.loss = loss
+    for start in range(0, 30_000, 10_000):
+        good, bad = b.region[start:], Span(b.region.address, 8, b.region.key ^ 0x100)
+        a.qp.post_write(a.region[:6000], good, id=0, more=True)
+        a.qp.post_write(a.region[6000:9000], good[6000:], id=1, more=True)
+        a.qp.post_write(a.region[:8], bad, id=2, more=True)
+        a.qp.post_write(a.region[:8], good[9000:], id=3)
+        assert outcomes(a.cq, 4) == list(enumerate(["OK", "OK", "REMOTE_ERROR", "FLUSHED"]))
+        assert b.region.bytes[start:][:9000] == a.region.bytes[:9000]
+        renew(a, b)
+
+
+@pytest.mark.parametrize(("entries", "sends"), [(3, 64), (255, 4)])
+def test_unsignaled_requests_never_fill_a_queue_or_a_ring_for_good(
+    cluster, devices, entries, sends
+):
+    a, b = connected(*devices, entries=entries, sends=sends, receives=0)
+    posted, seen, end_seconds = 0, [], cluster.seconds + 100e-6
+    while not seen:
+        with contextlib.suppress(QueueFullError):
+            while posted < 20:
+                a.qp.post_write(a.region[:1], b.region, id=posted, signaled=posted == 19)
+                posted += 1
+        assert cluster.wait() < end_seconds
+        seen = a.cq.poll()
+    assert [(done.id, done.status) for done in seen] == [(19, Status.OK)]
+
+
 def test_a_bad_ring_index_is_reported(devices):
     others, (a, b) = connected(*devices), connected(*devices, sends=4)
     link = a.qp._link
@@ -200,7 +232,7 @@ def test_a_bad_ring_index_is_reported(devices):
 
 
 def test_an_overrun_queue_says_so_and_holds_up_no_other(cluster, devices):
-    others, (a, _) = connected(*devices), connected(*devices, entries=3)
+    others, (a, _) = connected(*devices), connected(*devices, entries=1)
     a.cq.room = 99
     for n in range(6):
         a.qp.post_write(a.region[:1], Span(0, 1, 0), id=n)
