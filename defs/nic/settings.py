@@ -48,7 +48,11 @@ class NicSettings(TransportSettings, table="nic"):
     paths: int = _as_in(MultipathSettings, "paths")
     slots: int = _as_in(MultipathSettings, "slots")
     reports: bool = setting(False, "Add the INT sink's port `m_axis_reports`")
-    host: bool = setting(False, "Take work from rings in memory, in place of the four streams")
+    host: bool = setting(
+        False,
+        "Take work from rings in memory, in place of the four streams. `width` is then at most "
+        "512, and `address_bits` 48",
+    )
     regions: int = setting(256, "With `host`: memory regions", low=16, high=4096, power_of_two=True)
     receive_buffer: int = setting(
         128 << 10,

@@ -2,7 +2,8 @@
  *
  * Simulated:    Cluster(2).run_c("examples/nic/ping.c"), in Python
  * On two cards: cc -DON_CARDS -Iout/nic ping.c out/nic/lightpace_verbs*.c
- *               ./a.out /dev/mqnic0 /dev/hugepages/mqnic0 /dev/mqnic1 /dev/hugepages/mqnic1
+ *               ./a.out /dev/mqnic0 /mnt/huge/mqnic0 /dev/mqnic1 /mnt/huge/mqnic1
+ *               with two huge pages reserved there, as in docs/gateware/corundum-nic.md
  */
 #include <stdio.h>
 #include <string.h>

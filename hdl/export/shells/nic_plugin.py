@@ -15,6 +15,16 @@ from .exported import Exported
 from .plugin import CORUNDUM_APP_HOOKS, Plugin
 
 _FIXED = {"host": True, "width": dma_bridge.WIDTH, "reports": False}
+_NOTE = """\
+**In Corundum** this core is inside `mqnic_app_block`, the top of this folder. Copy the folder, as
+`lightpace`, beside the board's build folder, and there run `make CONFIG=lightpace/corundum.mk`.
+That switches the application block on, with `APP_ID` 0x4C504345. The build must have a 100G port,
+a 512-bit PCIe interface and this clock.
+
+The registers start the application BAR (`resource2`, or `/dev/mqnicN`), and programs use them
+through `lightpace_verbs.h`. The ports below, like the `.core` file, are the inner core's: `m_axi`
+goes to Corundum's DMA engine, and the frames share its first network port. `irq` does not reach
+the host, so poll."""
 
 
 _PIN_NAMES = {
@@ -51,7 +61,8 @@ class NicPlugin(Plugin):
                     key, f"must be {settings.rules()[key].show(value)} in {name}"
                 )
         # Corundum has its own crossing to the MAC.
-        self.cores = {"nic": Exported(replace(core, extras=host_library), settings, self.options)}
+        core = replace(core, extras=host_library, note=f"{_NOTE}\n\n{core.note}".strip())
+        self.cores = {"nic": Exported(core, settings, self.options)}
 
     def glue(self) -> dict[str, str]:
         top, core = self.module_name("corundum_nic"), self.cores["nic"]

@@ -13,6 +13,12 @@ from .plugin import Plugin
 from .port_meter import MeteredPacer
 from .scheduler import GUESS_BITS, TAG_BITS, CorundumScheduler
 
+_NOTE = """\
+**In Corundum** this pacer is inside `mqnic_tx_scheduler_block`, and a flow is a transmit queue.
+Copy this folder, as `lightpace`, beside the board's build folder, and there run
+`make CONFIG=lightpace/corundum.mk`. The registers are in the upper half of the scheduler's own, in
+the first BAR. The ports below, like the `.core` file, are the inner pacer's."""
+
 
 class SchedulerPlugin(Plugin):
     top = "mqnic_tx_scheduler_block"
@@ -27,6 +33,7 @@ class SchedulerPlugin(Plugin):
         core = replace(
             pacer.CORE,
             build=MeteredPacer,
+            note=_NOTE,
             variant=name,
         )
         self.cores = {"pacer": Exported(core, settings, self.options)}
