@@ -126,6 +126,16 @@ async def rates_hold_on_a_slow_port_and_after_it_pauses_and_speeds_up(dut):
     card.expect(0, 50_000, 45e9, within=0.02)
 
 
+@cocotb.test(timeout_time=500, timeout_unit="us")
+async def the_shortest_frames_get_half_of_a_10g_port(dut):
+    card = await Interface(dut, port=10e9).open()
+    await on_host(card.pacer.set_rate, 1, 4.5e9)
+    for queue, length in ((0, 1514), (1, 64)):
+        card.engine.post(queue, [length] * 3000)
+    await card.wait(110_000)
+    card.expect(1, 75_000, 4.5e9, within=0.02)
+
+
 @cocotb.test(**TIMEOUT)
 async def short_frames_keep_their_rate_beside_jumbo_frames_on_a_slow_port(dut):
     card = await Interface(dut, port=50e9).open()
@@ -135,6 +145,18 @@ async def short_frames_keep_their_rate_beside_jumbo_frames_on_a_slow_port(dut):
     await card.wait(70_000)
     card.expect(1, 45_000, 5e9, within=0.02)  # its first or last may be a jumbo late
     card.expect(0, 45_000, 45e9, within=0.02)
+
+
+@cocotb.test(**TIMEOUT)
+async def rates_hold_when_the_int_plug_in_adds_bytes_behind_the_scheduler(dut):
+    card = await Interface(dut).open()
+    card.engine.added_bytes = 64
+    await on_host(card.pacer.set_rate, 1, 5e9)
+    for queue, length in ((0, 1400), (1, 128)):
+        card.engine.post(queue, [length] * 1000)
+    await card.wait(20_000)
+    card.expect(1, 10_000, 5e9)
+    card.expect(0, 10_000, (100e9 - 5e9 * 216 / 152) * 1424 / 1488, within=0.02)
 
 
 @cocotb.test(**TIMEOUT)

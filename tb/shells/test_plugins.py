@@ -17,18 +17,20 @@ from tb.lib.tools import require, run, verilator_on_path
 
 
 @pytest.mark.slow
-def test_a_plug_in_is_whole_and_its_manifest_makes_it_again(tmp_path):
+def test_two_plug_ins_are_whole_in_one_folder_and_a_manifest_makes_one_again(tmp_path):
     settings = ["pacer.flows=32", "pacer_axis.width=64", "int.node_id=9", "export.suffix=a"]
     options = [word for setting in settings for word in ("--set", setting)]
+    lightpace("generate", "pacer", "--shell", "corundum", "-o", tmp_path, *options)
     done = lightpace("generate", "pacer-axis", "--shell", "corundum", "-o", tmp_path, *options)
     assert "mqnic_app_block" in done.stdout
     assert "FLOWS_VALUE 0x20u" in (tmp_path / "lightpace_pacer_axis_a.h").read_text()
     assert "NODE_ID_RESET 0x9u" in (tmp_path / "lightpace_int_sink_a.h").read_text()
 
-    sources = re.findall(r"LIGHTPACE\)(\S+\.v)", (tmp_path / "corundum_app.mk").read_text())
+    hooks = "".join(path.read_text() for path in tmp_path.glob("corundum_*.mk"))
+    sources = re.findall(r"LIGHTPACE\)(\S+\.v)", hooks)
     assert sorted(sources) == sorted(path.name for path in tmp_path.glob("*.v"))
     lint = ["verilator", "--lint-only", "-Wno-WIDTH", "-Wno-CASEOVERLAP", "-Wno-CASEINCOMPLETE"]
-    lint += ["-Wno-ASCRANGE", "--top-module", "mqnic_app_block"]
+    lint += ["-Wno-ASCRANGE", "-Wno-MULTITOP"]
     run(*lint, *sources, cwd=tmp_path, env=verilator_on_path(tmp_path))
 
     manifest = tmp_path / "manifest.json"

@@ -21,6 +21,8 @@ class TransmitEngine:
 
     def __init__(self, bytes_per_cycle: float, fetch: int = 330, complete: int = 90) -> None:
         self.port_bytes_per_cycle, self._fetch, self._complete = bytes_per_cycle, fetch, complete
+        self.added_bytes = 0
+        """What each frame gains on its way to the port, as from the INT plug-in."""
         self.queues: dict[int, deque[int]] = defaultdict(deque)
         """The lengths of the frames that wait in the host."""
         self.doorbells: deque[int] = deque()
@@ -51,7 +53,9 @@ class TransmitEngine:
             self._table.append(self._empties[-1])
             return
         length, start = self.queues[queue].popleft(), max(now + self._fetch, self._line_free_at)
-        self._line_free_at = start + wire_bytes(length) / self.port_bytes_per_cycle
+        self._line_free_at = (
+            start + wire_bytes(length + self.added_bytes) / self.port_bytes_per_cycle
+        )
         self.sent[queue].append((start, wire_bytes(length)))
         self._table.append(Status(self._line_free_at + self._complete, tag, length))
 
