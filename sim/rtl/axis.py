@@ -14,6 +14,8 @@ from .simulation import Simulation
 
 __all__ = ["Frames", "pump_frames"]
 
+_JUNK_BYTES = 1 << 14
+
 
 @dataclass(frozen=True)
 class Frames:
@@ -37,6 +39,12 @@ class Frames:
         return int((cycles[self.last] - cycles[self.first] - (self.last - self.first)).sum())
 
 
+def _keep_masks(bus_bytes: int) -> NDArray[np.uint64]:
+    """By its number of bytes, the words of a beat's ``tkeep``."""
+    keep = np.arange(max(bus_bytes, 64)) < np.arange(bus_bytes + 1)[:, None]
+    return np.packbits(keep, axis=1, bitorder="little").view(np.uint64)
+
+
 def to_beats(
     frames: Sequence[bytes], bus_bytes: int, per_frame: Mapping[str, ArrayLike] | None = None
 ) -> dict[str, NDArray[Any]]:
@@ -46,18 +54,20 @@ def to_beats(
     last = np.cumsum(counts) - 1
     filled = np.full(last[-1] + 1, bus_bytes)
     filled[last] = lengths - (counts - 1) * bus_bytes
-    keep = np.arange(bus_bytes) < filled[:, None]
-    data = np.random.default_rng(len(keep)).bit_generator.random_raw(keep.size // 8)
-    data.view(np.uint8)[keep.ravel()] = np.frombuffer(b"".join(frames), np.uint8)
-    packed = np.zeros((len(keep), max(bus_bytes // 8, 8)), np.uint8)
-    packed[:, : bus_bytes // 8] = np.packbits(keep, axis=1, bitorder="little")
-    is_last = np.zeros(len(keep), np.uint64)
+    junk = np.random.default_rng(len(filled)).bytes(_JUNK_BYTES + bus_bytes)
+    starts = last * 61 % _JUNK_BYTES
+    stops = starts + bus_bytes - filled[last]
+    pieces = [b""] * (2 * len(frames))
+    pieces[::2] = frames
+    pieces[1::2] = [junk[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+    data = np.frombuffer(bytearray().join(pieces), np.uint64).reshape(len(filled), -1)
+    is_last = np.zeros(len(filled), np.uint64)
     is_last[last] = 1
     repeated = {
         name: np.repeat(as_words(values), counts, axis=0)
         for name, values in (per_frame or {}).items()
     }
-    beats = {"tdata": data.reshape(len(keep), -1), "tkeep": packed.view(np.uint64)}
+    beats = {"tdata": data, "tkeep": _keep_masks(bus_bytes)[filled]}
     return beats | {"tlast": is_last} | repeated
 
 
@@ -70,10 +80,10 @@ def from_beats(beats: Transfers, bus_bytes: int, name: str = "the stream") -> Fr
     last = np.flatnonzero(beats["tlast"])
     if not len(beats):
         return Frames([], beats, last, last)
-    keep = np.unpackbits(as_bytes("tkeep"), axis=1, count=bus_bytes, bitorder="little").view(bool)
-    filled = keep.sum(axis=1)
-    is_packed = (keep == (np.arange(bus_bytes) < filled[:, None])).all(axis=1)
-    wrong = np.flatnonzero(~is_packed | (filled < bus_bytes) & (beats["tlast"] == 0))
+    filled = np.full(len(beats), bus_bytes)
+    filled[last] = np.unpackbits(as_bytes("tkeep")[last], axis=1).sum(axis=1)
+    keep = beats["tkeep"].reshape(len(beats), -1)
+    wrong = np.flatnonzero((keep != _keep_masks(bus_bytes)[filled]).any(axis=1))
     if len(wrong):
         raise DeviceError(f"{name} has a hole in tkeep in cycle {beats.cycles[wrong[0]]}")
     if not beats["tlast"][-1]:
