@@ -255,7 +255,6 @@ class Commit(Component):
         entered = Signal(2)
         m.d.sync += entered.eq(Cat(self.run_entered, entered))
         is_another = named(m, best.valid & (self.is_contended | ~entered.any()), "is_another")
-        is_port_busy = stall.is_stalled | ~stall.has_room
         for is_next, slot in ((advances, self.following), (~advances, self.slot)):
             has_peer = is_another & (best.rank.priority >= slot.rank.priority)
             overdraws = slot.is_spent & has_peer
@@ -268,7 +267,7 @@ class Commit(Component):
             takes_turns = ~slot.first & (slot.rank.level > Level.NEWLY_ACTIVE)
             is_outranked = best.valid & (Cat(takes_turns, best.rank) > Cat(Const(0), slot.rank))
             runs_ahead = slot.runs_ahead & stall.is_moving
-            is_sent_back = is_outranked & (must_wait | is_port_busy & ~runs_ahead)
+            is_sent_back = is_outranked & (must_wait | stall.is_stalled & ~runs_ahead)
             with m.If(is_next):
                 m.d.sync += self.runs_ahead.eq(runs_ahead)
                 is_over = slot.is_barrier | is_in_debt & (self.is_behind | slot.ends_quantum)

@@ -76,8 +76,13 @@ class Playout(Component):
 
         is_held_up = self.is_backed_up | ~output.i.ready
         m.d.sync += self.is_backed_up.eq(queue.o.valid & is_due & is_held_up)
+        # Whether a descriptor moves is known late in the cycle, so that is registered alone.
         joins, leaves = (
-            registered(m, Mux(moves, _units(descriptor), 0), name)
+            Mux(
+                registered(m, moves, name),
+                registered(m, _units(descriptor), f"{name}_units", reset=False),
+                0,
+            )
             for name, moves, descriptor in (
                 ("joins", queue.i.valid, self.descriptor),
                 ("leaves", fired(queue.o), queue.o.payload.descriptor),

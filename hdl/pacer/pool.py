@@ -38,19 +38,21 @@ class FreeNodes(Component):
         settings, node = self.layouts.settings, range(self.layouts.nodes)
         depth = 1 << max(ceil_log2(settings.pool_size), 1)
         m.submodules.used = used = Fifo(node, depth, block_ram=True, no_uram=True)
-        m.submodules.recycled = recycled = SkidBuffer(node)  # block RAM is slow to answer
         m.submodules.front = front = SkidBuffer(node)
         m.d.comb += [used.i.valid.eq(self.freed.valid), used.i.payload.eq(self.freed.node)]
-        wiring.connect(m, used.o, recycled.i)
         wiring.connect(m, front.o, wiring.flipped(self.o))
 
         # Nodes that were never used come from a counter, so the pool needs no clearing.
         unused, has_unused = Signal(node, init=self.layouts.flows), Signal(init=1)
+        # Block RAM is slow to answer, so no logic stands between it and this register.
+        recycled, has_recycled = Signal(node, reset_less=True), Signal()
         m.d.comb += [
-            front.i.valid.eq(has_unused | recycled.o.valid),
-            front.i.payload.eq(Mux(has_unused, unused, recycled.o.payload)),
-            recycled.o.ready.eq(front.i.ready & ~has_unused),
+            front.i.valid.eq(has_unused | has_recycled),
+            front.i.payload.eq(Mux(has_unused, unused, recycled)),
+            used.o.ready.eq(~has_recycled | front.i.ready & ~has_unused),
         ]
+        with m.If(used.o.ready):
+            m.d.sync += [recycled.eq(used.o.payload), has_recycled.eq(used.o.valid)]
         with m.If(has_unused & front.i.ready):
             m.d.sync += [unused.eq(unused + 1), has_unused.eq(unused != node[-1])]
 

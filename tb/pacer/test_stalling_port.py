@@ -13,6 +13,7 @@ SHARED = {
     "priorities": [Flows(1, 0, 1500, priority=3), Flows(30, 0, 1500)],
     "small_beside_bulk": CASES["small_beside_bulk"],
     "equal_in_bytes": CASES["equal_in_bytes"],
+    "slow_beside_faster": [Flows(1, 2e9, 256), Flows(1, 16e9, 256), Flows(2, 0, 500)],
 }
 INTERRUPTED = {
     "weights": CASES["weights"],
