@@ -73,7 +73,7 @@ class FrameMonitor(StreamMonitor):
         assert is_last or size == self._lanes, f"{self.name}: a short beat inside a frame"
         self._frame.data += data.to_bytes(self._lanes, "little")[:size]
         self._frame.side.append(beat)
-        self._frame.cycles.append(round(get_sim_time("ns") / CLOCK_PERIOD_NS))
+        self._frame.cycles.append(int(get_sim_time("ns") // CLOCK_PERIOD_NS))
         if is_last:
             frame = self._frame
             self.forget()
