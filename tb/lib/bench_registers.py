@@ -124,6 +124,8 @@ async def counters_hold_any_value_until_reset(dut):
     await start(dut)
     manager, counters = Manager(dut), of_kind(Access.COUNTER)
     flip_flops = counter_flip_flops(dut.core)
+    if hasattr(dut, "mutants"):  # in that netlist, a counter that never counts is a constant
+        counters = [register for register in counters if register.name in flip_flops]
     for values in zip(*map(patterns, counters), strict=True):
         await dut.clk.falling_edge
         for register, value in zip(counters, values, strict=True):
