@@ -1,5 +1,6 @@
 """The host interface alone, against a model of its checks and of each ring's completions."""
 
+import itertools
 import random
 
 import cocotb
@@ -79,7 +80,7 @@ async def move_payloads(host):
 
 
 @cocotb.test(**TIMEOUT)
-@cocotb.parametrize(stall=[0, 0.5])
+@cocotb.parametrize(stall=[0, 0.2, 0.5, 0.7])
 async def every_request_completes_as_the_model_says_beside_payloads(dut, stall):
     host = await Surroundings().open(dut)
     await lay_out(host)
@@ -118,6 +119,26 @@ async def a_peers_access_is_allowed_only_inside_a_region_that_grants_it(dut):
     assert 100 < sum(answers) < 700
 
 
+@cocotb.test(**TIMEOUT)
+@cocotb.parametrize(stall=[0, 0.5])
+async def commands_and_long_requests_come_through_a_crowd(dut, stall):
+    host = await Surroundings().open(dut)
+    await host.set_up_queue(queue := random.randrange(32), 10)
+    regions = [await host.register(entry, 0, 3) for entry in range(SETTINGS.regions)]
+    host.stall_memory(stall)
+    for taker in host.takers:
+        taker.chance = 0
+    for connection in range(SETTINGS.connections):
+        for ring in [await host.set_up_ring(connection, n, 4, queue) for n in range(2)]:
+            for _ in range(12):
+                host.post(ring, **random_request(host, ring, 0) | inside(random.choice(regions)))
+            await host.ring_bell(ring)
+        for taker in host.takers:
+            taker.chance = 0.8 * (connection >= 5)  # by then every queue inside is full
+    await host.settle()
+    assert {name: await host.read(name) for name in host.counted} == host.counted
+
+
 async def one_ring(dut, *, ring_bits=3, queue_bits=4):
     host, queue = await Surroundings().open(dut), random.randrange(32)
     await host.set_up_queue(queue, queue_bits)
@@ -136,6 +157,21 @@ async def rings_and_queues_smaller_than_a_bus_word_go_round(dut):
     host, ring = await one_ring(dut, ring_bits=0, queue_bits=1)
     for _ in range(5):
         await post_some(host, ring, 1, 0)
+        await host.settle()
+
+
+@cocotb.test(**TIMEOUT)
+async def indices_pass_a_thousand_and_a_large_count_interrupts_exactly(dut):
+    host, ring = await one_ring(dut, ring_bits=10, queue_bits=10)
+    for count, delay in ((0x155, 0x555555), (0x2AA, 0xAAAAAA), (0x33, 0xFFFFFF)):
+        await host.write("queue", number=ring.queue, op=QueueOp.MODERATE, count=count, delay=delay)
+        await host.poll(ring.queue, Doorbell.ARM)
+        for more, raises in ((count - 1, False), (1, True)):
+            await post_some(host, ring, more, 0)
+            await wait_until(dut, lambda: not (ring.work or ring.held), 40_000, stride=20)
+            await ClockCycles(dut.clk, 120)
+            assert dut.irq.value == raises
+        await host.write("interrupts", 1 << ring.queue)
         await host.settle()
 
 
@@ -255,3 +291,23 @@ async def a_fence_waits_for_payloads_and_for_completions(dut):
     assert await still_waits()
     host.memory.write_if.b_channel.pause = False
     assert not await still_waits()
+
+
+@cocotb.test(**TIMEOUT)
+@cocotb.parametrize(count=[21, 42, 85])
+async def a_fence_waits_for_the_last_of_many_answers(dut, count):
+    def only(answers):
+        return itertools.chain([False, True, True, True] * answers, itertools.repeat(True))
+
+    host, ring = await one_ring(dut, ring_bits=7, queue_bits=7)
+    answers = host.memory.write_if.b_channel
+    answers.pause, answers.queue_occupancy_limit = True, -1
+    await post_some(host, ring, count, 20 * count)
+    await host.write("fence", 1)
+    await ClockCycles(dut.clk, 80)
+    answers.set_pause_generator(only(count - 1))
+    await ClockCycles(dut.clk, 4 * count + 80)
+    assert [await host.read(name) for name in ("completions", "fencing")] == [count - 1, 1]
+    answers.set_pause_generator(only(2))
+    await ClockCycles(dut.clk, 40)
+    assert not await host.read("fencing")
