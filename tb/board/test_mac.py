@@ -134,6 +134,25 @@ def test_mac_numbers_good_frames_and_sends_them_on_without_a_pause(ratio):
     assert mac.counts == {"received": len(frames)}
 
 
+def test_mac_hashes_nothing_behind_the_headers():
+    mac, rng = Mac(), random.Random(6)
+    frames = [frame + rng.randbytes(rng.randrange(70, 300)) for frame in mixed_frames()]
+    for frame in frames:
+        mac.send(on_wire(frame))
+    mac.drain()
+    assert mac.flows == [flow_of(flow_key(frame), 1 << MAX_FLOW_BITS) for frame in frames]
+
+
+@pytest.mark.slow
+def test_mac_discards_bad_frames_of_any_length_whatever_waits_behind_them():
+    mac, rng, good = Mac(), random.Random(7), []
+    for size in [*rng.sample(range(60, 2040), 24), *range(2040, 2056)]:
+        mac.send(on_wire(rng.randbytes(size)), error_at=size // 2)
+        good.append(on_wire(rng.randbytes(rng.choice([60, size - 16]) + 1).ljust(60)))
+        mac.send(good[-1], gap=60)
+    assert mac.drain() == good
+
+
 def test_mac_hashes_headers_that_differ_in_one_bit():
     mac, rng, frames = Mac(), random.Random(3), []
     for plain in (ipv4() / UDP(), ipv6() / TCP(), ether() / Dot1Q() / IP(src="1.1.1.1") / TCP()):

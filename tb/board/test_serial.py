@@ -1,5 +1,6 @@
 """The serial protocol: the host's bus, the gateware's bridge and the model of it."""
 
+import itertools
 import random
 import zlib
 from contextlib import ExitStack
@@ -43,6 +44,14 @@ class Gateware:
 
     def answer(self, data):
         return self.answer_levels(levels_of(data))
+
+    def send(self, data):
+        """Far quicker, as it hears nothing."""
+        cycle = bits = 0
+        for self.sim["rx"], run in itertools.groupby(levels_of(data)):
+            bits += len(list(run))
+            self.sim.run((end := round(bits * self._bit_cycles)) - cycle)
+            cycle = end
 
     def answer_levels(self, levels):
         sim, bit, heard = self.sim, self._bit_cycles, bytearray()
@@ -138,6 +147,33 @@ def test_the_gateware_answers_as_the_model_does_on_a_noisy_line(skew):
     _, noise, out_of_turn = Deframer().replies(gateware.answer(greeting + b"".join(reads)))
     assert (noise.data, out_of_turn.data) == (model.device.noise, model.device.out_of_turn)
     assert model.digest and noise.data > 10 and out_of_turn.data > 10
+
+
+@pytest.mark.slow
+def test_the_gateware_counts_thousands_of_faults(monkeypatch):
+    gateware, strays, repeats = Gateware(), 0x2AAA, 0x154
+    driver = Driver(
+        Window(SerialBus(Line(gateware, monkeypatch)), 0x1000), serial_registers(SETTINGS)
+    )
+    before, request = driver.counters(), Request(0, DIGEST // 4, 200, Op.READ).frame()
+    for _ in range(4):
+        gateware.send(bytes(strays // 4) + request * (repeats // 4))
+        gateware.answer(b"")
+        before["noise"] += strays // 4
+        before["out_of_turn"] += repeats // 4
+        assert driver.counters() == before
+
+
+def test_the_gateware_holds_a_slow_write_against_any_bytes():
+    gateware, rng, digest = Gateware(), random.Random(5), 0
+    gateware.answer(Request(0, 0, 0, Op.OPEN).frame())
+    for number in range(1, 24, 2):
+        digest = folded(digest, value := rng.getrandbits(32) | 1 << 31)
+        write = Request(value, PUSH // 4, number, Op.WRITE).frame()
+        read = Request(0, DIGEST // 4, number + 1, Op.READ).frame()
+        gateware.answer(write + rng.randbytes(2))
+        cut = read[: number // 2 + 1]  # a start byte ends it, wherever it has got to
+        assert Deframer().replies(gateware.answer(cut + read)) == [Reply(digest, number + 1, True)]
 
 
 def test_noise_writes_no_register():

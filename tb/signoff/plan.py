@@ -86,6 +86,7 @@ _MEMORY = ("m_axi_aw", "m_axi_w", "m_axi_ar")
 _PLANS = [
     Plan(
         "board",
+        seed=2,
         tests=("tb/board/test_mac.py", "tb/board/test_serial.py"),
         keywords="test_mac_ or gateware or noise or rtl or outlives",
         test_settings=board.SETTINGS,
@@ -118,7 +119,7 @@ _PLANS = [
     ),
     Plan(
         "nic-host",
-        mutants=50,
+        seed=2,
         deep_channels=(*_MEMORY, "transport_s_send", "transport_s_receive"),
     ),
     Plan(
