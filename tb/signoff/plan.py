@@ -134,7 +134,12 @@ _PLANS = [
         smallest={"flows": 16, "buffer": 2048, "max_frame": 128},
     ),
     Plan("swift", seed=5, tests=("tb/swift/test_soak.py",), smallest={"flows": 2}),
-    Plan("swift-dcqcn", mutants=50, smallest={"flows": 2, "coalesce": True}),
+    Plan(
+        "swift-dcqcn",
+        seed=2,
+        tests=("tb/rules/test_soak.py",),
+        smallest={"flows": 2, "coalesce": True},
+    ),
     Plan("transport", mutants=50, deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor")),
 ]
 
