@@ -63,6 +63,7 @@ synth: .venv/.installed  ## Regenerate the area and timing table in docs/synthes
 signoff: setup  ## Run the slow tests, prove, cover, mutate and try extreme settings
 ifeq ($(CORE),)
 	$(BIN)/pytest -m slow --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/python -m tb.regress --core corundum.nic
 endif
 	$(BIN)/python -m tb.signoff $(CORE)
 	$(BIN)/python -m tb.extremes $(if $(CORE),--core '$(CORE)')

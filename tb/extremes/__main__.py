@@ -9,6 +9,8 @@ from lightpace.sim.rtl.designs import cached_design
 from tb.extremes import checks
 from tb.extremes.corners import corners, ends_not_held
 from tb.extremes.workouts import OTHER_WRAPS, WORKOUTS, on_warm
+from tb.signoff.plan import plan_names
+from tb.signoff.proofs import LIBRARY
 
 CORNERS = ("minimum", "maximum", "mixed")
 
@@ -32,11 +34,12 @@ def try_corner(core, corner, settings):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tb.extremes", description=__doc__)
-    parser.add_argument("--core", action="append", choices=core_names())
+    parser.add_argument("--core", action="append", choices=[LIBRARY, *plan_names()])
     parser.add_argument("--corner", action="append", choices=CORNERS)
     chosen = parser.parse_args()
     failures = 0
-    for core in map(find_core, chosen.core or core_names()):
+    # A part that is signed off alone has no settings of its own to try.
+    for core in (find_core(name) for name in core_names() if name in (chosen.core or [name])):
         found = corners(core.settings)
         for corner in (name for name in found if name.startswith(tuple(chosen.corner or CORNERS))):
             try:
