@@ -11,7 +11,16 @@ from ...defs.pacer.settings import RUN_AHEAD_CYCLES, TIME_BITS
 from ..lib.logic import named, registered
 from ..lib.ports import Component, In, Out
 from ..lib.streams import Fifo
-from .layouts import ALARM, BEST, LATENESS, LONG_FRAME_BITS, NEAR_TIME_BITS, WAIT_BITS, Layouts
+from .layouts import (
+    ALARM,
+    BEST,
+    LATENESS,
+    LONG_FRAME_BITS,
+    NEAR_TIME_BITS,
+    SHORT_FRAME_BITS,
+    WAIT_BITS,
+    Layouts,
+)
 from .playout import Playout
 from .rank import Level
 from .stall import Stall
@@ -110,8 +119,9 @@ class Commit(Component):
         m.d.comb += [
             stall.port_valid.eq(self.departures.valid),
             stall.port_ready.eq(self.departures.ready),
+            stall.is_long.eq(self.departures.payload.length[SHORT_FRAME_BITS:].any()),
             stall.has_room.eq(playout.is_ready),
-            stall.may_end.eq(self.outcome.departed | ~self.best.valid),
+            stall.is_flowing.eq(self.outcome.departed | ~self.best.valid),
             self.is_stalled.eq(stall.is_stalled),
         ]
         wiring.connect(m, playout.o, wiring.flipped(self.departures))
@@ -128,6 +138,7 @@ class Commit(Component):
             m, advances, (may_begin, may_go_on), is_hopeless, stall
         )
 
+        is_port_free = playout.is_ready & ~playout.is_backed_up
         can_send = has_line & (playout.is_ready | self.runs_ahead)
         is_not_due = is_early | is_untimely
         gives_way = is_barred | is_not_due & self.is_contended
@@ -161,6 +172,7 @@ class Commit(Component):
             "departed": departs,
             "closed": closes,
             "is_capped": is_live & ~slot.is_barrier & is_capped,
+            "is_fastest": slot.rank.level == Level.FASTEST,
             "has_waited": registered(m, is_held_up & ~advances, "waits"),
             "is_barrier": slot.is_barrier,
             "may_begin_round": slot.first | slot.is_spent & ~self.overdraws,
@@ -171,7 +183,6 @@ class Commit(Component):
             m.d.comb += self.outcome[name].eq(registered(m, value, f"{name}_after", reset=False))
 
         waits_for_line = is_live & slot.first & ~may_begin
-        is_port_free = playout.is_ready & ~playout.is_backed_up
         m.d.sync += [
             self.awaits_flow.eq(is_live & ~advances & is_not_due & slot.is_claimant),
             self.is_behind.eq(~may_begin | self.is_stalled),

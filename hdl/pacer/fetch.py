@@ -30,9 +30,9 @@ from .tables import read_lagging, read_unwritten
 
 _SLOW_GAP_BITS = 9
 """A flow whose gaps are 512 cycles or more keeps its rate on one descriptor at a time."""
-_BUNCH_GAP_BITS, _BUNCH_BURST_BITS = 5, 12
+_BUNCH_BURST_BITS = 12
 """What waits for a stalled output leaves in a bunch. So a paced flow runs ahead of it only with a
-burst of 4 KiB or more, and a packet at a time unless its gaps are shorter than a round trip."""
+burst of 4 KiB or more."""
 
 
 class Fetch(Component):
@@ -234,9 +234,8 @@ class Fetch(Component):
         line.put(8, is_sparse=gap[DRAIN_BITS:].any() | line.at(8, "is_punctual"))
         line.put(8, has_credit=line.at(8, "credit").any())
         has_burst = self.burst[_BUNCH_BURST_BITS:].any() & ~line.at(8, "is_gap")
-        may_bunch = has_burst & (line.at(8, "first") | ~gap[_BUNCH_GAP_BITS:].any())
         is_short = ~line.at(8, "length")[SHORT_FRAME_BITS:].any()
-        line.put(8, runs_ahead=is_short & (may_bunch | ~line.at(8, "is_paced")))
+        line.put(8, runs_ahead=is_short & (has_burst | ~line.at(8, "is_paced")))
         spare = line.at(9, "spare")
         line.put(9, drain=Mux(spare < 0, 0, spare))
         must_wait = ~line.at(9, "has_credit") & (spare >= 0)

@@ -167,11 +167,14 @@ class Layouts:
             pace=PACE,
             flow_start=SHORT_TIME_BITS,
         )
-        self.run_end = struct(valid=1, flow=flow, claims=1, entitlement=ENTITLEMENT)
+        self.run_end = struct(
+            valid=1, flow=flow, claims=1, is_losing=1, is_fastest=1, entitlement=ENTITLEMENT
+        )
         self.outcome = struct(
             departed=1,
             closed=1,
             is_capped=1,  # a packet was there, and later than its credit
+            is_fastest=1,  # of that level
             has_waited=1,  # for the line or the output
             is_barrier=1,
             may_begin_round=1,

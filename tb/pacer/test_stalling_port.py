@@ -43,3 +43,22 @@ def test_a_crowd_of_slow_flows_gives_way_to_a_fast_one():
 def test_no_bulk_slips_in_when_a_third_flow_interrupts_short_frames(case, stalls):
     got = share_of_ideal(DEFAULT, INTERRUPTED[case], 40_000, stalls=stalls)
     assert got[0] == pytest.approx(1, abs=0.025)
+
+
+HEAVY, BULK = Flows(1, 0, 1500, weight=16), Flows(20, 0, 1500, depth=30)
+ABOVE = {
+    "short": [Flows(2, 10e9, 64, priority=7)],
+    "fast": [Flows(2, 35e9, 1500, priority=7)],
+}
+
+
+@pytest.mark.parametrize("stalls", [True, False], ids=["stalling", "line_rate_set"])
+@pytest.mark.parametrize("above", ABOVE)
+def test_weights_hold_under_paced_flows_of_a_higher_priority(above, stalls):
+    got = share_of_ideal(DEFAULT, [HEAVY, BULK, *ABOVE[above]], 100_000, stalls=stalls)
+    assert got == pytest.approx(1, abs=0.05)
+
+
+def test_the_port_does_not_idle_for_short_frames_that_outrank_its_bulk():
+    case = [Flows(5, 0, 1024), Flows(2, 10e9, 64, priority=3)]
+    assert share_of_ideal(DEFAULT, case, 30_000, stalls=True) == pytest.approx(1, abs=0.04)
