@@ -278,7 +278,8 @@ class Commit(Component):
             takes_turns = ~slot.first & (slot.rank.level > Level.NEWLY_ACTIVE)
             is_outranked = best.valid & (Cat(takes_turns, best.rank) > Cat(Const(0), slot.rank))
             runs_ahead = slot.runs_ahead & stall.is_moving
-            is_sent_back = is_outranked & (must_wait | stall.is_stalled & ~runs_ahead)
+            is_soon_taken = runs_ahead | stall.is_moving & ~stall.is_long
+            is_sent_back = is_outranked & (must_wait | stall.is_stalled & ~is_soon_taken)
             with m.If(is_next):
                 m.d.sync += self.runs_ahead.eq(runs_ahead)
                 is_over = slot.is_barrier | is_in_debt & (self.is_behind | slot.ends_quantum)
