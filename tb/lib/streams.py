@@ -21,9 +21,17 @@ class StreamDriver(Driver):
         self._fields = {field: getattr(dut, f"{name}_{field}") for field in fields}
         self._edge = RisingEdge(dut.clk)
         self._valid.value = 0
+        self._is_sending = False
         super().__init__()
 
+    async def stop(self):
+        """Drop what is queued, and wait for the record in hand, which may not be on offer yet."""
+        self.clear()
+        while self._is_sending:
+            await self._edge
+
     async def _driver_send(self, transaction, sync=True):
+        self._is_sending = True
         while random.random() >= self.chance:
             for port in self._fields.values():
                 port.value = random.getrandbits(len(port))
@@ -35,6 +43,7 @@ class StreamDriver(Driver):
         while not self._ready.value:
             await self._edge
         self._valid.value = 0
+        self._is_sending = False
 
 
 class StreamMonitor(Monitor):

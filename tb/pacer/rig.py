@@ -74,10 +74,8 @@ class Rig:
         self.taken, self.left, self.offered = [], [], 0
 
     async def reset(self, cycles=2):
-        self.descriptors.clear()
-        self.commands.clear()
-        while self.dut.s_descriptor_valid.value or self.dut.s_command_valid.value:
-            await self.wait(1)
+        await self.descriptors.stop()
+        await self.commands.stop()
         await reset(self.dut, cycles)
         await self.wait(1)
         await self._configure()

@@ -55,7 +55,7 @@ ABOVE = {
 @pytest.mark.parametrize("stalls", [True, False], ids=["stalling", "line_rate_set"])
 @pytest.mark.parametrize("above", ABOVE)
 def test_weights_hold_under_paced_flows_of_a_higher_priority(above, stalls):
-    got = share_of_ideal(DEFAULT, [HEAVY, BULK, *ABOVE[above]], 100_000, stalls=stalls)
+    got = share_of_ideal(DEFAULT, [HEAVY, BULK, *ABOVE[above]], 250_000, stalls=stalls)
     assert got == pytest.approx(1, abs=0.05)
 
 

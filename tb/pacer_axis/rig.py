@@ -52,9 +52,7 @@ class Rig:
         self.rates, self.line_rate = defaultdict(float), 0.0
 
     async def reset(self):
-        self.sender.clear()
-        while self.dut.s_axis_tvalid.value:
-            await self.wait(1)
+        await self.sender.stop()
         await reset(self.dut)
         self.output.forget()
         self._forget()
