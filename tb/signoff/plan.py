@@ -130,6 +130,8 @@ _PLANS = [
     ),
     Plan(
         "pacer-axis",
+        seed=2,
+        tests=("tb/pacer_axis/test_soak.py",),
         inner_cores="core__pacer",
         smallest={"flows": 16, "buffer": 2048, "max_frame": 128},
     ),
