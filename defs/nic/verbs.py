@@ -126,7 +126,7 @@ def host_registers(settings: NicSettings) -> RegisterMap:
             ("valid", 1, "0 withdraws it"),
         ),
         packed(
-            "ring", 0x40, command, "Acts on a send or receive ring",
+            "ring", 0x40, command, "Acts on a ring. Set up a connection's two before starting one",
             ("is_receive", 1, "Which of the two"),
             ("connection", 12, "Whose"),
             ("op", 2, "0 query, 1 set up, 2 start fetching, 3 stop and flush"),

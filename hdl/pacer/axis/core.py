@@ -44,7 +44,7 @@ class PacerAxis(Component):
     leave at once. After reset frames wait one cycle for each flow, while the tables are cleared.
 
     Throughput: one beat in and one out in every cycle. A long run of frames of a single beat is
-    bounded by the descriptor pacer instead, to about three in four cycles.
+    bounded by the descriptor pacer instead, to about nine in ten cycles.
     """
 
     LATENCY: ClassVar[int] = Writer.LATENCY + Admission.LATENCY + Pacer.LATENCY + Reader.LATENCY
