@@ -29,6 +29,7 @@ class Stall(Component):
         self.is_moving = Out(1)
         """The port is taking descriptors less than 32 cycles apart."""
         self.has_lost_patience = Out(1)
+        """There has been no room for ``PATIENCE_CYCLES``."""
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:

@@ -54,6 +54,7 @@ class PortMeter(Component):
         self.request = In(struct(tag=tag_bits, valid=1))
         """The engine takes one."""
         self.status = In(struct(length=LENGTH_BITS, tag=tag_bits, valid=1))
+        """The engine's answer to the request of that tag."""
         self.is_full = In(1)
         """The engine holds a departure up."""
         self.line_cost = Out(COST_BITS, init=self._least_cost)
@@ -140,6 +141,7 @@ class MeteredPacer(Pacer):
 
     def __init__(self, settings: PacerSettings) -> None:
         self.port_cost = In(COST_BITS)
+        """From the ``PortMeter``, as is ``longest_bytes``."""
         self.longest_bytes = In(LENGTH_BITS + 1)
         super().__init__(settings)
 
