@@ -25,13 +25,6 @@ def _units(descriptor: Any) -> Value:
     return Cat(length[_UNIT_BITS:SHORT_FRAME_BITS], length[SHORT_FRAME_BITS:].any()) + 1
 
 
-def _is_ahead(m: Module, stamp: Any, now: Any) -> Value:
-    """By under 64 cycles. Its halves are compared side by side, as it comes late from RAM."""
-    lap, this_lap = stamp[_AHEAD_BITS:], now[_AHEAD_BITS:]
-    next_lap = named(m, (this_lap + 1)[: len(lap)], "next_lap")
-    return Mux(stamp[:_AHEAD_BITS] < now[:_AHEAD_BITS], lap == next_lap, lap == this_lap)
-
-
 class Playout(Component):
     """A descriptor that may go at once passes the queue, and is offered in the next cycle.
 
@@ -67,7 +60,9 @@ class Playout(Component):
         m.submodules.output = output = SkidBuffer(self.layouts.descriptor)
         wiring.connect(m, output.o, wiring.flipped(self.o))
         passes = named(m, self.is_line_free & ~queue.o.valid & output.i.ready, "passes")
-        is_due = named(m, ~_is_ahead(m, queue.o.payload.stamp, self.now), "is_due")
+        is_due = named(
+            m, (queue.o.payload.stamp - self.now)[_AHEAD_BITS:STAMP_BITS].any(), "is_due"
+        )
         m.d.comb += [
             queue.i.valid.eq(self.valid & ~passes),
             queue.i.payload.eq(Cat(self.descriptor, self.last_busy_cycle)),
