@@ -73,6 +73,12 @@ class Interface:
                 engine.request(self.now, int(queue), int(tag))
             self.now += 1
 
+    async def pace_beside_bulk(self, rate, length, *, bulk_length, frames):
+        """Queue 1 is paced and queue 0 is not, and both are backlogged."""
+        await on_host(self.pacer.set_rate, 1, rate)
+        self.engine.post(0, [bulk_length] * frames)
+        self.engine.post(1, [length] * frames)
+
     async def wait(self, cycles):
         await ClockCycles(self.dut.clk, cycles)
 
@@ -113,9 +119,7 @@ async def jumbo_frames_do_not_fill_the_engine_ahead_of_short_or_mixed_ones(dut):
 @cocotb.test(**TIMEOUT)
 async def rates_hold_on_a_slow_port_and_after_it_pauses_and_speeds_up(dut):
     card = await Interface(dut, port=25e9).open()
-    await on_host(card.pacer.set_rate, 1, 5e9)
-    for queue, length in ((0, 1514), (1, 64)):
-        card.engine.post(queue, [length] * 2000)
+    await card.pace_beside_bulk(5e9, 64, bulk_length=1514, frames=2000)
     await card.wait(32_000)
     card.expect(1, 20_000, 5e9)
     card.expect(0, 20_000, 20e9, within=0.02)
@@ -129,9 +133,7 @@ async def rates_hold_on_a_slow_port_and_after_it_pauses_and_speeds_up(dut):
 @cocotb.test(timeout_time=500, timeout_unit="us")
 async def the_shortest_frames_get_half_of_a_10g_port(dut):
     card = await Interface(dut, port=10e9).open()
-    await on_host(card.pacer.set_rate, 1, 4.5e9)
-    for queue, length in ((0, 1514), (1, 64)):
-        card.engine.post(queue, [length] * 3000)
+    await card.pace_beside_bulk(4.5e9, 64, bulk_length=1514, frames=3000)
     await card.wait(110_000)
     card.expect(1, 75_000, 4.5e9, within=0.02)
 
@@ -139,9 +141,7 @@ async def the_shortest_frames_get_half_of_a_10g_port(dut):
 @cocotb.test(**TIMEOUT)
 async def short_frames_keep_their_rate_beside_jumbo_frames_on_a_slow_port(dut):
     card = await Interface(dut, port=50e9).open()
-    await on_host(card.pacer.set_rate, 1, 5e9)
-    for queue, length in ((0, 9014), (1, 256)):
-        card.engine.post(queue, [length] * 1000)
+    await card.pace_beside_bulk(5e9, 256, bulk_length=9014, frames=1000)
     await card.wait(70_000)
     card.expect(1, 45_000, 5e9, within=0.02)  # its first or last may be a jumbo late
     card.expect(0, 45_000, 45e9, within=0.02)
@@ -151,9 +151,7 @@ async def short_frames_keep_their_rate_beside_jumbo_frames_on_a_slow_port(dut):
 async def rates_hold_when_the_int_plug_in_adds_bytes_behind_the_scheduler(dut):
     card = await Interface(dut).open()
     card.engine.added_bytes = 64
-    await on_host(card.pacer.set_rate, 1, 5e9)
-    for queue, length in ((0, 1400), (1, 128)):
-        card.engine.post(queue, [length] * 1000)
+    await card.pace_beside_bulk(5e9, 128, bulk_length=1400, frames=1000)
     await card.wait(20_000)
     card.expect(1, 10_000, 5e9)
     card.expect(0, 10_000, (100e9 - 5e9 * 216 / 152) * 1424 / 1488, within=0.02)
