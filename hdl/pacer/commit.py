@@ -152,7 +152,7 @@ class Commit(Component):
             playout.valid.eq(departs),
             playout.descriptor.eq(payloads.o.payload.descriptor),
             playout.is_line_free.eq(is_line_free),
-            playout.last_busy_cycle.eq(self.now + self.line_debt[FINE_FRACTION_BITS:]),
+            playout.busy_cycles.eq(self.line_debt[FINE_FRACTION_BITS:]),
             payloads.o.ready.eq(has_slot & advances),
             timings.o.ready.eq(advances | ~has_following),
             self.slot_left.eq(timings.o.valid & timings.o.ready),

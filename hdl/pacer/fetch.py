@@ -26,6 +26,7 @@ from .layouts import (
     Layouts,
     Tier,
 )
+from .links import Links
 from .tables import read_lagging, read_unwritten
 
 _SLOW_GAP_BITS = 9
@@ -100,16 +101,16 @@ class Fetch(Component):
     def _walk(self, m: Module, line: Timeline, progress: Any, arrivals: Any) -> None:
         """Stages 2 to 5: follow the flow's list, one node a cycle."""
         valid, first, write = line.at(2, "valid"), line.at(2, "first"), self.node_write
-        m.submodules.links = links = Ram(write.next.shape(), self.layouts.nodes, no_uram=True)
+        m.submodules.links = links = Links(self.layouts)
         m.submodules.frames = frames = Ram(self.layouts.frame, self.layouts.nodes)
-        for ram, entry in ((links, write.next), (frames, write.frame)):
-            m.d.comb += [ram.write_enable.eq(write.valid), ram.write_address.eq(write.address)]
-            m.d.comb += ram.write_data.eq(entry)
-        node = named(m, Mux(first, progress.head, links.read_data), "node")
-        m.d.comb += [links.read_enable.eq(valid), links.read_address.eq(node)]
-        line.put(2, node=node)
-        line.put(3, next=links.read_data)
-        m.d.comb += frames.read_address.eq(line.at(3, "node"))  # late, to spare the loop its load
+        m.d.comb += [
+            *(links.node_write.eq(write), links.head.eq(progress.head)),
+            *(links.steps.eq(valid), links.first.eq(first)),
+            *(frames.write_enable.eq(write.valid), frames.write_address.eq(write.address)),
+            *(frames.write_data.eq(write.frame), frames.read_address.eq(links.node)),
+        ]
+        line.put(3, node=links.node)
+        line.put(4, next=links.next)
         line.put(4, frame=frames.read_data)
         frame = line.at(5, "frame")
         line.put(5, wire_bytes=frame.wire_bytes, tag=frame.tag, time=frame.time)

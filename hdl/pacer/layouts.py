@@ -96,7 +96,15 @@ class Layouts:
             tag=settings.tag_bits,
             time=time_bits,
         )
-        self.node_write = struct(valid=1, address=node, next=node, frame=self.frame)
+        self.node_write = struct(
+            valid=1,
+            address=node,
+            next=node,
+            frame=self.frame,
+            flow=flow,
+            is_admitted=1,  # else the node stays the empty tail
+            is_alone=1,  # the flow's other descriptors have left
+        )
         self.freed = struct(valid=1, node=node)
         self.pause = struct(valid=1, flow=flow, paused=1)
         self.flow_event = struct(valid=1, flow=flow)
