@@ -41,8 +41,8 @@ def parts_of(nic: NicSettings, config: Config | None = None) -> Parts:
     def table(kind: type[_S], defaults: dict[str, Any], **sizes: Any) -> _S:
         return kind.from_mapping(defaults | given.get(kind.TABLE, {}) | sizes)
 
-    if (asked := table(PacerSettings, {})).timed:
-        raise asked.refusal("timed", "must be false in a nic, whose work has no times")
+    if (asked := table(PacerSettings, {})).timed and not nic.timed:
+        raise asked.refusal("timed", "in a nic the messages have the times, so set nic.timed")
     flows = {"flows": nic.connections, "clock": nic.clock}
     buses = {"width": nic.width, "user_bits": 1, "id_bits": 0, "dest_bits": 0}
     marking = {"instructions": INSTRUCTIONS, "mtu": nic.port.mtu - size_of(ETHERNET)}
@@ -53,7 +53,9 @@ def parts_of(nic: NicSettings, config: Config | None = None) -> Parts:
     return Parts(
         swift=table(SwiftSettings, {}, **flows, tick=nic.cc_tick, coalesce=True),
         hpcc=table(HpccSettings, {"rate": nic.rate, "packet": packet}),
-        pacer=table(PacerSettings, {}, **flows, tag_bits=1, descriptors=pool, flow_cap=127),
+        pacer=table(
+            PacerSettings, {}, **flows, tag_bits=1, descriptors=pool, flow_cap=127, timed=nic.timed
+        ),
         multipath=table(
             MultipathSettings, {}, **flows, paths=nic.paths, slots=nic.slots, user_bits=1
         ),

@@ -48,6 +48,7 @@ class NicSettings(TransportSettings, table="nic"):
     paths: int = _as_in(MultipathSettings, "paths")
     slots: int = _as_in(MultipathSettings, "slots")
     reports: bool = setting(False, "Add the INT sink's port `m_axis_reports`")
+    timed: bool = setting(False, "Each message carries the earliest time at which it may leave")
     host: bool = setting(
         False,
         "Take work from rings in memory, in place of the four streams. `width` is then at most "
@@ -99,6 +100,8 @@ class NicSettings(TransportSettings, table="nic"):
             raise self.refusal(
                 "address_bits", f"must be at most {REMOTE_ADDRESS_BITS} with nic.host"
             )
+        if self.host and self.timed:
+            raise self.refusal("timed", "must be false with nic.host, whose requests have no times")
         if self.host and self.width > _WIDEST_HOST_BITS:
             raise self.refusal("width", f"must be at most {_WIDEST_HOST_BITS} with nic.host")
         least = OTHER_SHARE * (self.port.frame_cells + 4) * self.bus_bytes

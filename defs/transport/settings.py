@@ -17,6 +17,9 @@ WAIT_BITS = 21
 """No timer runs longer than this many bits of ticks, 275 ms."""
 MAX_CC_SHIFT = 6
 
+NOTICE_BITS = 12
+"""A timed message that is due within 4,096 cycles goes ahead of its connection's lost packets."""
+
 LEAST_PAUSE_TICKS, LONGEST_PAUSE_TICKS = 32, 4096
 GRACE_SHIFT = 3
 """A pause of at least 4 us holds probes and timeouts off, until an eighth of it later, or 67 us."""

@@ -44,6 +44,7 @@ class Nic(Component):
     Interface: each message on ``s_send`` completes on ``m_sent``, and each buffer on ``s_receive``
     on ``m_received``. Payloads cross ``m_axi``. ``m_axis`` and ``s_axis`` go to a MAC, with
     ``tuser`` on the last beat of a bad frame; ``s_axis`` is always ready. ``now`` counts cycles.
+    With ``nic.timed``, a message is not read before ``now`` has reached its ``time``.
     With ``nic.host``, rings in memory take the place of those four streams, and ``irq`` is
     high while a completion queue asks for attention.
     Latency: it depends on memory and on the pace. After reset, clearing takes a cycle a connection.
@@ -123,7 +124,7 @@ class Nic(Component):
     def _pace(self, m: Module) -> None:
         transport, pacer, multipath = self.transport, self.pacer, self.multipath
         wiring.connect(m, self.swift.m_rate, pacer.s_command)
-        join(m, transport.m_descriptor, pacer.s_descriptor, ["flow", "length"])
+        join(m, transport.m_descriptor, pacer.s_descriptor, transport.layouts.descriptor.members)
         # Turns wait in the pacer, where they are ranked, and not in the queues behind it.
         departure, packet = pacer.m_departure, multipath.s_packet
         m.d.comb += [

@@ -48,6 +48,7 @@ class Transport(Component):
     holds up memory, nor memory a frame, and the pacer's priorities and weights hold if it departs
     only while ``wants_packets``. With ``mirrors_paths``, an answer's label is the path of the
     packet that it echoes. The descriptors under way fit the pool of ``pacer``, or a default one.
+    If that pacer is ``timed``, no message is read before ``now`` has reached its ``time``.
     With ``reports_mtu``, each event has its connection's ``mtu``, as in the register ``options``.
 
     Latency: it depends on memory and the pacer. After reset, clearing takes a cycle a connection.
@@ -68,9 +69,11 @@ class Transport(Component):
     ) -> None:
         self.settings, self.pausable, self.mirrors_paths = settings, pausable, mirrors_paths
         self.rule_has_timers = rule_has_timers
-        self.layouts = layouts = Layouts(settings, verbs=verbs, reports_mtu=reports_mtu)
         self.pacer = pacer or pacer_for(settings)
-        self.s_send = In(stream.Signature(layouts.work))
+        self.layouts = layouts = Layouts(
+            settings, verbs=verbs, reports_mtu=reports_mtu, timed=self.pacer.timed
+        )
+        self.s_send = In(stream.Signature(layouts.send))
         self.m_sent = Out(stream.Signature(layouts.sent))
         self.s_receive = In(stream.Signature(layouts.work))
         self.m_received = Out(stream.Signature(layouts.received))
@@ -161,6 +164,7 @@ class Transport(Component):
             m.d.comb += self.wants_packets.eq(framer.room)
         m.d.comb += [
             parser.room.eq(inboxes_have_room & placer.has_space),
+            sender.now.eq(self.now),
             sender.may_send.eq(framer.room),
             sender.payload_read.eq(fetcher.payload_read),
             sender.is_frozen.eq(is_frozen(m, is_held | framer.paused, ticks)),

@@ -9,6 +9,7 @@ from ..lib.logic import named, registered
 from ..lib.timeline import Delayed, Timeline
 from .bits import assign
 from .layouts import MOST_DESCRIPTORS, Layouts
+from .message_times import MessageTimes
 from .sender_checks import Operation
 from .sender_rules import SenderRules
 from .stages import COMPUTED, FETCHED, JUDGED, LOADED
@@ -33,6 +34,7 @@ class Descriptors:
         rules: SenderRules,
         layouts: Layouts,
         pool: int,
+        times: MessageTimes | None,
     ) -> None:
         self.m, self.carry, self.op, self.layouts = m, pipeline.carry, op, layouts
         self.new, self.does, kind = rules.new, rules.does, op.kind.finished
@@ -43,11 +45,16 @@ class Descriptors:
         """The port can take a descriptor."""
         extras = Signal(range(pool + 1))
         self.has_spare = self._has_spare(registered(m, extras < pool - _POOL_MARGIN, "has_pool"))
+        may_ask, self.must_look_again, self.time = self.room, 0, None
+        if times:
+            applies, is_near, self.must_look_again, self.time = times.gate(m, self.new)
+            self.has_spare &= ~applies | times.has_spare_packet.finished
+            may_ask &= is_near
         # One that is refused, or finds no room, is offered again by a later operation.
         is_free = kind.as_value().any() & ~kind.departure | self.is_granted
         wants_more = self.has_spare & self.new.deposit.any()
         is_wanted = Mux(self.has_others, wants_more, self._wants_first())
-        self.asks = named(m, is_free & is_wanted & self.room, "asks")
+        self.asks = named(m, is_free & is_wanted & may_ask, "asks")
         """During ``FINISHED``, as is ``could_ask_again``."""
         is_short = op.state.finished.in_pacer < MOST_DESCRIPTORS
         self.could_ask_again = self.has_spare & is_short & self.does.sends
@@ -94,6 +101,8 @@ class Descriptors:
         overhead = self.carry(FETCHED, by_version)
         with_overhead = self.carry(JUDGED, op.state.judged.unpaid + overhead.judged)
         m.d.sync += [row.in_pacer.eq(new.in_pacer + asks), port.valid.eq(asks)]
+        if self.time is not None:
+            m.d.comb += port.payload.time.eq(registered(m, self.time, "turn_time", reset=False))
         with m.If(sends):
             m.d.sync += row.unpaid.eq(with_overhead.finished + length.finished)
         with m.If(~self.has_others):

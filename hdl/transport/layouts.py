@@ -7,6 +7,7 @@ from amaranth.lib import data
 from amaranth.utils import exact_log2
 
 from ...defs.pacer.settings import LENGTH_BITS as PACED_LENGTH_BITS
+from ...defs.pacer.settings import TIME_BITS
 from ...defs.swift.events import EVENT_PORTS, RESPONSE_PORTS
 from ...defs.transport.registers import transport_registers
 from ...defs.transport.settings import MIN_MTU, STAMP_BITS, WAIT_BITS, TransportSettings
@@ -44,9 +45,15 @@ class Layouts:
     """A connection's messages, like its buffers, are a ring of ``settings.messages`` slots."""
 
     def __init__(
-        self, settings: TransportSettings, *, verbs: bool = False, reports_mtu: bool = False
+        self,
+        settings: TransportSettings,
+        *,
+        verbs: bool = False,
+        reports_mtu: bool = False,
+        timed: bool = False,
     ) -> None:
         self.settings, self.verbs, self.reports_mtu = settings, verbs, reports_mtu
+        self.timed, self._time = timed, {"time": TIME_BITS} if timed else {}
         self._verb = {"verb": VERB} if verbs else {}
         self._outcome = {"verb": OUTCOME} if verbs else {}
         self.window_bits = exact_log2(settings.window)
@@ -89,6 +96,7 @@ class Layouts:
             tag=tag,
             **self._verb,
         )
+        self.send = struct(**self.work.members, **self._time)
         self.sent = struct(connection=connection, tag=tag, status=3)
         self.received = struct(
             connection=connection, tag=tag, status=3, length=LENGTH_BITS, **self._outcome
@@ -102,7 +110,7 @@ class Layouts:
         event |= {"mtu": 3} if self.reports_mtu else {}
         self.event = struct(flow=connection, **event, path=PATH_BITS)
         self.response = struct(flow=connection, **RESPONSE_PORTS)
-        self.descriptor = struct(flow=connection, length=PACED_LENGTH_BITS)
+        self.descriptor = struct(flow=connection, length=PACED_LENGTH_BITS, **self._time)
         self.departure = struct(flow=connection, label=LABEL_BITS, path=PATH_BITS)
         self.refusal = struct(flow=connection)
 
@@ -177,6 +185,7 @@ class Layouts:
             first_psn=PACKET_INDEX_BITS,
             last_psn=self.far_psn,
             last_length=self.size,
+            **self._time,
             **({"verb": VERB, "rsn": 32} if self.verbs else {}),
         )
         self.message_end = struct(last_psn=self.far_psn, tag=settings.tag_bits)
@@ -222,6 +231,7 @@ class Layouts:
             is_fenced=1,
             aborting=1,  # it has failed, and the peer has not confirmed that it knows
             abort_is_due=1,
+            **({"is_timed": 1} if self.timed else {}),  # a message was posted ahead of its time
         )
         self.buffer = struct(address=settings.address_bits, capacity=LENGTH_BITS)
         self.ending = struct(psn=STAMP_BITS, length=LENGTH_BITS, **self._outcome)

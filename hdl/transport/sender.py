@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream
 
+from ...defs.pacer.settings import TIME_BITS
 from ...defs.swift.events import MAX_ACKED
 from ...defs.transport.settings import STAMP_BITS
 from ..lib.logic import named, registered
@@ -19,6 +20,7 @@ from .grants import GRANT_REGISTERS, Grants
 from .hole_finder import HoleFinder
 from .inbox import QUEUE_DEPTH, Input, always
 from .layouts import MIN_MTU_BITS, TICKET_BITS, Layouts
+from .message_times import MessageTimes
 from .ports import flags, forward
 from .sender_checks import (
     AnswerChecks,
@@ -59,13 +61,13 @@ class Sender(Component):
         payload_read: pulses for each ``transfer``, in order, once memory has given all of it.
             A message completes only when none of its own is outstanding.
         is_frozen: the link is paused, so no probe or timeout falls due.
-        ticks: the time. ``wakes`` and ``is_asleep`` are the ``Dispatcher``'s.
+        ticks, now: the time, and in cycles. ``wakes`` and ``is_asleep`` are the ``Dispatcher``'s.
         config, counts: the registers and counters of their fields' names.
     """
 
     def __init__(self, layouts: Layouts, pool: int) -> None:
         self.layouts, self.pool = layouts, pool
-        self.posts = In(stream.Signature(layouts.work))
+        self.posts = In(stream.Signature(layouts.send))
         self.completions = Out(stream.Signature(layouts.sent))
         self.events = Out(stream.Signature(layouts.event))
         self.responses = In(stream.Signature(layouts.response))
@@ -83,6 +85,7 @@ class Sender(Component):
         self.payload_read = In(1)
         self.is_frozen = In(1)
         self.ticks = In(32)
+        self.now = In(TIME_BITS * layouts.timed)
         self.wakes = In(1)
         self.is_asleep = Out(1)
         self.config = In(layouts.registers(*_REGISTERS, *GRANT_REGISTERS))
@@ -109,7 +112,8 @@ class Sender(Component):
         pipeline = Timeline(m, stage_names=Stage)
         op = self._operation(m, pipeline, table, grants.grant, (packets, messages, ends), finder)
         tickets_asked, tickets_read = Signal(TICKET_BITS), Signal(TICKET_BITS)
-        departure = DepartureChecks(pipeline, op, layouts)
+        times = MessageTimes(pipeline, op, layouts, self.now) if layouts.timed else None
+        departure = DepartureChecks(pipeline, op, layouts, times.is_early if times else None)
         checks = Checks(
             PostChecks(pipeline, op, layouts),
             departure,
@@ -117,7 +121,7 @@ class Sender(Component):
             CompletionChecks(pipeline, op, tickets_asked, tickets_read),
             TimerChecks(pipeline, op, self.config, departure.window, self.is_frozen),
         )
-        rules = SenderRules(m, op, checks, self.config)
+        rules = SenderRules(m, op, checks, self.config, times)
         does = pipeline.carry(FINISHED, rules.does, reset=True)
 
         self._record(m, op, checks, rules.does, (packets, messages, ends))
@@ -130,7 +134,7 @@ class Sender(Component):
                 op.kind.finished.answer & ~rules.does.snapshot,
             )
             m.d.sync += stored.duplicates.eq(Mux(is_duplicate, count + ~count.all(), 0))
-        turns = Descriptors(m, pipeline, op, rules, layouts, self.pool)
+        turns = Descriptors(m, pipeline, op, rules, layouts, self.pool, times)
         unpaid = turns.pay(length, stored, descriptors.i)
         self._space(m, op, table.departure)
         self._fence(m, op, rules.does, stored, tickets_asked, tickets_read)
@@ -146,7 +150,8 @@ class Sender(Component):
         m.d.comb += table.is_pending.eq(is_owed | stored.holding)
         # Each ACK brings a response, and with it a look at the timers and the new window.
         changes = grants.changes
-        revisits = rules.does.revisits | turns.could_ask_again & ~changes.valid
+        revisits = rules.does.revisits | turns.must_look_again
+        revisits |= turns.could_ask_again & ~changes.valid
         m.d.sync += [
             table.visit.i.valid.eq(revisits | changes.valid),
             table.visit.i.payload.eq(Mux(revisits, op.connection.finished, changes.payload)),
@@ -167,7 +172,7 @@ class Sender(Component):
             answer=Input(layouts.answer_in, (LOADED, JUDGED), False, lambda given: ~given.is_nack),
             hole=Input(layouts.hole, (LOADED,), waits=False),
             departure=Input(layouts.release, (FETCHED, STORED), shares=always),
-            post=Input(layouts.work, (LOADED, FINISHED), shares=always),
+            post=Input(layouts.send, (LOADED, FINISHED), shares=always),
         )
         m.submodules.table = table
         forward(m, self.commands, table.command.i)
@@ -271,6 +276,8 @@ class Sender(Component):
             first_psn=post.first_psn.finished,
             last_length=post.last_length.finished,
         )
+        if self.layouts.timed:
+            m.d.comb += messages.write_data.time.eq(op.post.finished.time)
         if self.layouts.verbs:
             m.d.comb += assign(messages.write_data, verb=op.late_post.finished.verb, rsn=old.rsn)
 

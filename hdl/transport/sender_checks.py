@@ -74,7 +74,9 @@ class PostChecks:
 class DepartureChecks:
     """Which packet may leave, now that the pacer lets one."""
 
-    def __init__(self, pipeline: Timeline, op: Operation, layouts: Layouts) -> None:
+    def __init__(
+        self, pipeline: Timeline, op: Operation, layouts: Layouts, is_early: Any = None
+    ) -> None:
         carry, state, near = pipeline.carry, op.state.loaded, layouts.near_psn
         self.window = carry(LOADED, Mux(state.throttled, 1, op.grant.loaded.window))
         back = carry(LOADED, Mux(state.retry, (state.next - state.retry_psn)[:near], 0))
@@ -95,6 +97,8 @@ class DepartureChecks:
         self.index = carry(FETCHED, (psn - message.first_psn)[:PACKET_INDEX_BITS])
         may_send = op.kind.fetched.departure & state.open & ~state.holding & is_granted
         self.resends = carry(FETCHED, may_send & state.retry & retry_fits.fetched, reset=True)
+        if is_early is not None:
+            may_send &= ~is_early
         self.sends_new = carry(FETCHED, may_send & ~state.retry & has_new.fetched, reset=True)
         self.may_abort = carry(FETCHED, state.abort_is_due & is_granted)
 

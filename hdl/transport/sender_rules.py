@@ -9,6 +9,7 @@ from ...defs.transport.registers import Op
 from ...defs.transport.work import Status
 from ..lib.logic import struct
 from .bits import assign, copied
+from .message_times import MessageTimes
 from .sender_checks import Checks, Operation
 
 SMALL_WINDOW = 2
@@ -40,8 +41,10 @@ class SenderRules:
     state, and the rules run in that order, so the ACK's fields allow for the packet that left.
     """
 
-    def __init__(self, m: Module, op: Operation, checks: Checks, config: Any) -> None:
-        self.m, self.op, self.checks, self.config = m, op, checks, config
+    def __init__(
+        self, m: Module, op: Operation, checks: Checks, config: Any, times: MessageTimes | None
+    ) -> None:
+        self.m, self.op, self.checks, self.config, self.times = m, op, checks, config, times
         self.old, self.now, self.kind = op.state.judged, op.now.judged, op.kind.judged
         self.new: Any = Signal(self.old.shape(), name="judged_state", reset_less=True)
         self.does: Any = Signal(_EFFECTS, name="effects")
@@ -110,7 +113,10 @@ class SenderRules:
         self._do(reports=1, event=EventKind.OPEN)
 
     def _post(self) -> None:
-        post = self.checks.post
+        post, old = self.checks.post, self.old
+        if self.times:
+            is_ahead = post.accepts.judged & self.times.post_is_ahead.judged
+            self._set(is_timed=is_ahead | old.is_timed & (old.sending != old.tail))
         with self.m.If(post.accepts.judged):
             self._set(tail=self.old.tail + 1, last_posted=post.last_psn.judged)
             self._do(posts=1)
@@ -136,7 +142,8 @@ class SenderRules:
                 self._set(sending=old.sending + 1)
                 if not self._has_verbs:
                     self._set(rsn=old.rsn + 1)
-            is_final = found.is_last.judged & found.is_only_message.judged
+            may_pause = found.is_only_message.judged
+            is_final = found.is_last.judged & (may_pause | old.is_timed if self.times else may_pause)
             self._do(sends=1, ack_request=is_final | (found.window.judged <= SMALL_WINDOW))
         with m.If(found.may_abort.judged):
             self._set(abort_is_due=0, active_at=self.now)

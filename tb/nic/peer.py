@@ -50,16 +50,16 @@ class FarEnd:
         self.size = 1 << self.settings.address_bits
         self.memory = AxiRam(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, size=self.size)
         self.memory.write(0, random.randbytes(self.size))
-        self.sends, self.buffers = (
-            StreamDriver(dut, n, WORK, chance) for n in ("s_send", "s_receive")
-        )
+        self.sends = StreamDriver(dut, "s_send", [*WORK] + ["time"] * self.settings.timed, chance)
+        self.buffers = StreamDriver(dut, "s_receive", WORK, chance)
         self.beats = StreamDriver(dut, "s_axis", ["tdata", "tkeep", "tlast", "tuser"], chance)
         self.wire = FrameMonitor(dut, "m_axis", chance, self._sort)
         self.collector = FrameMonitor(dut, "m_axis_reports", 0.95, self.reports.append)
         completion = ["connection", "tag", "status"]
         StreamMonitor(dut, "m_sent", completion, chance, self.sent.append)
         StreamMonitor(dut, "m_received", [*completion, "length"], chance, self.received.append)
-        cocotb.start_soon(self._keep_time(random.getrandbits(55)))
+        self.first_cycle = random.getrandbits(55)
+        cocotb.start_soon(self._keep_time())
 
     async def set_up(self):
         self.driver = await on_host(NicDriver, CocotbBus(self.dut))
@@ -68,10 +68,10 @@ class FarEnd:
         )
         await on_host(self.driver.set_addresses, OUR_MAC, *OUR_IPS)
 
-    async def _keep_time(self, first):
+    async def _keep_time(self):
         edge = RisingEdge(self.dut.clk)
         while True:
-            self.dut.now.value = first + self.cycle
+            self.dut.now.value = self.first_cycle + self.cycle
             await edge
             self.cycle += 1
 
@@ -94,10 +94,12 @@ class FarEnd:
         peer = Peer(mac=PEER_MAC, ip=ip, connection=connection, incarnation=incarnation)
         await on_host(self.driver.open, connection, peer, **options)
 
-    def post(self, port, connection, length):
-        """Returns the address that it picks."""
+    def post(self, port, connection, length, at=None):
+        """Returns the address that it picks. ``at`` is a timed message's ``cycle``."""
         address = random.randrange(self.size - length)
         work = {"connection": connection, "address": address, "length": length}
+        if self.settings.timed and port is self.sends:
+            work["time"] = 0 if at is None else self.first_cycle + at
         port.append(work | {"tag": random.getrandbits(self.settings.tag_bits)})
         return address
 

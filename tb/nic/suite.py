@@ -5,6 +5,7 @@ from tb.lib.regression import Bench
 
 SMALL = NicSettings.from_mapping(CORE.small)
 """The export tests' own, so that the Verilog is generated once."""
+TIMED = NicSettings.from_mapping(CORE.small | {"timed": True, "connections": 128, "messages": 8})
 
 
 class CrossingBench(Bench):
@@ -16,4 +17,5 @@ class CrossingBench(Bench):
 BENCHES = [
     Bench("nic", "tb.nic.bench_nic", SMALL),
     CrossingBench("nic", "tb.nic.bench_crossing", SMALL),
+    Bench("nic", "tb.nic.bench_timed", TIMED, by_name=True),
 ]
