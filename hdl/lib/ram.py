@@ -9,6 +9,8 @@ from .logic import named, registered
 from .ports import Component, In, Out
 
 _URAM_DEPTH = 4096
+_BLOCK_DEPTH = 1024
+"""From here on, even two bits in distributed RAM would take 128 LUTs."""
 _COLUMN_BITS = 8
 """Given nine, Yosys would use the parity bits, and with them a block's shallow modes."""
 
@@ -46,8 +48,9 @@ class Ram(Component):
         written, shown = Value.cast(self.write_data), Value.cast(self.read_data)
         attrs = {"no_rw_check": "1"}  # or Yosys adds logic to define a collision
         columns = {"cells": slice(None)}
-        if self.no_uram and self.depth > _URAM_DEPTH:
+        if self.no_uram and self.depth >= _BLOCK_DEPTH:
             attrs["ram_style"] = "block"
+        if self.no_uram and self.depth > _URAM_DEPTH:
             lows = range(0, len(written), _COLUMN_BITS)
             columns = {f"cells{low}": slice(low, low + _COLUMN_BITS) for low in lows}
         for name, bits in columns.items():

@@ -137,9 +137,12 @@ class Arbiter(Component):
         is_wanted = is_waiting | doorbell.valid
         m.d.comb += self.takes_returned.eq(is_open & ~is_wanted & self.returned.is_due)
         others = Mux(doorbell.valid, doorbell.flow, self.returned.ticket.flow)
-        others = named(m, Mux(is_due, due.payload, others), "not_queued")
         line.put(-1, reset=True, valid=is_open & (is_wanted | self.returned.is_due))
-        line.put(-1, flow=Mux(rung.o.valid & ~is_due, rung.o.payload, others))
+        # Block RAM is slow to answer, so the choice comes after the registers.
+        line.put(-1, was_queued=rung.o.valid & ~is_due, queued=rung.o.payload)
+        line.put(-1, not_queued=Mux(is_due, due.payload, others))
+        flow = Mux(line.at(0, "was_queued"), line.at(0, "queued"), line.at(0, "not_queued"))
+        line.put(0, flow=named(m, flow, "flow"))
         line.put(-1, is_new=is_wanted & ~is_due)
 
     def _rank(self, m: Module, line: Timeline) -> None:

@@ -101,7 +101,8 @@ class Playout(Component):
         ]
         ripens = named(m, fired(turns.o) | queue.i.valid & ~must_wait, "ripens")
         # Ripening is known late in the cycle, so it is counted in the next.
-        is_due, earlier, ripened = Signal(), Signal(range(_DEPTH + 1)), registered(m, ripens, "ripe")
+        ripened = registered(m, ripens, "ripened")
+        is_due, earlier = Signal(), Signal(range(_DEPTH + 1))
         leaves = is_due & queue.o.ready
         m.d.sync += earlier.eq(earlier + ripened - leaves)
         has_another = earlier[1:].any() | earlier[0] & ripened

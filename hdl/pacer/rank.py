@@ -52,7 +52,11 @@ def entitlement(rank: Any) -> Value:
 
 
 class BestInFlight(Component):
-    """The best rank in a queue of tickets, from a list of those that no later ticket equals."""
+    """The best rank in a queue of tickets, from a list of those that no later ticket equals.
+
+    If the list is full, its last entry stands in for the worse ones too. A ticket may then be sent
+    back needlessly, but none passes a better one.
+    """
 
     def __init__(self) -> None:
         self.pushed = In(BEST)
@@ -84,4 +88,6 @@ class BestInFlight(Component):
                     m.d.sync += register.eq(held[place + 1] if place + 1 < len(held) else 0)
             with m.Else():
                 m.d.sync += register.eq(Cat(follows_kept, self.pushed.rank, tail))
+        with m.If(self.pushed.valid & stays[len(held) - 1] & ~shifts):
+            m.d.sync += held[-1].position.eq(tail)
         return m

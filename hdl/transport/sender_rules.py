@@ -142,8 +142,8 @@ class SenderRules:
                 self._set(sending=old.sending + 1)
                 if not self._has_verbs:
                     self._set(rsn=old.rsn + 1)
-            may_pause = found.is_only_message.judged
-            is_final = found.is_last.judged & (may_pause | old.is_timed if self.times else may_pause)
+            has_none_behind = found.is_only_message.judged | (old.is_timed if self.times else 0)
+            is_final = found.is_last.judged & has_none_behind
             self._do(sends=1, ack_request=is_final | (found.window.judged <= SMALL_WINDOW))
         with m.If(found.may_abort.judged):
             self._set(abort_is_due=0, active_at=self.now)

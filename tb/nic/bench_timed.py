@@ -100,7 +100,7 @@ async def a_message_waits_for_the_times_of_those_before_it(dut):
     addresses = [bench.post(bench.sends, 2, 1500, time) for time in times]
     await bench.until(lambda: len(bench.sent) == len(times))
     late = [lateness(bench, address, at) for address in addresses]
-    assert late == sorted(late) and late[0] < -1000 and 0 <= late[1] and late[3] < 700
+    assert late == sorted(late) and late[0] < -1000 and late[1] >= 0 and late[3] < 700
     check_punctual(bench, [(addresses[n], times[n]) for n in (1, 4)])
 
 

@@ -124,6 +124,10 @@ class Rig:
             self.descriptors.append({"flow": flow, "length": length, "tag": tag, "time": time})
             self.offered += 1
 
+    def offer_in_turn(self, flows, count, length=1476):
+        for flow in [*flows] * count:
+            self.offer(flow, length)
+
     async def wait(self, cycles):
         await ClockCycles(self.dut.clk, cycles)
 

@@ -9,6 +9,7 @@ BENCHES = [
     Bench("pacer", "tb.pacer.bench_traffic", SMALL, hostile_ram=True),
     Bench("pacer", "tb.pacer.bench_commands", SMALL, hostile_ram=True),
     Bench("pacer", "tb.pacer.bench_time", SMALL, hostile_ram=True),
+    Bench("pacer", "tb.pacer.bench_waits", SMALL, hostile_ram=True),
     Bench("pacer", "tb.pacer.bench_timed", TIMED, hostile_ram=True),
     Bench("pacer", "tb.pacer.bench_sharing", PacerSettings()),
     Bench("pacer", "tb.pacer.bench_traffic", PacerSettings(), label="default", tests="random"),

@@ -124,7 +124,7 @@ _PLANS = [
     ),
     Plan(
         "pacer",
-        seed=5,
+        seed=6,
         tests=("tb/pacer/test_soak.py",),
         smallest={"flows": 16, "descriptors": 6, "tag_bits": 1},
     ),
