@@ -7,10 +7,10 @@ import pytest
 from tb.lib.regression import all_benches, run_bench
 
 SEED = 1
-# `make sim` runs these too. Other tests close the mirrors' loop, run the transport at 512 bits and
-# lint the plug-ins.
+# `make sim` runs these too. Other tests close the loops of the mirrors and of Swift, run the
+# transport at 512 bits and lint the plug-ins.
 SLOW = re.compile(
-    r"ocs-ctrl\.loop|transport\.\w+\.(64|256)|corundum(\.nic\w*)?|opennic|nic\.crossing"
+    r"\S+\.loop|transport\.\w+\.(64|256)|corundum(\.nic\w*)?|opennic|nic\.(crossing|timed)"
 )
 BENCHES = [
     pytest.param(bench, id=bench.name, marks=[pytest.mark.slow] * bool(SLOW.fullmatch(bench.name)))

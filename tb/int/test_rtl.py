@@ -19,7 +19,7 @@ from tb.int.frames import every_shape
 
 DEFAULT = IntSettings()
 CORES = [(role, IntSettings(ioam=ioam)) for role in OUTCOMES for ioam in (False, True)]
-CORES.append(("transit", IntSettings(width=2048)))
+CORES.append(pytest.param("transit", IntSettings(width=2048), marks=pytest.mark.slow))
 
 
 @pytest.mark.parametrize(("role", "sizes"), CORES)
