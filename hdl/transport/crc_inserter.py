@@ -38,16 +38,21 @@ class CrcInserter(Component):
         m, stages = Module(), Module()
         m.submodules.outlet = outlet = SkidBuffer(self.layouts.frames_out)
         forward(m, outlet.o, self.o)
-        self._insert(stages, outlet.i)
+        is_extra = self._insert(stages, outlet.i)
         m.submodules.stages = EnableInserter(outlet.i.ready)(stages)
+        # A flip-flop of its own, as the outlet's has to reach every stage.
+        will_move = outlet.o.ready | ~outlet.o.valid | outlet.i.ready & ~outlet.i.valid
+        beat = self.i.payload
+        will_spill = fired(self.i) & beat.tlast & beat.tkeep[-CRC_BYTES]
+        m.d.sync += self.i.ready.eq(will_move & ~(will_spill | is_extra & ~outlet.i.ready))
         return m
 
-    def _insert(self, m: Module, outlet: Any) -> None:
+    def _insert(self, m: Module, outlet: Any) -> Any:
+        """Returns whether a beat is being added, which holds back ``i``."""
         beat, t, lane_bits = self.i.payload, Timeline(m), self.layouts.lane_bits
         # The lanes of one more beat, if the last had no room for all of the CRC.
         spilt = Signal(CRC_BYTES)
         is_extra = spilt[0]
-        m.d.comb += self.i.ready.eq(outlet.ready & ~is_extra)
         ends = named(m, fired(self.i) & beat.tlast, "ends")
         m.d.sync += spilt.eq(Mux(ends, beat.tkeep[-CRC_BYTES:], 0))
         is_bad, is_answer = (
@@ -91,3 +96,4 @@ class CrcInserter(Component):
             tuser=at("is_bad") & at("last"),
             tdest=at("is_answer"),
         )
+        return is_extra

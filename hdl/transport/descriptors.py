@@ -52,15 +52,17 @@ class Descriptors:
             may_ask &= is_near
         # One that is refused, or finds no room, is offered again by a later operation.
         is_free = kind.as_value().any() & ~kind.departure | self.is_granted
-        wants_more = self.has_spare & self.new.deposit.any()
-        is_wanted = Mux(self.has_others, wants_more, self._wants_first())
-        self.asks = named(m, is_free & is_wanted & may_ask, "asks")
+        may_ask = named(m, is_free & may_ask, "may_ask")
+        # Apart from ``asks``, which is known later in the cycle.
+        wants_more = self.has_others & self.has_spare & self.new.deposit.any()
+        self.asks_more = named(m, may_ask & wants_more, "asks_more")
+        asks_first = may_ask & ~self.has_others & self._wants_first()
+        self.asks = named(m, self.asks_more | asks_first, "asks")
         """During ``FINISHED``, as is ``could_ask_again``."""
         is_short = op.state.finished.in_pacer < MOST_DESCRIPTORS
         self.could_ask_again = self.has_spare & is_short & self.does.sends
-        added, gone = (
-            registered(m, self.has_others & event, "extra") for event in (self.asks, kind.departure)
-        )
+        added = registered(m, self.asks_more, "extra_added")
+        gone = registered(m, self.has_others & kind.departure, "extra_gone")
         m.d.sync += extras.eq(extras + added - gone)
 
     def _wants_first(self) -> Any:
@@ -108,7 +110,7 @@ class Descriptors:
         with m.If(~self.has_others):
             m.d.sync += row.deposit.eq(Mux(sends, length.finished + overhead.finished, 0))
         change = Mux(self.is_granted, -new.deposit, new.deposit)
-        change = Mux(self.has_others & (asks != self.is_granted), change, 0)
+        change = Mux(self.has_others & (self.asks_more != self.is_granted), change, 0)
         owed = named(m, row.unpaid + registered(m, change, "deposit_change", reset=False), "owed")
         is_credit = owed[-1]
         m.d.comb += assign(port.payload, flow=op.connection.stored, length=Mux(is_credit, 0, owed))

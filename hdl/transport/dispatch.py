@@ -130,19 +130,19 @@ class Dispatcher(Component):
     ) -> tuple[Any, Any, Any]:
         """The next operation. Only its connection goes this way; its payload waits in a queue."""
         scanned, is_wiping = Signal(range(self.connections)), Signal(init=1)
-        since_run, quiet_scans = Signal(range(_SCAN_PATIENCE + 1)), Signal(len(scanned) + 2)
+        quiet_scans = Signal(len(scanned) + 2)
         # A forced run ends with one of the visits that wait, which come last at other times.
-        is_overdue, visit_first = since_run[-1], Signal()
+        is_overdue, is_forced = Signal(init=1), Signal(init=1)
         m.d.comb += self.is_asleep.eq(quiet_scans[-1])
         kind, connection, wipes = Signal(len(inboxes)), Signal.like(scanned), Signal()
         is_shared = Signal()
 
-        taken: Any = named(m, is_overdue | is_wiping | visit_first, "scan_first")
+        taken: Any = is_forced
         picks, keys = [], []
         for flag, (name, inbox) in zip(kind, inboxes.items(), strict=True):
             queue, key = inbox.keys, inbox.keys.payload
             wants = named(m, queue.valid & getattr(self, name).allowed, f"{name}_wants")
-            is_its_turn = ~taken | visit_first if name == "visit" else ~taken
+            is_its_turn = ~taken | is_forced & ~is_overdue if name == "visit" else ~taken
             picks.append(named(m, wants & is_its_turn, f"{name}_picked"))
             keys.append(Mux(picks[-1], key.as_value(), 0))
             taken = named(m, taken | wants, "taken")
@@ -153,7 +153,7 @@ class Dispatcher(Component):
                 with m.If(joins):
                     m.d.sync += flag.eq(1)
             m.d.comb += queue.ready.eq(Mux(advance, picks[-1] & self.room, joins))
-        scans = named(m, is_overdue | is_wiping | ~taken, "scans")
+        scans = named(m, is_overdue | ~taken, "scans")
 
         picked = named(m, any_of([*keys, Mux(scans, scanned, 0)]), "picked")
         with m.If(advance):
@@ -163,16 +163,19 @@ class Dispatcher(Component):
                 is_shared.eq(picked[len(connection) :].any() & self.room),
                 wipes.eq(is_wiping),
             ]
+        steps = named(m, advance & self.room, "steps")
         ends_run = named(m, scanned[:_SCAN_RUN_BITS].all() | self.is_asleep, "ends_run")
-        m.d.sync += since_run.eq(since_run + ~is_overdue)
-        with m.If(advance & self.room):
-            m.d.sync += visit_first.eq(is_overdue & ~is_wiping & ends_run)
-            with m.If(scans & ends_run):
-                m.d.sync += since_run.eq(0)
+        has_run = registered(m, steps & scans & ends_run, "has_run")
+        since_run = Signal(range(_SCAN_PATIENCE + 1))
+        m.d.sync += since_run.eq(Mux(has_run | is_overdue, 1, since_run + 1))
+        with m.If(steps):
+            m.d.sync += is_forced.eq(is_overdue)
+            with m.If(Mux(is_wiping, scanned.all(), ends_run)):
+                m.d.sync += [is_overdue.eq(0), is_wiping.eq(0)]
             with m.If(scans & ~self.is_asleep):
                 m.d.sync += [scanned.eq(scanned + 1), quiet_scans.eq(quiet_scans + 1)]
-            with m.If(scanned.all()):
-                m.d.sync += is_wiping.eq(0)
+        with m.If(since_run[-1] & ~is_overdue):
+            m.d.sync += [is_overdue.eq(1), is_forced.eq(1)]
         with m.If(is_woken):
             m.d.sync += quiet_scans.eq(0)
         return kind, connection, wipes

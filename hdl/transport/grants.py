@@ -46,13 +46,14 @@ class Grants(Component):
 
         t, given = Timeline(m), self.responses.payload
         t.put(0, reset=True, valid=fired(self.responses), wipes=sweep.active)
+        t.put(0, reset=True, writes=self.responses.valid | sweep.active)
         t.put(0, flow=Mux(sweep.active, sweep.address, given.flow), cwnd=given.cwnd)
         t.put(0, is_asked=~self.is_unasked)
         t.put(0, srtt=given.srtt[settings.cc_shift :], rto=given.rto[settings.cc_shift :])
         m.submodules.tally = tally = ForwardingRam(EVENT_COUNT_BITS, settings.connections)
         m.d.comb += [
             tally.read_address.eq(t.at(0, "flow")),
-            tally.write_enable.eq(t.at(2, "valid") | t.at(2, "wipes")),
+            tally.write_enable.eq(t.at(2, "writes")),
             tally.write_address.eq(t.at(2, "flow")),
             tally.write_data.eq(Mux(t.at(2, "wipes"), 0, tally.read_data + t.at(2, "is_asked"))),
         ]
@@ -74,7 +75,7 @@ class Grants(Component):
         with m.If(t.at(2, "wipes")):
             m.d.sync += grant.window.eq(0)
         m.d.comb += [
-            table.write_enable.eq(t.at(3, "valid") | t.at(3, "wipes")),
+            table.write_enable.eq(t.at(3, "writes")),
             table.write_address.eq(t.at(3, "flow")),
             table.write_data.eq(grant),
             table.read_address.eq(self.connection),

@@ -216,6 +216,8 @@ class HeaderBuilder(Component):
 
     def _answer_body(self, m: Module, connection: Any, is_nack: Any, is_extended: Any) -> Any:
         answer = self.answers.payload.answer
+        # These choose among constants, for which the queue's block RAM leaves no time.
+        not_ready, aborted = (registered(m, answer[n], n) for n in ("not_ready", "aborted"))
         common = {name: answer.echo[name] for name in ("t1", "t2", "hops", "path", "telemetry")}
         common |= {"incarnation": answer.incarnation, "timestamp": self.ticks}
         common |= {"version": wire.VERSION, "connection": connection}
@@ -230,15 +232,15 @@ class HeaderBuilder(Component):
             received=answer.detail,
             failed=self.answers.payload.failures.failed,
         )
-        fatal = Mux(answer.aborted, NackCode.ABORTED, NackCode.BAD_REQUEST)
+        fatal = Mux(aborted, NackCode.ABORTED, NackCode.BAD_REQUEST)
         nack = pack(
             m,
             wire.NACK,
             **common,
             type=PacketType.NACK,
             psn=answer.detail,
-            code=Mux(answer.not_ready, NackCode.NOT_READY, fatal),
-            rnr_timeout=Mux(answer.not_ready, self.config.not_ready_wait, 0),
+            code=Mux(not_ready, NackCode.NOT_READY, fatal),
+            rnr_timeout=Mux(not_ready, self.config.not_ready_wait, 0),
         )
         body = Cat(Mux(is_nack, nack, ack[: len(nack)]), ack[len(nack) :])
         return named(m, body, "answer_body")

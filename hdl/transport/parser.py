@@ -211,7 +211,8 @@ class Parser(Component):
             t.put(_JUDGED, reset=True, **{name: passes & ~is_passed})
             m.d.comb += self.counts[name].eq(t.at(_SORTED, name))
             passes = named(m, passes & is_passed, "passes")
-        t.put(_JUDGED, reset=True, passes=passes)
+        t.put(_JUDGED, reset=True, gives_packet=passes & at("is_push"))
+        t.put(_JUDGED, reset=True, gives_answer=passes & ~at("is_push"))
 
     def _hand_on(self, m: Module, t: Timeline) -> None:
         def at(name: str) -> Any:
@@ -237,8 +238,8 @@ class Parser(Component):
         data, answer = self.packets.payload, self.answers.payload
         telemetry = at("telemetry") if self.layouts.settings.telemetry_bits else Const(0)
         m.d.comb += [
-            self.packets.valid.eq(at("passes") & at("is_push")),
-            self.answers.valid.eq(at("passes") & ~at("is_push")),
+            self.packets.valid.eq(at("gives_packet")),
+            self.answers.valid.eq(at("gives_answer")),
             self.verdicts.valid.eq(at("ended")),
             self.verdicts.payload.eq(self.packets.valid),
             *assign(data, **copied(push, *named_alike, "last", "abort", "ack_request")),

@@ -116,10 +116,12 @@ class Realigner(Component):
         layouts = self.layouts
         move: Any = Signal(move_layout(layouts), reset_less=True)
         is_busy, is_faulty = Signal(), Signal()
-        takes, is_last = Signal(reset_less=True), Signal(reset_less=True)
-        happens = named(m, is_busy & (self.i.valid | ~takes), "happens")
-        m.d.comb += self.i.ready.eq(advance & is_busy & takes)
-        m.d.comb += moves.ready.eq(~is_busy | advance & happens & is_last)
+        # With no move, it acts as on a last beat that takes nothing, which keeps ``ready`` shallow.
+        takes, is_last = Signal(), Signal(init=1)
+        has_beat = named(m, self.i.valid | ~takes, "has_beat")
+        happens = named(m, is_busy & has_beat, "happens")
+        m.d.comb += self.i.ready.eq(advance & takes)
+        m.d.comb += moves.ready.eq(advance & has_beat & is_last)
 
         lane = layouts.lane_bits
         flags = dict.fromkeys(("happens", "gives", "last", "ends_burst", "is_faulty"), 1)
@@ -138,9 +140,9 @@ class Realigner(Component):
         with m.If(moves.ready):
             given = moves.payload
             m.d.sync += [move.eq(given), is_busy.eq(moves.valid), is_faulty.eq(0)]
-            m.d.sync += takes.eq(given.beats_in.any())
-            m.d.sync += is_last.eq(~given.primes & (given.beats_out == 1))
-        with m.Elif(advance & happens):
+            m.d.sync += takes.eq(moves.valid & given.beats_in.any())
+            m.d.sync += is_last.eq(~moves.valid | ~given.primes & (given.beats_out == 1))
+        with m.Elif(advance & has_beat):
             m.d.sync += [move.beats_in.eq(move.beats_in - 1), move.primes.eq(0)]
             m.d.sync += [takes.eq(takes & (move.beats_in != 1)), is_faulty.eq(step.is_faulty)]
             m.d.sync += is_last.eq(move.beats_out == Mux(move.primes, 1, 2))

@@ -8,7 +8,7 @@ from amaranth.lib import stream
 from ...defs.transport.registers import Op
 from ...defs.transport.settings import STAMP_BITS
 from ...defs.transport.work import Status
-from ..lib.logic import is_before, named, registered
+from ..lib.logic import named, registered
 from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from ..lib.timeline import Timeline
@@ -18,7 +18,7 @@ from .inbox import QUEUE_DEPTH, Input, always
 from .layouts import OUTCOME, Layouts, takes_buffer
 from .ports import flags, forward
 from .receiver_checks import BufferChecks, Checks, Fates, Operation, TimerChecks, WindowChecks
-from .stages import COMPUTED, FINISHED, JUDGED, LOADED, Stage
+from .stages import COMPUTED, FETCHED, FINISHED, JUDGED, LOADED, Stage
 
 _REGISTERS = ("ack_every", "ack_delay", "receive_timeout", "options", "receive_psn")
 _COUNTERS = (*Fates.COUNTED, "buffers_refused", "answers_deferred", "receive_timeouts")
@@ -275,18 +275,21 @@ class Receiver(Component):
         packet, ending = op.late_packet.judged, op.ending.judged
         ends_oldest = checks.fates.packets_placed.judged & _ends_buffer(packet)
         ends_oldest &= buffers.is_oldest.judged
-        last_psn = carry(JUDGED, Mux(ends_oldest, packet.psn[:STAMP_BITS], ending.psn))
         length = carry(JUDGED, Mux(ends_oldest, buffers.reach.judged, ending.length))
-        has_ended = carry(JUDGED, ends_oldest | old.ended.bit_select(old.head[:-1], 1))
+        # The message is whole once the base has passed its last packet.
+        window, count = checks.window, self.layouts.count
+        ahead = carry(FETCHED, (op.ending.fetched.psn - op.state.fetched.base)[:STAMP_BITS])
+        is_near = checks.fates.packets_placed.judged & (ahead.judged[count:] == 0)
+        is_passed = ahead.judged[-1] | is_near & (ahead.judged[:count] < window.slide.judged)
+        has_ended = old.ended.bit_select(old.head[:-1], 1)
+        is_whole = carry(JUDGED, Mux(ends_oldest, window.is_base.judged, has_ended & is_passed))
 
         kind, is_flushing = op.kind.finished, new.flushing.any()
         refuses = buffers.refuses.finished  # which takes the port from a packet beside it
         may_complete = (kind.visit | kind.packet) & ~refuses
         flushes = named(m, may_complete & is_flushing, "flushes")
-        is_whole = has_ended.finished & is_before(last_psn.finished, new.base)
-        is_whole = named(m, is_whole, "is_whole")
         is_lost = new.aborted & buffers.is_waiting.finished
-        retires = named(m, may_complete & ~is_flushing & (is_whole | is_lost), "retires")
+        retires = named(m, may_complete & ~is_flushing & (is_whole.finished | is_lost), "retires")
         with m.If(flushes):
             m.d.sync += assign(stored, done=new.done + 1, flushing=new.flushing - 1)
         with m.If(retires):
@@ -294,7 +297,7 @@ class Receiver(Component):
             m.d.sync += assign(stored, done=new.done + 1, head=new.head + 1, rsn=new.rsn + 1)
             m.d.sync += assign(stored, started=new.started & others, ended=new.ended & others)
         refusal = Mux(new.open, Status.QUEUE_FULL, Status.NOT_OPEN)
-        outcome = Mux(is_whole, Status.OK, Status.PEER_LOST)
+        outcome = Mux(is_whole.finished, Status.OK, Status.PEER_LOST)
         m.d.sync += assign(
             completion,
             connection=op.connection.finished,

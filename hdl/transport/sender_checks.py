@@ -138,7 +138,8 @@ class AnswerChecks:
         self.is_ack = carry(
             FETCHED, concerns_us & ~answer.is_nack & is_possible.fetched, reset=True
         )
-        self.is_error = carry(FETCHED, concerns_us & refuses & ~answer.not_ready, reset=True)
+        is_fatal = ~answer.not_ready & (answer.aborted | ~self.advances.fetched)
+        self.is_error = carry(FETCHED, concerns_us & refuses & is_fatal, reset=True)
         self.is_not_ready = carry(FETCHED, concerns_us & refuses & answer.not_ready, reset=True)
         self.is_report = carry(FETCHED, is_heard & state.open & ~answer.is_nack)
         self.confirms_abort = carry(FETCHED, is_heard & answer.is_nack & answer.aborted)
@@ -169,10 +170,9 @@ class CompletionChecks:
         self.has_left = carry(FETCHED, state.done != state.sending)
         self.next_has_left = carry(FETCHED, (state.done + 1)[: len(state.done)] != state.sending)
         self.is_flushing = carry(FETCHED, state.flushing.any())
-        kind = op.kind.fetched
-        self.may_complete = carry(
-            FETCHED, (kind.visit | kind.answer) & ~self.is_reading.fetched, reset=True
-        )
+        # A NACK delivers nothing, and may end the connection.
+        is_chance = op.kind.fetched.visit | op.kind.fetched.answer & ~op.answer.fetched.is_nack
+        self.may_complete = carry(FETCHED, is_chance & ~self.is_reading.fetched, reset=True)
 
 
 class TimerChecks:
@@ -194,7 +194,8 @@ class TimerChecks:
         doublings = carry(LOADED, Mux(timeouts <= config.backoff, repeats, config.backoff))
         patience = carry(LOADED, state.rtt + grant.slack)
         quiet_since = carry(LOADED, (now - grant.probe_wait)[:STAMP_BITS])
-        self.gives_up = carry(LOADED, timeouts >= config.retry_limit)
+        self.is_last_try = carry(LOADED, timeouts >= config.retry_limit)
+        is_spent = carry(LOADED, state.open & (timeouts > config.retry_limit))
         self.long_ago = carry(LOADED, (now - LONG_AGO_TICKS)[:STAMP_BITS])
         self.hold_is_over = carry(LOADED, ~is_before(now, state.active_at))
 
@@ -203,7 +204,8 @@ class TimerChecks:
         late_before = carry(COMPUTED, (now - patience.computed)[:STAMP_BITS])
         idle_for = carry(COMPUTED, (now - state.active_at)[:STAMP_BITS])
         is_in_window = carry(COMPUTED, (at < state.outstanding) & (at < window.computed))
-        is_watched = carry(COMPUTED, state.open & ~state.holding & ~state.retry)
+        is_waiting = state.holding | state.retry | is_spent.computed
+        is_watched = carry(COMPUTED, state.open & ~is_waiting)
         is_quiet = carry(COMPUTED, ~is_before(quiet_since.computed, state.active_at))
         may_probe = carry(COMPUTED, state.may_probe & state.measured & config.probe.any())
         self.expired_by = carry(COMPUTED, (now - op.grant.computed.rto)[:STAMP_BITS])
@@ -226,6 +228,7 @@ class TimerChecks:
         self.is_written_off = carry(FETCHED, ~is_before(state.lost_by, sent_at) | age[-1])
         self.is_hole = carry(FETCHED, is_overtaken & is_before(sent_at, late_before.fetched))
         self.has_expired = carry(FETCHED, kind.visit & has_expired(age))
+        self.gives_up = carry(FETCHED, kind.visit & is_spent.fetched, reset=True)
         self.is_probe_due = carry(FETCHED, is_quiet.fetched & may_probe.fetched & ~is_frozen)
         self.abort_has_expired = carry(FETCHED, has_expired(idle_for.fetched))
 

@@ -65,15 +65,18 @@ class SenderRules:
             self._visit()
         with m.If(checks.timers.examines.judged):
             self._examine()
+        with m.If(checks.timers.gives_up.judged):
+            self._fail(Status.RETRY_LIMIT)
         with m.If(kind.command):
             self._command()
-        # A refusal takes the port, and a retransmission is about to read its message.
-        is_put_off = checks.post.refuses.judged | checks.departure.resends.judged
         with m.If(self._is_ending):
             self._set(open=0, flushing=checks.post.held.judged, sending=old.tail, retry=0)
             self._set(fence=old.last_read, is_fenced=1)
             self._do(revisits=1)
-        with m.Elif(checks.completion.may_complete.judged & self.may_complete & ~is_put_off):
+        # A refusal takes the port, and a retransmission is about to read its message.
+        is_put_off = checks.post.refuses.judged | checks.departure.resends.judged
+        is_put_off |= checks.timers.gives_up.judged
+        with m.If(checks.completion.may_complete.judged & self.may_complete & ~is_put_off):
             self._complete()
         with m.If(kind.command & (op.command.judged.op == Op.OPEN)):
             self._open()
@@ -174,7 +177,7 @@ class SenderRules:
             self._set(aborting=0, abort_is_due=0)
         # A refusal counts once all before it has completed. Its packet is sent again until then.
         oldest = self.checks.completion
-        is_early = found.advances.judged | oldest.has_left.judged & oldest.was_delivered.judged
+        is_early = oldest.has_left.judged & oldest.was_delivered.judged
         with m.If(found.is_error.judged & (answer.aborted | ~is_early)):
             self._fail(Status.REMOTE_ERROR, tells_peer=~answer.aborted)
         with m.If(found.is_not_ready.judged & is_after_loss):
@@ -201,11 +204,11 @@ class SenderRules:
             self._do(reports=~timers.is_written_off.judged, event=EventKind.SACK_LOSS)
         with m.Elif(timers.has_expired.judged):
             self._set(timeouts=self.old.timeouts + 1, may_probe=0, lost_by=timers.expired_by.judged)
-            with m.If(timers.gives_up.judged):
-                self._fail(Status.RETRY_LIMIT)
-            with m.Else():
-                self._do(reports=1, times_out=1)
-            self._do(event=EventKind.TIMEOUT)
+            self._do(reports=1, times_out=1, event=EventKind.TIMEOUT)
+            # It is too late in the cycle to end the connection, so the next visit gives up.
+            with m.If(timers.is_last_try.judged):
+                self._set(retry=0)
+                self._do(reports=0, times_out=0, revisits=1)
         with m.Elif(is_oldest & timers.is_probe_due.judged):
             self._set(may_probe=0)
             self._do(probes=1)
