@@ -1,7 +1,5 @@
-"""One netlist that holds every mutant of a core behind a select bit, and their equivalence."""
+"""One netlist that holds every mutant of a core behind a select bit."""
 
-import contextlib
-import functools
 import json
 import re
 from dataclasses import dataclass
@@ -10,10 +8,8 @@ from pathlib import Path
 from lightpace.files.cache import cached
 from lightpace.hdl.export.ports import Port
 from lightpace.hdl.export.verilog import Design
-from tb.lib.proofs.aig import Aig
-from tb.lib.proofs.yosys import abc, yosys, yosys_version
+from tb.lib.proofs.yosys import yosys, yosys_version
 from tb.lib.regression import counter_names
-from tb.lib.results import remembered
 
 SELECT = "mutants"
 _PREPARE = """\
@@ -23,14 +19,6 @@ write_rtlil netlist.il; mutate -list {count} -seed {seed} -o candidates.ys
 """
 # Clocks are not logic, a flip-flop is mutated at its inputs, and RAMs here have no read controls.
 _SPARED_PORTS = {"clk", "CLK", "Q", "RD_CLK", "WR_CLK", "RD_EN", "RD_ARST", "RD_SRST"}
-# What enters a RAM or an inner core is compared, and what leaves it is shared by both sides.
-_AS_GATES = """\
-read_rtlil mutated.il; opt_expr -mux_undef; expose -evert t:$mem_v2 t:lightpace_*; async2sync
-dffunmap; techmap; setundef -zero -undriven; aigmap; write_aiger -ascii -zinit -symbols gates.aag
-"""
-_IN_ONE_CYCLE = "read miter.aig; ifraig -C 500; write_aiger miter.aig"
-_BY_INDUCTION = "read miter.aig; &get; &scorr -C 200; &put; write_aiger miter.aig"
-_PROOF_LIMIT_S = 2
 _FOREIGN_MODULE = re.compile(r"^module (?!lightpace_)(?s:.*?)^endmodule", re.MULTILINE)
 """A shell's top level, which Yosys need not understand."""
 
@@ -72,45 +60,6 @@ class Mutants:
             [("*__core", f"registers_{name}") for name in counters]
             + [("*registers", name) for name in counters],
         )
-
-    def is_equivalent(self, number):
-        """Whether ABC proves that no input, ever, tells the mutant from the core.
-
-        Most that are equivalent agree with the core in every state, which is quick to prove.
-        """
-
-        def proved(miter, script):
-            def compare(folder):
-                circuit, select = self._gates
-                held = [{bit: int(n == on) for n, bit in select.items()} for on in (0, number)]
-                return _never_fires(miter(circuit, *held), script, folder)
-
-            return remembered("equivalence", [self.folder.name, number, _AS_GATES, script], compare)
-
-        return proved(Aig.one_cycle_miter, _IN_ONE_CYCLE) or proved(Aig.miter, _BY_INDUCTION)
-
-    @functools.cached_property
-    def _gates(self):
-        def make(folder):
-            (folder / "mutated.il").write_text((self.folder / "mutated.il").read_text())
-            yosys(folder, _AS_GATES)
-
-        folder = cached("signoff/gates-mutated", [self.folder.name, _AS_GATES], make)
-        circuit = Aig.parse(text := (folder / "gates.aag").read_text())
-        places = re.findall(rf"^i(\d+) {SELECT}(\d+)$", text, re.MULTILINE)
-        return circuit, {int(number): circuit.inputs[int(place)] for place, number in places}
-
-
-def _never_fires(miter: Aig, script, folder):
-    if miter.outputs[0] < 2:
-        return not miter.outputs[0]
-    (path := folder / "miter.aig").write_bytes(miter.encoded())
-    with contextlib.suppress(TimeoutError):
-        abc(folder, script, _PROOF_LIMIT_S)
-    header, rest = path.read_bytes().split(b"\n", 1)
-    path.unlink()
-    latches = int(header.split()[3])
-    return rest.split(b"\n", latches + 1)[latches] == b"0"  # the output is now constant
 
 
 def _options(command):

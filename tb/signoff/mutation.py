@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import ExitStack, closing
 
 from tb.lib.results import SignoffError, digest, source_digest, tests_digest
+from tb.signoff.equivalence import Equivalence
 from tb.signoff.mutants import Mutants
 from tb.signoff.plan import BENCH_SEED
 from tb.signoff.substitute import start_pytest
@@ -31,10 +32,11 @@ def measure(plan, say=lambda line: None):
         for number, case in Campaign(plan, mutants, workers).kills(alive):
             note(number, "killed", f"by {case}")
             alive.remove(number)
+    equivalence = Equivalence(mutants.folder)
     for number in alive:
         if reason := reason_for(MUTANTS, plan.name, mutants.descriptions[number]):
             note(number, "argued", f"equivalent: {reason}")
-        elif mutants.is_equivalent(number):
+        elif equivalence.is_proved(number):
             note(number, "proved", "equivalent")
         else:
             note(number, "survived")

@@ -77,8 +77,8 @@ class Aig:
     def either(self, a, b):
         return self.both(a ^ 1, b ^ 1) ^ 1
 
-    def any_differs(self, one, other, literals):
-        pairs = ((one(literal), other(literal)) for literal in literals)
+    def any_differs(self, other, literals):
+        pairs = ((literal, other(literal)) for literal in literals)
         differences = (self.either(self.both(a, b ^ 1), self.both(a ^ 1, b)) for a, b in pairs)
         return functools.reduce(self.either, differences, 0)
 
@@ -103,13 +103,14 @@ class Aig:
                 copies[node] = other.new_input()
         return lambda literal: _find(copies, literal)
 
-    def around(self, outputs, cycles=math.inf, *, only_loops=False, ahead=False):
+    def around(self, outputs, cycles=math.inf, *, only_loops=False, ahead=False, low=()):
         """The OR of some outputs with its past, and whether that is all of it.
 
         Latches more than ``cycles`` back become free inputs, so what the result never does, the
         whole never does either. With ``only_loops``, so do those further than one cycle back that
         do not feed themselves: counters and queues stay, and pipelines go. With ``ahead`` it fires
         a cycle sooner, which spares a prover the latches that only remember the previous cycle.
+        The inputs in ``low`` are held at 0.
         """
         targets, seen = [self.outputs[index] for index in outputs], set()
         near = self.reach(targets, seen)
@@ -123,7 +124,8 @@ class Aig:
 
         part = Aig()
         part.new_input(), part.new_latch()  # ABC's provers need one of each
-        now = self.copy_into(part, seen, {node: part.new_latch() for node in kept})
+        given = dict.fromkeys(low, 0) | {node: part.new_latch() for node in kept}
+        now = self.copy_into(part, seen, given)
         part.latches |= {now(node): now(self.latches[node]) for node in kept}
         fires = [now(target) for target in targets]
         if ahead:
@@ -134,40 +136,44 @@ class Aig:
         part.outputs = [functools.reduce(part.either, fires)]
         return part, len(kept) == len(seen & self.latches.keys())
 
-    def miter(self, one, other):
-        """Fires when an output differs between two copies, each with some inputs held.
+    def miter(self, switch, cycles):
+        """Fires when setting the input ``switch`` makes a difference that spreads.
 
-        The copies share each latch that the difference cannot reach.
+        A second copy has it set, and has its own latches for ``cycles`` cycles downstream. The
+        difference must reach no other latch and no output, so the copies can share all the rest.
         """
-        pair, (a, b) = self._side_by_side(one, other, [])
+        pair = Aig(list(self.inputs), dict(self.latches), dict(self.gates))
+        copies, logic, frontier = {switch: 1}, set(), [switch]
+        while frontier:
+            reached = set()
+            while frontier:
+                for node in self._readers[frontier.pop()]:
+                    if node in self.latches:
+                        reached.add(node)
+                    elif node not in logic:
+                        logic.add(node)
+                        frontier.append(node)
+            if (cycles := cycles - 1) >= 0:
+                frontier = sorted(reached - copies.keys())
+                copies |= {node: pair.new_latch() for node in frontier}
+
+        def other(literal):
+            return _find(copies, literal) if literal & ~1 in copies else literal
+
+        for node in sorted(logic):
+            copies[node] = pair.both(*map(other, self.gates[node]))
+        pair.latches |= {copies[n]: other(x) for n, x in self.latches.items() if n in copies}
+        shared = [value for node, value in self.latches.items() if node not in copies]
+        pair.outputs = [pair.any_differs(other, [*self.outputs, *shared])]
+        return pair
+
+    @functools.cached_property
+    def _readers(self):
         readers = defaultdict(list)
         for node, operands in [*self.gates.items(), *((n, [x]) for n, x in self.latches.items())]:
             for operand in operands:
                 readers[operand & ~1].append(node)
-        reached, waiting = set(), [n for n, value in self.latches.items() if a(value) != b(value)]
-        while waiting:
-            if (node := waiting.pop()) not in reached:
-                reached.add(node)
-                waiting += readers[node]
-
-        pair, (a, b) = self._side_by_side(one, other, [n for n in self.latches if n in reached])
-        for copy in (b, a):
-            pair.latches |= {copy(node): copy(value) for node, value in self.latches.items()}
-        pair.outputs = [pair.any_differs(a, b, self.outputs)]
-        return pair.around([0])[0]
-
-    def one_cycle_miter(self, one, other):
-        """Fires when the same two copies, in any one state, differ in an output or the next."""
-        pair, (a, b) = self._side_by_side(one, other, [])
-        pair.outputs = [pair.any_differs(a, b, [*self.outputs, *self.latches.values()])]
-        return pair.around([0], cycles=0)[0]
-
-    def _side_by_side(self, one, other, parted):
-        pair, nodes = Aig(), [*self.inputs, *self.latches, *self.gates]
-        shared = {node: pair.new_input() for node in self.inputs}
-        shared |= {node: pair.new_latch() for node in self.latches}
-        own = {node: pair.new_latch() for node in parted}
-        return pair, [self.copy_into(pair, nodes, shared | held) for held in (one, own | other)]
+        return readers
 
 
 def _find(copies, literal):

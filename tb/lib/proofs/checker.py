@@ -42,7 +42,7 @@ _HORIZONS = [
     (math.inf, False),
 ]
 """Most claims follow from the logic a few cycles back, and that is far quicker to prove."""
-_MOST_GATES_FOR_BDDS = 1000
+_BDDS, _MOST_GATES_FOR_BDDS, _BDD_LIMIT_S = "&get; &reachy", 1000, 5
 _FAILS, _UNREACHED = "fails", "was not reached"
 
 
@@ -52,10 +52,21 @@ class Verdict(enum.Enum):
     UNKNOWN = "UNK"
 
 
-def read_verdict(path: Path):
-    found = path.exists() and re.match(r"snl_(\w+)", path.read_text())
-    if not found:
-        raise ToolError(f"ABC gave no verdict: see {path.parent}")
+def solve(part: Aig, engine, folder: Path, cpu_limit_s):
+    """Whether the one output of ``part`` can fire."""
+    if part.outputs[0] < 2:
+        return Verdict.REACHED if part.outputs[0] else Verdict.NEVER
+    problem, status = folder / "problem.aig", folder / "status.txt"
+    problem.write_bytes(part.encoded())
+    status.unlink(missing_ok=True)
+    try:
+        abc(folder, f"read {problem.name}; {engine}; write_status {status.name}", cpu_limit_s)
+    except TimeoutError:
+        return Verdict.UNKNOWN
+    finally:
+        problem.unlink()
+    if not (found := status.exists() and re.match(r"snl_(\w+)", status.read_text())):
+        raise ToolError(f"ABC gave no verdict: see {folder}")
     return Verdict(found[1])
 
 
@@ -181,7 +192,7 @@ class _Solver:
             )
             # A queue's pointers are slow for PDR, and quick for BDDs.
             is_small = len(part.gates) <= _MOST_GATES_FOR_BDDS
-            for engine in ("pdr -F 6", "&get; &reachy", "pdr") if is_small else ("pdr",):
+            for engine in ("pdr -F 6", _BDDS, "pdr") if is_small else ("pdr",):
                 if (verdict := self._solve(part, engine)) is not Verdict.UNKNOWN:
                     break
             if is_whole or verdict is not Verdict.REACHED:
@@ -189,15 +200,7 @@ class _Solver:
         return verdict
 
     def _solve(self, part: Aig, engine):
-        if part.outputs[0] < 2:
-            return Verdict.REACHED if part.outputs[0] else Verdict.NEVER
-        key = part.encoded(), engine
-        if key not in self.known:
-            problem, status = self.folder / "problem.aig", self.folder / "status.txt"
-            problem.write_bytes(key[0])
-            status.unlink(missing_ok=True)
-            solve = f"{engine} -T {self.method.limit_s}"
-            abc(self.folder, f"read {problem.name}; {solve}; write_status {status.name}")
-            problem.unlink()
-            self.known[key] = read_verdict(status)
+        if (key := (part.encoded(), engine)) not in self.known:
+            limit_s = _BDD_LIMIT_S if engine == _BDDS else self.method.limit_s
+            self.known[key] = solve(part, engine, self.folder, limit_s)
         return self.known[key]
