@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from amaranth import DomainRenamer, EnableInserter, Module
+from amaranth import DomainRenamer, EnableInserter, Module, Signal
+from amaranth.lib import wiring
 
 from lightpace.defs.board.registers import serial_registers
 from lightpace.defs.board.settings import BoardSettings
@@ -12,6 +13,8 @@ from lightpace.hdl.board.gmii import GMII
 from lightpace.hdl.board.receiver import MAX_FLOW_BITS, MacReceiver
 from lightpace.hdl.board.sender import MacSender
 from lightpace.hdl.export.core import Core
+from lightpace.hdl.lib.axil import axil_signature
+from lightpace.hdl.lib.logic import registered
 from lightpace.hdl.lib.ports import Component, In, Out
 from lightpace.hdl.lib.registers import RegisterFile
 
@@ -19,17 +22,46 @@ CLOCK_HZ, SETTINGS = 25e6, BoardSettings(baud=3_000_000)
 PUSH, DIGEST = 0x10, 0x14
 
 
+class Page(Component):
+    """The bridge's first page, which is no part of a board.
+
+    A write to `PUSH` with bit 31 set keeps the bus waiting for three bytes' time. `breach` stays
+    high once a request has been withdrawn before it was taken.
+    """
+
+    def __init__(self):
+        self.bus, self.breach = In(axil_signature()), Out(1)
+        super().__init__()
+
+    def elaborate(self, platform):
+        m, waited = Module(), Signal(8)
+        own = [Register("push", PUSH, Access.COMMAND, ""), Register("d", DIGEST, Access.STATUS, "")]
+        page = RegisterMap(type_code="TEST", version=(1, 0), settings_hash=0, registers=own)
+        m.submodules.registers = registers = RegisterFile(page)
+        wiring.connect(m, wiring.flipped(self.bus), registers.bus)
+        push, digest = registers.command("push"), registers["d"]
+        m.d.comb += push.ready.eq(~push.payload[31] | waited.all())
+        with m.If(push.valid & push.ready):
+            m.d.sync += [digest.eq(3 * digest + push.payload), waited.eq(0)]
+        with m.Elif(push.valid):
+            m.d.sync += waited.eq(waited + 1)
+        for channel in ("aw", "w", "ar"):
+            valid, ready = (getattr(self.bus, channel + pin) for pin in ("valid", "ready"))
+            with m.If(registered(m, valid & ~ready, f"{channel}_was_stalled") & ~valid):
+                m.d.sync += self.breach.eq(1)
+        return m
+
+
 class Fixture(Component):
     """A serial bridge, and a MAC's receiver that feeds its sender while `passes` is high.
 
-    The clock is the line's, and the MAC's other side moves only with `core_tick`. On the bridge's
-    first page, a write to `PUSH` with bit 31 set keeps the bus waiting for three bytes' time.
+    The clock is the line's, and the MAC's other side moves only with `core_tick`.
     """
 
     def __init__(self, settings):
         self.settings = settings
         self.receiver, self.sender = MacReceiver("line", MAX_FLOW_BITS), MacSender("line")
-        self.rx, self.tx = In(1), Out(1)
+        self.rx, self.tx, self.breach = In(1), Out(1), Out(1)
         self.core_tick, self.passes = In(1), In(1)
         self.arriving, self.leaving = In(GMII), Out(GMII)
         self.events, self.link = Out(self.receiver.events.shape()), Out(4)
@@ -43,18 +75,9 @@ class Fixture(Component):
         return m
 
     def _add_bridge(self, m):
-        own = [Register("push", PUSH, Access.COMMAND, ""), Register("d", DIGEST, Access.STATUS, "")]
-        own.append(Register("waited", 0x18, Access.STATUS, "", 8))
-        page = RegisterMap(type_code="TEST", version=(1, 0), settings_hash=0, registers=own)
-        m.submodules.registers = registers = RegisterFile(page)
-        bridge = add_serial_port(m, self.settings, CLOCK_HZ, [registers.bus])
-        push, digest, waited = registers.command("push"), registers["d"], registers["waited"]
-        m.d.comb += [bridge.rx.eq(self.rx), self.tx.eq(bridge.tx)]
-        m.d.comb += push.ready.eq(~push.payload[31] | waited.all())
-        with m.If(push.valid & push.ready):
-            m.d.sync += [digest.eq(3 * digest + push.payload), waited.eq(0)]
-        with m.Elif(push.valid):
-            m.d.sync += waited.eq(waited + 1)
+        m.submodules.page = page = Page()
+        bridge = add_serial_port(m, self.settings, CLOCK_HZ, [page.bus])
+        m.d.comb += [bridge.rx.eq(self.rx), self.tx.eq(bridge.tx), self.breach.eq(page.breach)]
 
     def _add_mac(self, m):
         receiver, sender = self.receiver, self.sender

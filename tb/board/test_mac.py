@@ -64,21 +64,22 @@ class Mac:
         self.rest(40)
 
     def rest(self, cycles, status=0):
-        self._run([(status, 0, 0)] * cycles)
+        self.run([(status, 0, 0)] * cycles)
 
     def send(self, data, gap=12, error_at=None):
-        self._run([(byte, 1, at == error_at) for at, byte in enumerate(data)])
+        self.run([(byte, 1, at == error_at) for at, byte in enumerate(data)])
         self.rest(gap)
 
     def drain(self):
-        """The bytes of each frame that has left."""
+        """The bytes of each frame that has left, but for those sent as errors."""
         self.rest(1200)  # it takes so long to discard the longest frame
         while self._gap < 100 or self.sim["leaving_valid"]:
             self.rest(100)
             assert self.sim.cycles_evaluated < 10**6
         return [bytes(frame["data"]) for frame in self.heard]
 
-    def _run(self, cycles):
+    def run(self, cycles):
+        """Each of ``cycles`` has the data, valid and error pins."""
         sim, pins, fields = self.sim, self.sim.pins.data, ("data", "valid", "error")
         given, taken = ([sim.word(f"{p}_{n}") for n in fields] for p in ("arriving", "leaving"))
         events = {name: sim.word(f"events_{name}") for name in EVENTS}
@@ -94,8 +95,10 @@ class Mac:
             if pins[taken[1]]:
                 if self._gap:
                     self.heard.append({"data": bytearray(), "errors": 0, "gap": self._gap})
-                self.heard[-1]["data"].append(pins[taken[0]])
-                self.heard[-1]["errors"] += pins[taken[2]]
+                if pins[taken[2]]:
+                    self.heard[-1]["errors"] += 1
+                else:
+                    self.heard[-1]["data"].append(pins[taken[0]])
             else:
                 assert not pins[taken[0]] and not pins[taken[2]]
             self._gap = 0 if pins[taken[1]] else self._gap + 1
@@ -121,7 +124,7 @@ def test_the_model_numbers_flows_as_the_opennic_plug_in_does():
     assert describe(key) == "tcp [fd00::1]:5 > [fd00::2]:6"
 
 
-@pytest.mark.parametrize("ratio", [3.9, 4.1])
+@pytest.mark.parametrize("ratio", [1, 3.9, 4.1])
 def test_mac_numbers_good_frames_and_sends_them_on_without_a_pause(ratio):
     mac, rng = Mac(ratio), random.Random(2)
     frames = [rng.randbytes(size) for size in (MAX_FRAME_BYTES, *range(60, 77), 1514)]
@@ -134,13 +137,48 @@ def test_mac_numbers_good_frames_and_sends_them_on_without_a_pause(ratio):
     assert mac.counts == {"received": len(frames)}
 
 
-def test_mac_hashes_nothing_behind_the_headers():
+def junk_around_headers(rng):
+    """Random in every byte that need not have one value for the frame to be of its kind."""
+    ip, kind = bytearray(rng.randbytes(rng.randrange(60, 160))), rng.choice([0x0800, 0x86DD, 0x806])
+    if rng.random() < 0.7:
+        ip[0], ip[6], ip[7] = ip[0] & 0xF0 | 5, ip[6] & 0xC0, 0
+        ip[9 if kind == 0x0800 else 6] = rng.choice([6, 17])
+    tags = [rng.choice([0x8100, 0x88A8]).to_bytes(2) + rng.randbytes(2) for _ in range(2)]
+    return rng.randbytes(12) + b"".join(tags[: rng.choice([0, 0, 1, 1, 2])]) + kind.to_bytes(2) + ip
+
+
+def test_mac_hashes_the_key_and_nothing_else():
     mac, rng = Mac(), random.Random(6)
-    frames = [frame + rng.randbytes(rng.randrange(70, 300)) for frame in mixed_frames()]
+    frames = [junk_around_headers(rng) for _ in range(150)]
     for frame in frames:
         mac.send(on_wire(frame))
     mac.drain()
     assert mac.flows == [flow_of(flow_key(frame), 1 << MAX_FLOW_BITS) for frame in frames]
+
+
+def test_mac_keeps_flow_0_for_frames_that_are_not_ip():
+    mac, plain, by_hash = Mac(), bytes(ipv4() / UDP()).ljust(60), {}
+    for port in range(1 << 13):
+        frame = plain[:34] + port.to_bytes(2) + plain[36:]
+        by_hash[zlib.crc32(flow_key(frame)) % (1 << MAX_FLOW_BITS)] = frame
+    hashes = [1 << bit for bit in range(MAX_FLOW_BITS)]
+    for number in (0, *hashes):
+        mac.send(on_wire(by_hash[number]))
+    mac.drain()
+    assert mac.flows == [1, *hashes]
+
+
+@pytest.mark.slow
+def test_mac_counts_every_runt_of_a_flood_that_fills_its_buffer():
+    mac, good = Mac(), on_wire(bytes(range(200)))
+    for _ in range(7):
+        mac.sim["passes"] = 0
+        for data in (good, *[PREAMBLE + b"runt"] * 420):
+            mac.send(data)
+        mac.sim["passes"] = 1
+        mac.rest(6000)
+    assert mac.drain() == [good] * 7 and mac.counts.pop("received") == 7
+    assert mac.counts.keys() == {"damaged", "overflows"} and mac.counts.total() == 7 * 420
 
 
 @pytest.mark.slow
@@ -208,19 +246,38 @@ def test_mac_loses_whole_frames_when_its_buffer_is_full():
 
 
 def test_mac_spoils_only_the_frame_in_which_its_sender_starves():
-    mac, frames = Mac(), [on_wire(bytes([n]) * 400) for n in range(2)]
-    mac.send(frames[0], gap=60)
-    mac.sim["passes"] = 0
-    mac.send(frames[1])
-    mac.sim["passes"] = 1
-    assert mac.drain()[1:] == frames[1:]
-    assert [bool(frame["errors"]) for frame in mac.heard] == [True, False]
+    mac, rng = Mac(), random.Random(8)
+    for size in range(300, 316):
+        mac.heard.clear()
+        frames = [on_wire(rng.randbytes(size)) for _ in range(2)]
+        mac.send(frames[0], gap=rng.randrange(50, 80))
+        mac.sim["passes"] = 0
+        mac.send(frames[1], gap=rng.randrange(12, 40))
+        mac.sim["passes"] = 1
+        spoilt, whole = mac.drain()
+        assert (spoilt[:-4], whole) == (frames[0][:-4], frames[1])
+        assert [bool(frame["errors"]) for frame in mac.heard] == [True, False]
+
+
+def test_mac_forgets_all_that_it_held_at_a_reset():
+    mac, rng = Mac(), random.Random(9)
+    for cut in range(0, 90, 7):
+        mac.send(on_wire(rng.randbytes(150)))
+        mac.send(on_wire(rng.randbytes(70))[:cut], gap=0)
+        mac.sim["arriving_valid"], mac.sim["core_tick"] = 0, 1
+        mac.sim.reset(cycles=8)  # long enough to cross between the clocks
+        mac.rest(20)
+        mac.heard.clear()
+        mac.counts.clear()
+        mac.send(good := on_wire(rng.randbytes(60)))
+        assert mac.drain() == [good] and mac.counts == {"received": 1}
 
 
 def test_mac_shows_the_status_that_the_phy_sends_between_frames():
     mac = Mac()
-    for status in (0b1101, 0b0010):
+    for status in (0b1101, 0b0010, 0b0101):
         mac.rest(20, status)
         assert mac.sim["link"] == status
         mac.send(bytes([~status & 0xFF]) * 20, gap=0)
+        mac.run([(~status & 0xFF, 0, 1)] * 20)  # a false carrier
         assert mac.sim["link"] == status

@@ -53,14 +53,17 @@ class Gateware:
             self.sim.run((end := round(bits * self._bit_cycles)) - cycle)
             cycle = end
 
-    def answer_levels(self, levels):
-        sim, bit, heard = self.sim, self._bit_cycles, bytearray()
+    def answer_levels(self, levels, parts=1):
+        """So many ``parts`` make a bit. ``heard`` keeps the level of ``tx`` in each cycle."""
+        sim, bit = self.sim, self._bit_cycles
+        self.heard = heard = bytearray()
         pins, rx, tx = sim.pins.data, sim.word("rx"), sim.word("tx")
-        levels = [*levels, *[1] * 160]
-        for cycle in range(int(len(levels) * bit)):
-            pins[rx] = levels[int(cycle / bit)]
+        levels = [*levels, *[1] * 160 * parts]
+        for cycle in range(int(len(levels) * bit / parts)):
+            pins[rx] = levels[int(cycle * parts / bit)]
             sim.step(sim.handle)
             heard.append(pins[tx])
+        assert not sim["breach"]
         data, at = bytearray(), 0
         while (at := heard.find(0, at)) >= 0:
             data.append(sum(heard[int(at + (n + 1.5) * bit)] << n for n in range(8)))
@@ -174,6 +177,48 @@ def test_the_gateware_holds_a_slow_write_against_any_bytes():
         gateware.answer(write + rng.randbytes(2))
         cut = read[: number // 2 + 1]  # a start byte ends it, wherever it has got to
         assert Deframer().replies(gateware.answer(cut + read)) == [Reply(digest, number + 1, True)]
+
+
+def test_the_gateware_reads_the_middle_of_each_bit_and_takes_no_glitch_for_a_start():
+    gateware, rng = Gateware(), random.Random(6)
+    for number in range(8):
+        greeting, quarters = Request(rng.getrandbits(32), 0, number, Op.OPEN), []
+        for place, level in enumerate(levels_of(greeting.frame())):
+            quarters += [0, 1, 1, 1, 1, 1] * (place % 10 == 0)
+            edge = level ^ (0 < place % 10 < 9)
+            quarters += [edge, level, level, edge]
+        answer = gateware.answer_levels(quarters, parts=4)
+        assert Deframer().replies(answer) == [Reply(greeting.data, number, True)]
+
+
+def test_the_gateware_sends_whole_bits_at_its_baud_rate():
+    gateware, rng, bit = Gateware(), random.Random(7), CLOCK_HZ / SETTINGS.baud
+    for number in range(8):
+        answer = gateware.answer(Request(rng.getrandbits(32), 0, number, Op.OPEN).frame())
+        heard, start = gateware.heard, 0
+        for byte in answer:
+            start = heard.find(0, start)
+            for place, level in enumerate(levels_of(bytes([byte]))):
+                first, end = (start + n * bit for n in (place, place + 1))
+                assert set(heard[round(first + 0.6) : round(end - 0.6)]) == {level}
+            start += round(9.5 * bit)
+
+
+@pytest.mark.slow
+def test_the_gateware_decodes_every_bit_of_an_address(monkeypatch):
+    gateware = Gateware()
+    bus, own = SerialBus(Line(gateware, monkeypatch)), serial_registers(SETTINGS)
+    bus.write32(PUSH, 5)
+    gateware.answer(bytes(3) + Request(0, 0, 200, Op.READ).frame())  # one for each counter
+    values = {
+        address: bus.read32(address) for address in (*(0x1000 + r.offset for r in own), DIGEST)
+    }
+    assert all(values.values())
+    near = {address ^ 1 << bit for address in (*values, PUSH) for bit in range(2, 16)}
+    for address in sorted(near - {*values, *range(PUSH + 1)}):
+        bus.write32(address, 0xFFFF)
+        assert bus.read32(address) == 0, hex(address)
+    assert {address: bus.read32(address) for address in values} == values
 
 
 def test_noise_writes_no_register():

@@ -31,11 +31,11 @@ class CocotbBus:
         await self._handshake("rready", "rvalid")
         return int(self._port("rdata").value)
 
-    async def write(self, address, value):
+    async def write(self, address, value, lanes=0xF):
         self._port("awaddr").value = address
         self._port("wdata").value = value
         if self._has_strobes:
-            self._port("wstrb").value = 0xF
+            self._port("wstrb").value = lanes
         data = cocotb.start_soon(self._handshake("wvalid", "wready"))
         await self._handshake("awvalid", "awready")
         await data

@@ -122,12 +122,13 @@ class FarEnd:
         echo = {"data_base": given["psn"] + 1, "t1": given["timestamp"], "path": given["path"]}
         self.deliver(self.frame(PacketType.BACK, given["connection"], **echo | fields))
 
-    def deliver(self, frame, *, is_bad=False):
-        size = self.settings.bus_bytes
-        for first in range(0, len(frame), size):
-            part, is_last = frame[first : first + size], first + size >= len(frame)
+    def deliver(self, frame, *, is_bad=False, length=None):
+        """Dead lanes hold junk, or the bytes beyond ``length``."""
+        size, length = self.settings.bus_bytes, length or len(frame)
+        for first in range(0, length, size):
+            part, is_last = frame[first : first + size], first + size >= length
             data = int.from_bytes(part + random.randbytes(size - len(part)), "little")
-            framing = {"tkeep": (1 << len(part)) - 1, "tlast": is_last}
+            framing = {"tkeep": (1 << min(length - first, size)) - 1, "tlast": is_last}
             self.beats.append({"tdata": data, "tuser": is_bad and is_last} | framing)
 
     async def until(self, is_done, cycles=20_000):

@@ -86,7 +86,8 @@ _MEMORY = ("m_axi_aw", "m_axi_w", "m_axi_ar")
 _PLANS = [
     Plan(
         "board",
-        seed=2,
+        seed=3,
+        inner_cores="core__page",
         tests=("tb/board/test_mac.py", "tb/board/test_serial.py"),
         keywords="test_mac_ or gateware or noise or rtl or outlives",
         test_settings=board.SETTINGS,
@@ -119,7 +120,8 @@ _PLANS = [
     ),
     Plan(
         "nic-host",
-        seed=2,
+        seed=3,
+        tests=("tb/verbs/test_soak.py",),
         deep_channels=(*_MEMORY, "transport_s_send", "transport_s_receive"),
     ),
     Plan(

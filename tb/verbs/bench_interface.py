@@ -73,7 +73,8 @@ async def lay_out(host, queue_bits=8):
 
 async def move_payloads(host):
     while True:
-        address, data = somewhere(), random.randbytes(64 * random.choice([1, 2, 7, 40]))
+        address = somewhere() + random.randrange(64)
+        data = random.randbytes(random.randint(1, random.choice([64, 64, 500, 4096])))
         await host.payloads.write(address, data, awid=0)
         assert (await host.payloads.read(address, len(data), arid=0)).data == data
         host.counted["payloads"] += 1
@@ -285,11 +286,11 @@ async def a_fence_waits_for_payloads_and_for_completions(dut):
         assert await still_waits()
         await pulse("ended")
     assert not await still_waits()
-    host.memory.write_if.b_channel.pause = True
+    host.channel("b").pause = True
     await post_some(host, ring, 2)
     await host.write("fence", 1)
     assert await still_waits()
-    host.memory.write_if.b_channel.pause = False
+    host.channel("b").pause = False
     assert not await still_waits()
 
 
@@ -300,7 +301,7 @@ async def a_fence_waits_for_the_last_of_many_answers(dut, count):
         return itertools.chain([False, True, True, True] * answers, itertools.repeat(True))
 
     host, ring = await one_ring(dut, ring_bits=7, queue_bits=7)
-    answers = host.memory.write_if.b_channel
+    answers = host.channel("b")
     answers.pause, answers.queue_occupancy_limit = True, -1
     await post_some(host, ring, count, 20 * count)
     await host.write("fence", 1)

@@ -13,6 +13,7 @@ from cocotbext.axi import AxiBus, AxiMaster, AxiRam
 from lightpace.defs.nic import verbs
 from lightpace.defs.nic.settings import NicSettings
 from lightpace.defs.nic.verbs import Doorbell, Flag, Opcode, Permission, QueueOp, RingOp, Status
+from lightpace.defs.transport.work import Status as Transport
 from lightpace.host.verbs.memory import pack, unpack
 from tb.lib.axil import CocotbBus
 from tb.lib.dut import bench_settings, start, wait_until
@@ -21,6 +22,7 @@ from tb.lib.streams import StreamDriver, StreamMonitor
 SETTINGS = bench_settings(NicSettings)
 MAP = verbs.host_registers(SETTINGS)
 TOP = 1 << 48
+CHANNELS = ("ar", "r", "aw", "w", "b")
 _OUTCOME = ("verb_is_write", "verb_has_immediate", "verb_immediate")
 _WORK = ("connection", "address", "length", "tag", *_OUTCOME, "verb_key", "verb_address")
 _DONE = ("connection", "tag", "status")
@@ -55,6 +57,8 @@ class Ring:
     posted: int = 0
     has_failed: bool = False
     was_refused: bool = False
+    closed_from: int | None = None
+    """The first request that the transport turns away, as it does for a closed connection."""
     work: deque = field(default_factory=deque)
     """What the transport is yet to be given."""
     held: deque = field(default_factory=deque)
@@ -87,7 +91,7 @@ class Surroundings:
         await start(dut)
         self.memory = AxiRam(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, size=TOP)
         self.payloads = AxiMaster(AxiBus.from_prefix(dut, "transport_m_axi"), dut.clk, dut.rst)
-        self._done = [
+        self.done = [
             StreamDriver(dut, "transport_m_sent", _DONE, 0.8),
             StreamDriver(dut, "transport_m_received", (*_DONE, "length", *_OUTCOME), 0.8),
         ]
@@ -98,12 +102,14 @@ class Surroundings:
         cocotb.start_soon(self._complete())
         return self
 
+    def channel(self, name):
+        """The memory's."""
+        side = self.memory.read_if if name in ("ar", "r") else self.memory.write_if
+        return getattr(side, f"{name}_channel")
+
     def stall_memory(self, chance):
-        reads, writes = self.memory.read_if, self.memory.write_if
-        for side, names in ((reads, ("ar", "r")), (writes, ("aw", "w", "b"))):
-            for name in names:
-                stalls = iter(lambda: random.random() < chance, None)
-                getattr(side, f"{name}_channel").set_pause_generator(stalls)
+        for name in CHANNELS:
+            self.channel(name).set_pause_generator(iter(lambda: random.random() < chance, None))
 
     async def write(self, name, value=0, **fields):
         register = MAP[name]
@@ -183,8 +189,13 @@ class Surroundings:
             "verb_key": request["remote_key"] * is_write,
             "verb_address": request["remote_address"] * is_write,
         }
-        ring.held.append((index, work["tag"]))
         self.counted["requests"] += 1
+        if ring.closed_from is not None and index >= ring.closed_from:
+            status = random.choice([Transport.NOT_OPEN, Transport.QUEUE_FULL])
+            outcome = dict.fromkeys(("length", *_OUTCOME), 1)
+            self.done[is_receive].append(work | outcome | {"status": status})
+            return
+        ring.held.append((index, work["tag"]))
         assert len(ring.held) <= SETTINGS.messages
 
     async def _complete(self):
@@ -205,7 +216,7 @@ class Surroundings:
                     owed = owed if status else (status, flags, told[0], told[3])
                 if tag or status:
                     ring.owed[index] = owed
-                self._done[ring.is_receive].append(done)
+                self.done[ring.is_receive].append(done)
 
     def unread(self, number):
         queue, found = self.queues[number], []
