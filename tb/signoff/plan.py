@@ -1,16 +1,18 @@
 """What sign-off does with each core. A core that is not listed gets the defaults."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from lightpace.defs.errors import InputError
 from lightpace.defs.settings import Settings
 from lightpace.hdl.export.core import core_names
+from lightpace.hdl.export.verilog import Design
 from lightpace.sim.rtl.designs import cached_design
 from tb.board import fixture as board
 from tb.lib.parts import core_or_part
 from tb.lib.regression import all_benches
+from tb.transport.around import in_an_endpoint
 
 BENCH_SEED = 1
 
@@ -25,6 +27,8 @@ class Plan:
     """pytest tests that run the core through ``sim/rtl``, to count beside its cocotb benches."""
     keywords: str = ""
     """pytest's ``-k``, to choose among those."""
+    around: Callable[[Design, Settings], Design] = lambda design, settings: design
+    """What those tests run, if that is more than the core."""
     without: tuple[str, ...] = ()
     """Names of benches that are too slow to run again and again, or are of other Verilog."""
     inner_cores: str = ""
@@ -113,7 +117,7 @@ _PLANS = [
     Plan("multipath", tests=("tb/multipath/test_rtl.py",), keywords="random_events"),
     Plan(
         "nic",
-        mutants=50,
+        seed=2,
         without=("nic.crossing",),
         inner_cores="core__(transport|swift|pacer|multipath|source|sink)",
         deep_channels=(*_MEMORY, "m_axis_reports"),
@@ -144,7 +148,13 @@ _PLANS = [
         tests=("tb/rules/test_soak.py",),
         smallest={"flows": 2, "coalesce": True},
     ),
-    Plan("transport", mutants=50, deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor")),
+    Plan(
+        "transport",
+        seed=2,
+        tests=("tb/transport/test_soak.py",),
+        around=in_an_endpoint,
+        deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor"),
+    ),
 ]
 
 

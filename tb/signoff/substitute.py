@@ -25,7 +25,7 @@ extern "C" void core_write_coverage(Core* core, const char* path) {
 def start_pytest(plan, design, folder: Path, arguments=(), variables=None, coverage=(), **streams):
     """Run the plan's tests on ``design``. With ``coverage`` options they leave ``*.dat``."""
     job = {
-        "design": dataclasses.asdict(design),
+        "design": dataclasses.asdict(plan.around(design, plan.settings)),
         "settings": repr(plan.settings),
         "coverage": coverage,
     }

@@ -4,7 +4,7 @@ from lightpace.defs.transport.settings import TransportSettings
 from tb.lib.regression import Bench
 
 NARROW = TransportSettings(
-    connections=16, window=32, messages=4, mtu=1024, width=128, address_bits=20, telemetry_bits=20
+    connections=16, window=32, messages=4, mtu=1024, width=128, address_bits=21, telemetry_bits=20
 )
 # The endpoints' tests cover 512 bits.
 WIDTHS = {"": NARROW, "64": replace(NARROW, width=64), "256": replace(NARROW, width=256, window=64)}

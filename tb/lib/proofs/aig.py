@@ -9,6 +9,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+_SHAPE_ROUNDS = 3
+
 
 @dataclass
 class Aig:
@@ -53,6 +55,34 @@ class Aig:
                     delta >>= 7
                 data.append(delta)
         return bytes(data)
+
+    def shape(self):
+        """What feeds the outputs, numbered by its structure. Circuits of one shape are the same
+        circuit, and those that differ only in their numbering mostly have one shape."""
+        colours = dict.fromkeys([0, *self.inputs], 0) | dict.fromkeys(self.latches, 1)
+
+        def colour(literal):
+            return colours[literal & ~1], literal & 1
+
+        for _ in range(_SHAPE_ROUNDS):
+            for node, operands in self.gates.items():
+                colours[node] = hash(tuple(sorted(map(colour, operands))))
+            colours |= {node: hash(colour(value)) for node, value in self.latches.items()}
+            for node in [*reversed(self.gates), *self.latches, *self.inputs]:
+                colours[node] = hash((colours[node], *sorted(map(colour, self._readers[node]))))
+        numbers, order = {0: 0}, []
+
+        def numbered(literal):
+            if (node := literal & ~1) not in numbers:
+                numbers[node] = 2 * len(numbers)
+                order.append(node)
+            return _find(numbers, literal)
+
+        rows = [tuple(map(numbered, self.outputs))]
+        for node in order:  # which grows
+            fed_by = [self.latches[node]] if node in self.latches else self.gates.get(node, ())
+            rows.append(tuple(map(numbered, sorted(fed_by, key=colour))))
+        return tuple(rows)
 
     def _new(self):
         return 2 * (1 + len(self.inputs) + len(self.latches) + len(self.gates))

@@ -43,6 +43,7 @@ _HORIZONS = [
 ]
 """Most claims follow from the logic a few cycles back, and that is far quicker to prove."""
 _BDDS, _MOST_GATES_FOR_BDDS, _BDD_LIMIT_S = "&get; &reachy", 1000, 5
+_MOST_GATES_TO_COMPARE = 5000
 _FAILS, _UNREACHED = "fails", "was not reached"
 
 
@@ -200,7 +201,8 @@ class _Solver:
         return verdict
 
     def _solve(self, part: Aig, engine):
-        if (key := (part.encoded(), engine)) not in self.known:
+        problem = part.shape() if len(part.gates) <= _MOST_GATES_TO_COMPARE else part.encoded()
+        if (key := (problem, engine)) not in self.known:
             limit_s = _BDD_LIMIT_S if engine == _BDDS else self.method.limit_s
             self.known[key] = solve(part, engine, self.folder, limit_s)
         return self.known[key]
