@@ -33,6 +33,11 @@ MUTANTS = [
         r"registers\.\w+_word\d\S* const1 at dffe\.EN",
         "The address holds from its decoding to its use, so decoding it again changes nothing",
     ),
+    Waiver(
+        "nic-host",
+        r"\w+_regions\.(table\.write__data(?!.*B\[34])|domains\.write__data(?!.*B\[8])).* at mux\.B",
+        "Reset clears an entry's `valid` bit, and nothing then looks at its other bits",
+    ),
 ]
 
 

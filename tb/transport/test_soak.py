@@ -46,9 +46,10 @@ def test_a_sound_link_needs_no_repair_however_memory_stalls(narrow, connections,
     )
     conditions = Conditions(bytes_per_cycle=0, delay=20, memory_latency=5)
     pair = Pair(narrow, NARROW, traffic, conditions, opening=Opening(cwnd=32, ipv6=bool))
+    incidents = Incidents(pair, conditions)
     for step in range(12):
         pair.run(700)
-        Incidents(pair, conditions).stall_memory(step % 2, 50 * step)
+        incidents.stall_memory(step % 2, 50 * step)
     pair.finish()
     assert pair.completions() == ({Status.OK: 2 * connections * messages},) * 2
     counters = pair.counters()
