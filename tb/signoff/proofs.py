@@ -1,6 +1,5 @@
 """Every proof. Each exported core gets the bus rules without being listed."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from tb.pacer import proof_descriptors as pacer
 from tb.signoff import coverage
 from tb.signoff.plan import plan_for
 from tb.transport import proof_completions as transport
+from tb.verbs.proof_bus_rules import BesideItsTransport
 
 LIBRARY = "lib"
 
@@ -93,6 +93,7 @@ def _limits(**settings):
     )
 
 
+_OWN_BUS_RULES = {"nic-host": BesideItsTransport}
 _BESIDES_BUS_RULES = {
     LIBRARY: [
         Proof(
@@ -141,8 +142,8 @@ _BESIDES_BUS_RULES = {
 
 def _bus_rules(plan):
     deep = plan.deep_channels
-    harness = functools.partial(BusRules, plan.smallest_design(), deep)
-    result = by_checker(harness, cut_above=plan.exact_ram_words)()
+    own = _OWN_BUS_RULES.get(plan.name, lambda deep: BusRules(plan.smallest_design(), deep))
+    result = by_checker(lambda: own(deep), cut_above=plan.exact_ram_words)()
     witnessed = coverage.measure(plan)["witnessed"] if deep else []
     unseen = [f"no bench stalls {name} before a transfer" for name in deep if name not in witnessed]
     return result._replace(covers=result.covers + len(deep), problems=result.problems + unseen)
