@@ -22,6 +22,19 @@ dffunmap; techmap; setundef -zero -undriven; aigmap; write_aiger -ascii -zinit -
 _LIMIT_S = 2
 
 
+def _ignore_unwritten(circuit, text):
+    """Data that a RAM is not told to write makes no difference."""
+    places = {
+        name: int(place)
+        for place, names in re.findall(r"^o(\d+) (.*)$", text, re.MULTILINE)
+        for name in names.split()
+    }
+    for name, place in places.items():
+        if ".WR_DATA" in name:
+            enable = circuit.outputs[places[name.replace(".WR_DATA", ".WR_EN")]]
+            circuit.outputs[place] = circuit.both(circuit.outputs[place], enable)
+
+
 def _by_merging(commands, miter, folder):
     (path := folder / "miter.aig").write_bytes(miter.encoded())
     with contextlib.suppress(TimeoutError):
@@ -72,5 +85,6 @@ class Equivalence:
 
         folder = cached("signoff/gates-mutated", [self.folder.name, _AS_GATES], make)
         circuit = Aig.parse(text := (folder / "gates.aag").read_text())
+        _ignore_unwritten(circuit, text)
         places = re.findall(rf"^i(\d+) {SELECT}(\d+)$", text, re.MULTILINE)
         return circuit, {int(number): circuit.inputs[int(place)] for place, number in places}

@@ -14,7 +14,8 @@ from tb.lib.regression import counter_names
 SELECT = "mutants"
 _PREPARE = """\
 read_verilog design.v; hierarchy -top {core}; proc -norom; flatten -noscopeinfo
-opt_expr; opt_clean -purge; opt -fine; wreduce; opt -fine; memory_collect; opt_clean -purge
+opt_expr; opt_clean -purge; opt -fine; wreduce; opt -fine; memory_collect
+opt_mem; opt -fine; opt_mem; opt -fine; opt_clean -purge
 write_rtlil netlist.il; mutate -list {count} -seed {seed} -o candidates.ys
 """
 # Clocks are not logic, a flip-flop is mutated at its inputs, and RAMs here have no read controls.

@@ -124,7 +124,7 @@ _PLANS = [
     ),
     Plan(
         "nic-host",
-        seed=3,
+        seed=4,
         tests=("tb/verbs/test_soak.py",),
         deep_channels=(*_MEMORY, "transport_s_send", "transport_s_receive"),
     ),

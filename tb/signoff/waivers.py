@@ -35,7 +35,7 @@ MUTANTS = [
     ),
     Waiver(
         "nic-host",
-        r"\w+_regions\.(table\.write__data(?!.*B\[34])|domains\.write__data(?!.*B\[8])).* at mux\.B",
+        r"\w+_regions\.(table(?!.*B\[34])|domains(?!.*B\[8]))\.write__data.* at mux\.B",
         "Reset clears an entry's `valid` bit, and nothing then looks at its other bits",
     ),
 ]

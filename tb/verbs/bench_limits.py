@@ -33,12 +33,19 @@ async def busy_rings(host, each):
             host.post(ring, **random_request(host, ring, 0) | {"signaled": 1})
 
 
+def outages():
+    """A channel of memory stands still and then moves, each for up to 300 cycles."""
+    while True:
+        yield from [True] * random.randrange(random.choice([10, 70, 300]))
+        yield from [False] * random.randrange(random.choice([10, 70, 300]))
+
+
 @cocotb.test(**TIMEOUT)
 @cocotb.parametrize(stalled=CHANNELS)
 async def nothing_is_lost_while_one_channel_of_memory_stands_still(dut, stalled):
     """The others take all that they are offered, so every queue on the way fills."""
     host = await Surroundings().open(dut)
-    await busy_rings(host, 6)
+    await busy_rings(host, 14)
     for name in CHANNELS:
         host.channel(name).queue_occupancy_limit = -1
     host.channel(stalled).pause = True
@@ -52,7 +59,9 @@ async def nothing_is_lost_while_one_channel_of_memory_stands_still(dut, stalled)
     reads = [host.payloads.init_read(address, 8, arid=0) for address in old]
     writes = [host.payloads.init_write(*each, awid=0) for each in new.items()]
     await ClockCycles(dut.clk, 400)
-    host.channel(stalled).pause = False
+    host.channel(stalled).set_pause_generator(outages())
+    await ClockCycles(dut.clk, 2500)
+    host.stall_memory(0)
     await host.settle()
     for event in (*reads, *writes):
         await event.wait()
@@ -67,13 +76,12 @@ async def a_fence_waits_for_completions_that_are_stuck_behind_others(dut):
     host = await Surroundings().open(dut)
     await busy_rings(host, 4)
     host.is_completing = False
-    rings = random.sample(list(host.rings.values()), 11)
-    for ring in rings:
+    for ring in (ring for ring in host.rings.values() if not ring.is_receive):
         await host.ring_bell(ring)
     await ClockCycles(dut.clk, 150)
     host.channel("aw").pause, host.is_completing = True, True
     await ClockCycles(dut.clk, 200)
-    decided = 4 * len(rings) - sum(len(driver._sendQ) + 1 for driver in host.done)
+    decided = host.completed
     await host.write("fence", 1)
     await ClockCycles(dut.clk, 100)
     host.channel("aw").set_pause_generator(iter(lambda: random.random() < 0.95, None))
@@ -131,19 +139,21 @@ async def a_number_or_a_size_past_its_limit_is_refused(dut):
 
 
 @cocotb.test(**TIMEOUT)
-async def each_queue_has_its_own_interrupt_which_only_a_one_in_its_lane_clears(dut):
+@cocotb.parametrize(repeat=range(3))
+async def each_queue_has_its_own_interrupt_which_only_a_one_in_its_lane_clears(dut, repeat):
     host, raised = await Surroundings().open(dut), 0
     for number, place in zip(random.sample(range(32), COMPLETION_QUEUES), RINGS, strict=True):
         await host.set_up_queue(number, 2)
         await host.poll(number, Doorbell.ARM)
         await post_some(host, await host.set_up_ring(*place, 1, number), 1, 70)
-        assert await host.read("interrupts") == (raised := raised | 1 << number)
-    for number in random.sample(range(32), COMPLETION_QUEUES):
+        raised |= 1 << number
+        assert await host.read("interrupts") == raised
+    while raised:
         assert dut.irq.value
-        await host.bus.write(MAP["interrupts"].offset, 0xFFFFFFFF, lanes=0)
-        others = random.getrandbits(32) & ~(0xFF << number // 8 * 8)
-        await host.bus.write(MAP["interrupts"].offset, others | 1 << number, lanes=1 << number // 8)
-        assert await host.read("interrupts") == (raised := raised ^ 1 << number)
+        word, lanes = random.getrandbits(32) & random.getrandbits(32), random.getrandbits(4)
+        await host.bus.write(MAP["interrupts"].offset, word, lanes)
+        raised &= ~(word & sum(0xFF << 8 * lane for lane in range(4) if lanes >> lane & 1))
+        assert await host.read("interrupts") == raised
     assert not dut.irq.value and await host.read("interrupts_raised") == COMPLETION_QUEUES
 
 
@@ -221,3 +231,18 @@ async def an_access_is_granted_all_the_while_that_other_entries_change(dut):
             await host.register(entry ^ flips, domain ^ 1, 3)
             await host.write("ring", connection=connection ^ flips, op=RingOp.SET_UP)
         watcher.cancel()
+
+
+@cocotb.test(**TIMEOUT)
+async def a_command_reads_back_as_it_was_written_lane_by_lane(dut):
+    host = await Surroundings().open(dut)
+    await ClockCycles(dut.clk, 40)
+    for register in (MAP[name] for name in ("doorbell", "ring", "region", "queue")):
+        for _ in range(8):
+            await host.write(register.name, value := random.getrandbits(register.width))
+            if register.words == 1:
+                lane, word = random.randrange(4), random.getrandbits(register.width)
+                await host.bus.write(register.offset, word, lanes=1 << lane)
+                value ^= (value ^ word) & 0xFF << 8 * lane
+            words = [await host.bus.read(register.offset + 4 * n) for n in range(register.words)]
+            assert sum(word << 32 * n for n, word in enumerate(words)) == value

@@ -6,5 +6,8 @@ SMALL = NicSettings(host=True, connections=16, regions=16, messages=4)
 
 BENCHES = [
     Bench(HOST_INTERFACE, module, SMALL, hostile_ram=True, by_name=True)
-    for module in ("tb.verbs.bench_interface", "tb.verbs.bench_limits", REGISTER_BENCH)
+    for module in (
+        *(f"tb.verbs.bench_{n}" for n in ("interface", "limits", "checks")),
+        REGISTER_BENCH,
+    )
 ]

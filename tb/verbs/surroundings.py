@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import cocotb
-from cocotb.triggers import ClockCycles
+from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi import AxiBus, AxiMaster, AxiRam
 
 from lightpace.defs.nic import verbs
@@ -84,14 +84,14 @@ class Surroundings:
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
         self.dut, self.bus = dut, CocotbBus(dut)
         self.regions, self.domains, self.rings, self.queues = {}, {}, {}, {}
-        self.counted, self.is_completing = defaultdict(int), True
+        self.counted, self.is_completing, self.completed = defaultdict(int), True, 0
         for name, _ in dut._items():
             if name.startswith(("transport_write_", "transport_access_")):
                 dut[name].value = 0
         await start(dut)
         self.memory = AxiRam(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, size=TOP)
         self.payloads = AxiMaster(AxiBus.from_prefix(dut, "transport_m_axi"), dut.clk, dut.rst)
-        self.done = [
+        self._done = [
             StreamDriver(dut, "transport_m_sent", _DONE, 0.8),
             StreamDriver(dut, "transport_m_received", (*_DONE, "length", *_OUTCOME), 0.8),
         ]
@@ -100,7 +100,31 @@ class Surroundings:
             for n, name in enumerate(("transport_s_send", "transport_s_receive"))
         ]
         cocotb.start_soon(self._complete())
+        cocotb.start_soon(self._watch())
         return self
+
+    async def _watch(self):
+        """A payload's burst reaches memory unchanged, and a ring's is one aligned word. Also counts
+        the sends that the transport has ``completed``."""
+
+        def taken(channel):
+            if dut[f"{channel}valid"].value and dut[f"{channel}ready"].value:
+                return int(dut[f"{channel}addr"].value), int(dut[f"{channel}len"].value)
+            return None
+
+        dut, passing = self.dut, {"m_axi_ar": deque(), "m_axi_aw": deque()}
+        while True:
+            await RisingEdge(dut.clk)
+            if dut.transport_m_sent_valid.value and dut.transport_m_sent_ready.value:
+                self.completed += 1
+            for channel, bursts in passing.items():
+                if burst := taken(channel):
+                    if bursts and burst == bursts[0]:
+                        bursts.popleft()
+                    else:
+                        assert (burst[0] % SETTINGS.bus_bytes, burst[1]) == (0, 0), burst
+                if burst := taken(f"transport_{channel}"):
+                    bursts.append(burst)
 
     def channel(self, name):
         """The memory's."""
@@ -193,7 +217,7 @@ class Surroundings:
         if ring.closed_from is not None and index >= ring.closed_from:
             status = random.choice([Transport.NOT_OPEN, Transport.QUEUE_FULL])
             outcome = dict.fromkeys(("length", *_OUTCOME), 1)
-            self.done[is_receive].append(work | outcome | {"status": status})
+            self._done[is_receive].append(work | outcome | {"status": status})
             return
         ring.held.append((index, work["tag"]))
         assert len(ring.held) <= SETTINGS.messages
@@ -216,7 +240,7 @@ class Surroundings:
                     owed = owed if status else (status, flags, told[0], told[3])
                 if tag or status:
                     ring.owed[index] = owed
-                self.done[ring.is_receive].append(done)
+                self._done[ring.is_receive].append(done)
 
     def unread(self, number):
         queue, found = self.queues[number], []

@@ -14,7 +14,7 @@ from tb.lib.parts import HOST_INTERFACE
 from tb.verbs.suite import SMALL
 
 pytestmark = pytest.mark.slow
-LAP, ENTRIES = 1 << verbs.INDEX_BITS, 1 << MAX_RING_BITS
+LAP = 1 << verbs.INDEX_BITS
 CONNECTION, QUEUE = 5, 22
 RING_AT, QUEUE_AT = 0x5555_FFFF_EAC0, 0xAAAA_FFFF_D540
 COMPLETION = struct.Struct("<8xHHBBxB")
@@ -22,18 +22,18 @@ COMPLETION = struct.Struct("<8xHHBBxB")
 
 
 class Host:
-    """One send ring and its queue, both of the largest size, with a memory and a transport that
-    answer at once. It checks every address that is read, and every completion."""
+    """One send ring and its queue, both of ``2 ** bits`` entries, with a memory and a transport
+    that answer at once. It checks every address that is read, and every completion."""
 
-    def __init__(self):
+    def __init__(self, bits=MAX_RING_BITS):
         self.sim = sim = Simulation.of(HOST_INTERFACE, SMALL, hostile_ram=True)
         self.driver = driver = Driver(sim, verbs.host_registers(SMALL))
-        self.posted = self.written = 0
+        self.posted, self.written, self.entries = 0, 0, 1 << bits
         driver.write("address", QUEUE_AT)
-        driver.write("queue", number=QUEUE, op=QueueOp.SET_UP, size=MAX_RING_BITS)
+        driver.write("queue", number=QUEUE, op=QueueOp.SET_UP, size=bits)
         driver.write("address", RING_AT)
         for op in (RingOp.SET_UP, RingOp.START):
-            driver.write("ring", connection=CONNECTION, op=op, size=MAX_RING_BITS, queue=QUEUE)
+            driver.write("ring", connection=CONNECTION, op=op, size=bits, queue=QUEUE)
         sim["transport_m_sent_connection"], sim["transport_m_sent_tag"] = CONNECTION, 1
         sim["m_axi_rlast"] = 1
 
@@ -66,14 +66,14 @@ class Host:
             if asked and pins[r_taken]:
                 asked.popleft()
             if pins[ar]:
-                address = RING_AT + read % ENTRIES * verbs.REQUEST_BYTES
+                address = RING_AT + read % self.entries * verbs.REQUEST_BYTES
                 assert sim["m_axi_araddr"] == address & -size
                 request = struct.pack("<6xH11xB3xB8x", read % LAP, Opcode.SEND, 1)
                 asked.append((bytes(address % size) + request).ljust(size, b"\0"))
                 read += 1
             held += pins[work] - (pins[done] & pins[done_taken])
             if pins[aw]:
-                address = QUEUE_AT + addressed % ENTRIES * verbs.COMPLETION_BYTES
+                address = QUEUE_AT + addressed % self.entries * verbs.COMPLETION_BYTES
                 assert sim["m_axi_awaddr"] == address & -size
                 addressed += 1
             if pins[w]:
@@ -86,7 +86,7 @@ class Host:
             sim[name] = 0
 
     def _check_completion(self):
-        lap, slot = divmod(self.written, ENTRIES)
+        lap, slot = divmod(self.written, self.entries)
         lane = (QUEUE_AT + slot * COMPLETION.size) % SMALL.bus_bytes
         told = COMPLETION.unpack_from(self.sim.octets("m_axi_wdata"), lane)
         assert told == (CONNECTION, self.written % LAP, 0, 0, 1 - lap % 2)
@@ -97,9 +97,19 @@ class Host:
         return self.sim["irq"]
 
 
+@pytest.mark.parametrize("bits", range(1, MAX_RING_BITS))
+def test_a_ring_and_a_queue_of_each_size_go_round(bits):
+    host = Host(bits)
+    for count in (host.entries - 1, 1, min(host.entries - 1, 40)):
+        host.send(count)
+        host.free(Doorbell.CONSUMED)
+        host.free(Doorbell.CONSUMED, host.written - 1)
+    assert host.driver.read("bad_doorbells") == 3, "an index never goes back"
+
+
 def test_the_largest_ring_and_queue_go_round_as_their_indices_wrap():
     host, rng = Host(), random.Random(1)
-    counts = [ENTRIES - 1, *(0x2AAA >> n for n in range(12)), 2, 0x3333, 0x1999, 0x3C3C]
+    counts = [host.entries - 1, *(0x2AAA >> n for n in range(12)), 2, 0x3333, 0x1999, 0x3C3C]
     assert sum(counts) > LAP
     for count in counts:
         host.driver.write("queue", number=QUEUE, op=QueueOp.MODERATE, count=count, delay=0xFFFFFF)
