@@ -24,11 +24,7 @@ _LIMIT_S = 2
 
 def _ignore_unwritten(circuit, text):
     """Data that a RAM is not told to write makes no difference."""
-    places = {
-        name: int(place)
-        for place, names in re.findall(r"^o(\d+) (.*)$", text, re.MULTILINE)
-        for name in names.split()
-    }
+    places = {name: int(n) for n, name in re.findall(r"^o(\d+) (\S+)$", text, re.MULTILINE)}
     for name, place in places.items():
         if ".WR_DATA" in name:
             enable = circuit.outputs[places[name.replace(".WR_DATA", ".WR_EN")]]

@@ -15,6 +15,8 @@ from tb.lib.proofs.checker import Harness, Method, check
 from tb.lib.results import source_digest
 from tb.signoff import __main__ as signoff
 from tb.signoff import coverage, mutation
+from tb.signoff.equivalence import Equivalence
+from tb.signoff.mutants import Mutants
 from tb.signoff.page import HEADERS, percent, replace_rows
 from tb.signoff.plan import Plan, plan_for
 from tb.signoff.proofs import LIBRARY, proofs_of
@@ -91,6 +93,8 @@ def test_mutants_survive_a_weak_bench_and_a_second_run_repeats_nothing(monkeypat
     whole, weak = map(mutation.measure, plans)
     assert whole["killed"] > weak["killed"]
     assert len(weak["survivors"]) == weak["survived"] > whole["survived"]
+    equivalence = Equivalence(Mutants.of(plans[0]).folder)
+    assert sum(map(equivalence.is_proved, range(1, 9))) == whole["proved"], "none that was killed"
     monkeypatch.delattr(mutation.Worker, "run")
     assert mutation.measure(plans[0]) == whole
 
