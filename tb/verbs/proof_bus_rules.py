@@ -24,7 +24,7 @@ class BesideItsTransport(BusRules):
     def __init__(self, uncovered):
         core = replace(HOST_INTERFACE, variant=Path(__file__).read_text())
         with mock.patch.object(sharing, "_BURSTS_AHEAD", _BURSTS_AHEAD):
-            super().__init__(cached_design(core, replace(SMALL, width=256)), uncovered)
+            super().__init__(cached_design(core, replace(SMALL, width=256, rate=25e9)), uncovered)
         m, pin = self.m, self.pin
         m.d.comb += pin["transport_m_axi_bready"].eq(1)
         del self.claims["transport_m_axi_b keeps a stalled offer"]
