@@ -40,8 +40,11 @@ from lightpace.sim.rtl.loop import Bench
 from lightpace.sim.rtl.memory import AxiMemory
 from lightpace.sim.rtl.ports import FramePort
 from lightpace.sim.rtl.simulation import Simulation
+from lightpace.sim.rules import rule_for
 from lightpace.sim.runs.engine import Engine
+from lightpace.sim.runs.swift.stimulus import random_events, random_flows
 from tb.extremes.checks import ALL_ONES, QuickSimulation, with_values_at_reset
+from tb.swift.coalescing import run_checked
 
 
 @contextmanager
@@ -100,6 +103,11 @@ def int_numbers_wrap(subject):
 
 
 def swift(settings):
+    if settings.coalesce:  # the responses then depend on the events' timing
+        rng = np.random.default_rng(1)
+        rows = random_events(rng, random_flows(rng, settings.flows, 3000))
+        assert run_checked(settings, rule_for("swift"), rows)[2]["coalesced"]
+        return
     result = soak_swift(settings, events=3000, seed=1)
     assert not result.mismatches, result.first_mismatch
 

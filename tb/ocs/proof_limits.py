@@ -10,7 +10,7 @@ from amaranth.hdl import Assert, Assume
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
-from lightpace.defs.ocs.chips import DAC_CHANNELS
+from lightpace.defs.ocs.chips import DAC_CHANNELS, DACS
 from lightpace.defs.ocs.formats import DRIVE_BITS, Power
 from lightpace.defs.ocs.settings import OcsSettings
 from lightpace.hdl.lib.logic import named, registered
@@ -28,7 +28,7 @@ QUICK = {
     "supply_settle": 50e-6,
     "dac_reset_wait": 50e-6,
 }
-COVER_CYCLES = 20_000
+COVER_CYCLES = 30_000
 
 
 def implies(condition, consequence):
@@ -221,7 +221,8 @@ class LimitsReached(Harness):
 
     def __init__(self, dac):
         super().__init__()
-        settings = OcsSettings(**QUICK | {"dac": dac, "clock": 22e6})
+        reset_wait = max(QUICK["dac_reset_wait"], DACS[dac].reset_seconds)
+        settings = OcsSettings(**QUICK | {"dac": dac, "clock": 22e6, "dac_reset_wait": reset_wait})
         self.m.submodules.proof = proof = LimitsProof(settings)
         self.m.d.comb += [
             proof.enable.eq(1),

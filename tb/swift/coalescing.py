@@ -2,11 +2,16 @@
 
 from collections import defaultdict
 
+import numpy as np
+
 from lightpace.defs.swift.events import Event, EventKind
 from lightpace.defs.swift.records import widths_of
+from lightpace.sim.rtl.pump import pump
 from lightpace.sim.runs.swift.compare import ModelTable
+from lightpace.sim.runs.swift.port import EVENT_COLUMNS, RtlPort
 
 MOST = {name: 2 ** widths_of(Event)[name] - 1 for name in ("acked", "marked", "bytes")}
+SHOWN = ("cwnd", "gap", "rto", "srtt", "congested")
 
 
 class CoalescingTable:
@@ -30,3 +35,18 @@ class CoalescingTable:
         self._stored[flow] = table.states[flow]
         self._latest[flow] = table.respond(flow, event)
         return self._latest[flow]
+
+
+def run_checked(settings, rule, rows):
+    """The Verilog's responses, which must be the model's, then its rates and its counters."""
+    port = RtlPort(settings, rule, coalesce=True, hostile_ram=True)
+    columns = dict(zip(EVENT_COLUMNS, rows.T, strict=True))
+    given = {name: c for name, c in columns.items() if f"s_event_{name}" in port.sim.widths}
+    _, responses, rates = pump(port.sim, {"s_event": given}, ["m_response", "m_rate"]).values()
+    model = CoalescingTable(rule, rule.params_for(settings))
+    cases = zip(rows.tolist(), responses.fields["coalesced"], strict=True)
+    wanted = np.array([model.respond(row[0], Event(*row[1:]), passes) for row, passes in cases])
+    assert np.array_equal(responses.fields["flow"], columns["flow"])
+    for column, name in enumerate(SHOWN):
+        assert np.array_equal(responses.fields[name], wanted[:, column]), name
+    return responses, rates, port.driver.counters()

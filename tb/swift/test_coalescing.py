@@ -5,19 +5,17 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import pytest
 
-from lightpace.defs.swift.events import Event, EventKind, Response
+from lightpace.defs.swift.events import EventKind, Response
 from lightpace.defs.swift.records import Bits
 from lightpace.defs.swift.rule import Rule
 from lightpace.defs.swift.settings import SwiftSettings
 from lightpace.hdl.swift.core import Swift
-from lightpace.sim.rtl.pump import pump
 from lightpace.sim.rules import rule_for
-from lightpace.sim.runs.swift.port import EVENT_COLUMNS, RtlPort
+from lightpace.sim.runs.swift.port import EVENT_COLUMNS
 from lightpace.sim.runs.swift.stimulus import random_events
-from tb.swift.coalescing import CoalescingTable
+from tb.swift.coalescing import run_checked
 
 SETTINGS = SwiftSettings(flows=16, coalesce=True)
-SHOWN = ("cwnd", "gap", "rto", "srtt", "congested")
 
 
 class Tally(NamedTuple):
@@ -37,28 +35,14 @@ RULES = pytest.mark.parametrize(
 )
 
 
-def run(rule, rows):
-    port = RtlPort(SETTINGS, rule, coalesce=True, hostile_ram=True)
-    columns = dict(zip(EVENT_COLUMNS, rows.T, strict=True))
-    given = {name: c for name, c in columns.items() if f"s_event_{name}" in port.sim.widths}
-    _, responses, rates = pump(port.sim, {"s_event": given}, ["m_response", "m_rate"]).values()
-    return responses, rates, port.driver.counters()
-
-
 @RULES
 def test_the_rule_hears_every_count_and_each_ack_gets_its_own_verdict(rule):
     rng = np.random.default_rng(1)
     flows = np.concatenate([rng.integers(among, size=3000) for among in (1, 2, 5, 16)])
     rows = random_events(rng, flows)
     rows[rng.random(len(rows)) < 0.7, EVENT_COLUMNS.index("kind")] = EventKind.ACK
-    responses, rates, counters = run(rule, rows)
+    responses, rates, counters = run_checked(SETTINGS, rule, rows)
     passed = responses.fields["coalesced"].astype(bool)
-    model = CoalescingTable(rule, rule.params_for(SETTINGS))
-    cases = zip(rows.tolist(), passed, strict=True)
-    wanted = np.array([model.respond(row[0], Event(*row[1:]), passes) for row, passes in cases])
-    assert np.array_equal(responses.fields["flow"], flows)
-    for column, name in enumerate(SHOWN):
-        assert np.array_equal(responses.fields[name], wanted[:, column]), name
     assert np.array_equal(rates.fields["flow"], flows[~passed])
     assert (counters["events"], counters["coalesced"]) == (len(rows), passed.sum())
     assert 3000 < passed.sum() < len(rows) - 500
@@ -69,7 +53,7 @@ def test_the_rule_hears_every_count_and_each_ack_gets_its_own_verdict(rule):
 def test_an_ack_waits_a_cycle_at_most_and_the_rule_runs_as_often_as_it_can(rule, flows):
     rows = random_events(np.random.default_rng(1), np.arange(2000) % flows)
     rows[:, EVENT_COLUMNS.index("kind")] = EventKind.ACK
-    responses, *_ = run(rule, rows)
+    responses, *_ = run_checked(SETTINGS, rule, rows)
     interval = Swift(SETTINGS, rule).same_flow_interval
     heard = (responses.fields["coalesced"] == 0) & (responses.fields["flow"] == 0)
     between = np.diff(responses.cycles[heard])

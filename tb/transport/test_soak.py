@@ -28,7 +28,8 @@ def test_every_byte_arrives_once(narrow, seed):
 
 @pytest.mark.parametrize("seed", range(1, 5))
 def test_completions_stay_true_while_connections_fail(narrow, seed):
-    assert soak(narrow, NARROW, 1000, seed, is_fatal=True)[Status.CLOSED.name]
+    totals = soak(narrow, NARROW, 1500, seed, is_fatal=True)
+    assert totals[Status.OK.name] and any(totals[status.name] for status in Status if status)
 
 
 @pytest.mark.parametrize("seed", range(1, 6))
