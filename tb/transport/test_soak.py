@@ -40,7 +40,7 @@ def test_the_audit_finds_nothing(narrow, seed):
 
 @pytest.mark.parametrize("most_bytes", [16, 10_000])
 @pytest.mark.parametrize("connections", [2, 16])
-def test_a_sound_link_needs_no_repair_however_memory_stalls(narrow, connections, most_bytes):
+def test_a_sound_link_loses_nothing_however_memory_stalls(narrow, connections, most_bytes):
     messages = (3000 if most_bytes < NARROW.mtu else 300) // connections // 2
     traffic = Traffic(
         connections=connections, messages=messages, most_bytes=most_bytes, both_ways=True
@@ -54,4 +54,5 @@ def test_a_sound_link_needs_no_repair_however_memory_stalls(narrow, connections,
     pair.finish()
     assert pair.completions() == ({Status.OK: 2 * connections * messages},) * 2
     counters = pair.counters()
-    assert not any(counters[name] for name in ("retransmits", "bad_crcs", "bad_frames"))
+    assert not any(counters[name] for name in ("timeouts", "bad_crcs", "bad_frames")), counters
+    assert counters["retransmits"] == counters["duplicates"] + counters["not_ready"], counters

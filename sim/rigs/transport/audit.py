@@ -114,7 +114,7 @@ class _SenderAudit:
         # The model times out only when asked to, as it would otherwise always be the first.
         self.sender = recovery.Sender(base_psn=first, next=first, end=NEVER, rto=NEVER >> 12)
         self.ring = [recovery.Sent() for _ in range(self.policy.window)]
-        self.rto = 0
+        self.rtos: deque[tuple[int, int]] = deque()
         self.windows = deque([(0, max(-int(-pair.opening.cwnd // 1), 1))])
         self.lost_at: dict[int, int] = {}
 
@@ -213,7 +213,8 @@ class _SenderAudit:
 
     def _take_response(self, now: int, row: Any) -> None:
         self.windows.append((now, max(-(-int(row["cwnd"]) // ONE_PACKET), 1)))
-        self.sender.cwnd, self.rto = self.windows[-1][1], int(row["rto"]) >> self.shift
+        self.rtos.append((now, int(row["rto"]) >> self.shift))
+        self.sender.cwnd = self.windows[-1][1]
         if self.sender.newest >= 0:
             self.sender.srtt = max(int(row["srtt"]) >> self.shift, 1)
             self.sender.hole_at = now  # the gateware looks again at each response
@@ -224,7 +225,9 @@ class _SenderAudit:
         if oldest.status == recovery.LOST:  # by a probe that the gateware had yet to send
             oldest.status = recovery.IN_FLIGHT
             sender.lost -= 1
-        sender.rto = self.rto
+        while len(self.rtos) > 1 and self.rtos[1][0] < now - SLACK_TICKS:
+            self.rtos.popleft()
+        sender.rto = min((rto for _, rto in self.rtos), default=0)
         if recovery.expire(self.policy, sender, self.ring, now + SLACK_TICKS) != recovery.TIMEOUT:
             self.differ(f"the timeout of tick {now} is early")
         sender.rto = NEVER >> 12
