@@ -6,6 +6,7 @@ cycle, and RAM starts with any contents. ``Assert`` and ``Assume`` statements ar
 
 import enum
 import functools
+import hashlib
 import itertools
 import math
 import re
@@ -42,8 +43,9 @@ _HORIZONS = [
     (math.inf, False),
 ]
 """Most claims follow from the logic a few cycles back, and that is far quicker to prove."""
-_BDDS, _MOST_GATES_FOR_BDDS, _BDD_LIMIT_S = "&get; &reachy", 1000, 5
-_MOST_GATES_TO_COMPARE = 5000
+_MOST_GATES_FOR_BDDS = 1000
+_FOR_SMALL_PARTS = [("pdr -F 6", 5), ("&get; &reachy", 5)]
+"""Engines, and their CPU seconds."""
 _FAILS, _UNREACHED = "fails", "was not reached"
 
 
@@ -171,7 +173,11 @@ class _Solver:
     method: Method
     folder: Path
     known: dict = field(default_factory=dict)
-    """The bits of a bus mostly pose the very same problem."""
+    """Verdicts by shape, as the bits of a bus mostly pose the very same problem."""
+    shapes: dict = field(default_factory=dict)
+    """By encoding, which is quicker to work out."""
+    horizon: tuple = _HORIZONS[0]
+    """The one that decided the latest bit."""
 
     def claim(self, outputs):
         for verdict in map(self._prove, outputs):
@@ -183,26 +189,36 @@ class _Solver:
     def cover(self, outputs):
         cycles, whole = self.method.simulated, self.circuit.around(outputs)[0]
         searches = (f"sim3 -W 4 -F {cycles} -R 1", f"bmc3 -g -F {cycles}")
-        is_reached = any(self._solve(whole, search) is Verdict.REACHED for search in searches)
+        is_reached = any(
+            solve(whole, search, self.folder, self.method.limit_s) is Verdict.REACHED
+            for search in searches
+        )
         return "" if is_reached else _UNREACHED
 
     def _prove(self, output):
-        for cycles, only_loops in _HORIZONS:
-            part, is_whole = self.circuit.around(
-                [output], cycles, only_loops=only_loops, ahead=True
-            )
-            # A queue's pointers are slow for PDR, and quick for BDDs.
-            is_small = len(part.gates) <= _MOST_GATES_FOR_BDDS
-            for engine in ("pdr -F 6", _BDDS, "pdr") if is_small else ("pdr",):
-                if (verdict := self._solve(part, engine)) is not Verdict.UNKNOWN:
-                    break
-            if is_whole or verdict is not Verdict.REACHED:
+        if self.known.get(self._shape(self._part(output)[0])) is Verdict.NEVER:
+            return Verdict.NEVER
+        for self.horizon in _HORIZONS:
+            part, is_whole = self._part(output)
+            if (shape := self._shape(part)) not in self.known:
+                self.known[shape] = self._solve(part)
+            if is_whole or self.known[shape] is not Verdict.REACHED:
+                break
+        return self.known[shape]
+
+    def _shape(self, part: Aig):
+        if (encoded := part.encoded()) not in self.shapes:
+            self.shapes[encoded] = hashlib.sha256(repr(part.shape()).encode()).digest()
+        return self.shapes[encoded]
+
+    def _part(self, output):
+        cycles, only_loops = self.horizon
+        return self.circuit.around([output], cycles, only_loops=only_loops, ahead=True)
+
+    def _solve(self, part: Aig):
+        # A queue's pointers are slow for PDR, and quick for BDDs.
+        is_small = len(part.gates) <= _MOST_GATES_FOR_BDDS
+        for engine, limit_s in [*_FOR_SMALL_PARTS * is_small, ("pdr", self.method.limit_s)]:
+            if (verdict := solve(part, engine, self.folder, limit_s)) is not Verdict.UNKNOWN:
                 break
         return verdict
-
-    def _solve(self, part: Aig, engine):
-        problem = part.shape() if len(part.gates) <= _MOST_GATES_TO_COMPARE else part.encoded()
-        if (key := (problem, engine)) not in self.known:
-            limit_s = _BDD_LIMIT_S if engine == _BDDS else self.method.limit_s
-            self.known[key] = solve(part, engine, self.folder, limit_s)
-        return self.known[key]
