@@ -3,9 +3,9 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import data, stream
+from amaranth.lib import stream
 
-from ..lib.logic import any_of, is_before, named, registered
+from ..lib.logic import any_of, is_before, named, registered, struct
 from ..lib.ports import Component, In, Out
 from ..lib.ram import ForwardingRam, Ram
 from ..lib.streams import Fifo, fired
@@ -22,14 +22,15 @@ class Wheel(Component):
     """Takes a ticket in every cycle, and releases it once ``now`` has reached its bucket.
 
     A ticket more than a turn ahead comes out a turn early. The buckets are in two banks, so the
-    search for the next list uses the one that an insertion leaves free.
+    search for the next list uses the one that an insertion leaves free. A ticket links to the one
+    after its next, as a block RAM is too slow to address itself.
     """
 
     def __init__(self, layouts: Layouts) -> None:
         self.layouts = layouts
         flow = layouts.settings.flow_bits
-        self.chain = data.StructLayout({"first": flow, "others": flow})
-        self.bucket = data.StructLayout({"is_used": 1, "chain": self.chain, "last": flow})
+        self.chain = struct(first=flow, second=flow, others=flow)
+        self.bucket = struct(is_used=1, has_two=1, chain=self.chain, last=flow, before_last=flow)
         self.now = In(SHORT_TIME_BITS)
         self.sweep = In(layouts.flow_event)
         """The bucket that is to be cleared."""
@@ -75,8 +76,8 @@ class Wheel(Component):
         )
         target = self.bucket(Mux(number[0], banks[1].read_data, banks[0].read_data))
         m.d.sync += [
-            links.write_enable.eq(inserts & target.is_used),
-            links.write_address.eq(target.last),
+            links.write_enable.eq(inserts & target.has_two),
+            links.write_address.eq(target.before_last),
             links.write_data.eq(flow),
         ]
 
@@ -89,6 +90,9 @@ class Wheel(Component):
             was_asked = line.at(_READ_CYCLES, f"asks_{parity}")
             m.d.comb += [
                 new.is_used.eq(was_asked & inserts),
+                new.has_two.eq(new.is_used & old.is_used),
+                new.chain.second.eq(Mux(old.has_two, old.chain.second, flow)),
+                new.before_last.eq(old.last),
                 new.chain.first.eq(Mux(old.is_used, old.chain.first, flow)),
                 new.chain.others.eq(Mux(old.is_used, old.chain.others + 1, 0)),
                 new.last.eq(flow),
@@ -160,9 +164,9 @@ class Wheel(Component):
         """Walks one list after another, a ticket a cycle."""
         chain = chains.o.payload
         left, has_more = Signal.like(chain.others), Signal()
-        flow = named(m, Mux(has_more, links.read_data, chain.first), "next_flow")
+        following = Signal.like(chain.second, reset_less=True)
+        flow = named(m, Mux(has_more, following, chain.first), "next_flow")
         steps = named(m, self.o.ready | ~self.o.valid, "steps")
-        # The start is read a cycle after the link, to spare the loop its load.
         walked, has_walked = Signal.like(flow, reset_less=True), Signal()
         for ram, address in ((links, flow), (starts, walked)):
             m.d.comb += [ram.read_enable.eq(steps), ram.read_address.eq(address)]
@@ -173,6 +177,7 @@ class Wheel(Component):
         with m.If(steps):
             m.d.sync += [has_walked.eq(has_more | chains.o.valid), walked.eq(flow)]
             m.d.sync += [self.o.valid.eq(has_walked), self.o.payload.flow.eq(walked)]
+            m.d.sync += following.eq(Mux(has_more, links.read_data, chain.second))
             with m.If(has_more):
                 m.d.sync += [left.eq(left - 1), has_more.eq(left != 1)]
             with m.Else():
