@@ -10,7 +10,7 @@ SEED = 1
 # `make sim` runs these too. Other tests close the loops of the mirrors and of Swift, run the
 # transport at 512 bits and lint the plug-ins.
 SLOW = re.compile(
-    r"\S+\.loop|transport\.\w+\.(64|256)|corundum(\.nic\w*)?|opennic"
+    r"\S+\.loop|transport\.\w+\.(64|256)|corundum(?!\.scheduler)\S*|opennic"
     r"|nic\.(crossing|timed|port|buffer)|nic-host\.(limits|checks)"
 )
 BENCHES = [

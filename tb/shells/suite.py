@@ -51,7 +51,39 @@ class HollowBench(PluginBench):
         return top.replace("endmodule", f"{outer}endmodule") + hollow
 
 
+class SchedulerBench(PluginBench):
+    """The pacer's ports show under names that start ``pacer_``.
+
+    While ``pacer_is_played``, the bench drives its streams in its place.
+    """
+
+    def with_cores(self, plugin, top):
+        pacer = plugin.cores["pacer"]
+        declared, pins, outer, inner = "", "", "reg pacer_is_played = 0;\n", ""
+        is_played = f"{plugin.top}.pacer_is_played"
+        for port in ports_of(pacer.interface()):
+            name, bits = port.name, f"[{port.width - 1}:0]"
+            twin, own = f"{plugin.top}.pacer_{name}", name
+            declared += f", {'input' if port.is_input else 'output'} {bits} {name}"
+            if port.is_input:
+                outer += f"wire {bits} pacer_{name};\n"
+                inner += f"assign {twin} = {name};\n"
+            elif name.startswith(("s_descriptor", "m_")):
+                outer += f"reg {bits} pacer_{name} = 0;\n"
+                own = f"own_{name}"
+                inner += f"wire {bits} {own}; assign {name} = {is_played} ? {twin} : {own};\n"
+            if name == "s_descriptor_valid":
+                own += f" & !{is_played}"
+            pins += f", .{name}({own})"
+        real = cached_design(pacer.core, pacer.settings).verilog
+        real = re.sub(rf"(?<=^module {pacer.top})\b", "__real", real, flags=re.MULTILINE)
+        inner += f"{pacer.top}__real pacer (.clk(clk), .rst(rst){pins});\n"
+        shim = f"module {pacer.top} (input clk, input rst{declared});\n{inner}endmodule\n"
+        return top.replace("endmodule", f"{outer}endmodule") + real + shim
+
+
 SMALL = PacerAxisSettings(flows=16, buffer="16KiB", max_frame=1518)
+QUEUES = PacerSettings(flows=16)
 NIC = NicSettings.from_mapping(verbs.SMALL)
 
 BENCHES = [
@@ -61,7 +93,9 @@ BENCHES = [
         replace(SMALL, width=64),
         parameters={"IF_COUNT": 2},
     ),
-    PluginBench("corundum", "tb.shells.bench_scheduler", PacerSettings(flows=16)),
+    SchedulerBench("corundum", "tb.shells.bench_scheduler", QUEUES),
+    SchedulerBench("corundum", "tb.shells.bench_accounts", QUEUES, by_name=True),
+    SchedulerBench("corundum", "tb.shells.bench_port_meter", QUEUES, by_name=True),
     HollowBench("corundum", "tb.shells.bench_nic_port", NIC),
     PluginBench("corundum", "tb.shells.bench_nic", NIC, by_name=True),
     PluginBench("opennic", "tb.shells.bench_opennic", SMALL),
