@@ -55,6 +55,8 @@ class Arbiter(Component):
         """Each priority's present round."""
         self.floor = In(ENTITLEMENT)
         """Tickets that are entitled to less are kept back."""
+        self.shut_out = In(PRIORITIES)
+        """So are those of these priorities."""
         self.is_metered = In(1)
         """The line or the output is what holds packets up, and not the pacer."""
         self.run_entered = In(1)
@@ -78,7 +80,8 @@ class Arbiter(Component):
         self._merge(m, line, opens)
         self._rank(m, line)
 
-        is_claimed = registered(m, self.floor.as_value().any() & lists.i.ready, "is_claimed")
+        keeps_back = self.floor.as_value().any() | self.shut_out[0]
+        is_claimed = registered(m, keeps_back & lists.i.ready, "is_claimed")
         valid, passes = line.at(1, "valid"), are_lists_empty & has_room & ~is_claimed
         line.put(1, reset=True, passes=valid & passes, joins=valid & ~passes)
         booked = Signal(range(_QUEUE_DEPTH + 1))
@@ -96,6 +99,7 @@ class Arbiter(Component):
             lists.i.payload.eq(Cat(line.at(4, "list"), line.at(4, "flow"))),
             lists.may_pick.eq(has_room),
             lists.floor.eq(Mux(is_recalling, 0, self.floor)),
+            lists.shut_out.eq(Mux(is_recalling, 0, self.shut_out)),
             queue.i.valid.eq(line.at(4, "passes") | was_picked),
             ticket.flow.eq(line.at(4, "chosen")),
             ticket.rank.eq(Mux(was_picked, line.at(4, "picked_rank"), line.at(4, "rank"))),

@@ -8,7 +8,7 @@ from ..lib.logic import named, registered, struct
 from ..lib.ports import Component, In, Out
 from .layouts import ENTITLEMENT, Layouts
 
-_PATIENCE_CYCLES = 48
+PATIENCE_CYCLES = 48
 """Of idle line. That is longer than any round trip, so the ticket has been ranked lower."""
 
 
@@ -42,9 +42,9 @@ class Claim(Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         end = registered(m, self.run_end, "end")
-        idled = Signal(range(_PATIENCE_CYCLES + 1))
+        idled = Signal(range(PATIENCE_CYCLES + 1))
         begins_to_wait = self.awaits_flow & ~registered(m, self.awaits_flow, "awaited")
-        lapses, is_fast = named(m, begins_to_wait | (idled == _PATIENCE_CYCLES), "lapses"), Signal()
+        lapses, is_fast = named(m, begins_to_wait | (idled == PATIENCE_CYCLES), "lapses"), Signal()
         shared = self._hold(m, end, end.claims, end.is_losing, lapses & ~is_fast, "shared")
         fast = self._hold(m, end, end.claims & end.is_fastest, Const(0), lapses, "fast")
         m.d.comb += is_fast.eq(fast.entitlement.as_value() > shared.entitlement.as_value())

@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.utils import exact_log2
 
+from ...defs.pacer.commands import PRIORITIES
 from ...defs.pacer.cost import FINE_FRACTION_BITS
 from ...defs.pacer.settings import RUN_AHEAD_CYCLES, TIME_BITS
 from ..lib.logic import named, registered
@@ -62,6 +63,10 @@ class Commit(Component):
         """There is a run behind it, so it does not wait for its flow to be due."""
         self.commanded = In(layouts.flow_event)
         """Slots of this flow that are fetched already have missed a command."""
+        self.shut_out = In(PRIORITIES)
+        """Slots of these priorities are sent back."""
+        self.has_stalled = In(1)
+        """The output sets the pace, so more is committed ahead of the line."""
         self.skip_cycle = In(1)
         """Nothing departs in the next cycle, which another stage needs."""
         self.departures = Out(stream.Signature(layouts.descriptor))
@@ -172,6 +177,7 @@ class Commit(Component):
             "departed": departs,
             "closed": closes,
             "is_capped": is_live & ~slot.is_barrier & is_capped,
+            "is_late": self.lateness >= Mux(self.has_stalled, slot.credit[2:], slot.credit[1:]),
             "is_fastest": slot.rank.level == Level.FASTEST,
             "has_waited": registered(m, is_held_up & ~advances, "waits"),
             "is_barrier": slot.is_barrier,
@@ -280,6 +286,7 @@ class Commit(Component):
             runs_ahead = slot.runs_ahead & stall.is_moving
             is_soon_taken = runs_ahead | stall.is_moving & ~stall.is_long
             is_sent_back = is_outranked & (must_wait | stall.is_stalled & ~is_soon_taken)
+            is_sent_back |= self.shut_out.bit_select(slot.rank.priority, 1)
             with m.If(is_next):
                 m.d.sync += self.runs_ahead.eq(runs_ahead)
                 is_over = slot.is_barrier | is_in_debt & (self.is_behind | slot.ends_quantum)

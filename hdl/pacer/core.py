@@ -24,6 +24,7 @@ from .idle import Idle
 from .intake import Intake
 from .issue import Issue
 from .layouts import WAIT_BITS, Layouts
+from .precedence import Precedence
 from .readback import Readback
 from .rescale import Rescaler
 from .rounds import Rounds
@@ -48,7 +49,8 @@ class Pacer(Component):
     Interface: a descriptor (flow, length, tag) taken from ``s_descriptor`` comes out once, on
     ``m_departure`` in its flow's order, or on ``m_refused``, ``REFUSAL_LATENCY`` cycles after the
     offer, if its flow or the pool is full. A length leaves out the check sequence. With
-    ``pacer.timed`` a descriptor also has a time, and does not leave until ``now`` has reached it.
+    ``pacer.timed`` a descriptor also has a time, and does not leave until ``now`` has reached it;
+    it is under 2**55 cycles ahead, or 0 for none.
     ``s_command`` changes a flow's rate, gap, earliest time, pause, priority or weight. ``now`` must
     count cycles; while ``idle`` is high it may jump forward to any time up to ``next_event``.
 
@@ -92,6 +94,7 @@ class Pacer(Component):
         stages.writeback = writeback = Writeback(layouts)
         stages.rounds = rounds = Rounds(layouts)
         stages.claim = claim = Claim(layouts)
+        stages.precedence = precedence = Precedence(layouts)
         stages.rescaler = rescaler = Rescaler(layouts)
         stages.readback = readback = Readback(layouts)
         margin = _DUE_TO_COMMIT + Scheduler.LOOKAHEAD + _JUMP_SETTLING_CYCLES
@@ -131,7 +134,8 @@ class Pacer(Component):
         link(commit, [arbiter], "run_entered")
         link(commit, [writeback], "next_flow", "outcome", "line_time", "is_behind")
         link(commit, [rounds], "outcome", "is_line_idle")
-        link(commit, [claim], "awaits_flow", "is_line_idle")
+        link(commit, [claim], "awaits_flow")
+        link(commit, [claim, precedence], "is_line_idle")
         link(commit.outcome, [arbiter], "departed")
         link(writeback, [intake], "departures_write", "tier_write", "freed", "retired")
         link(writeback, [fetch], "progress_write", "start_write")
@@ -139,9 +143,10 @@ class Pacer(Component):
         link(writeback, [arbiter], "round_write", "forecast_write")
         link(writeback, [readback], "start_write")
         link(writeback, [scheduler, arbiter], "returned")
-        link(writeback, [claim], "run_end")
+        link(writeback, [claim, precedence], "run_end")
         link(claim, [arbiter, issue], "floor")
         link(claim, [issue], "claimant")
+        link(precedence, [arbiter, issue, commit], "shut_out")
         link(rounds, [fetch.deficit], "rounds", "congested", "is_vacant")
         link(rounds, [arbiter, writeback], "rounds")
         link(rounds, [claim], "round_begun")
@@ -158,7 +163,7 @@ class Pacer(Component):
         m.d.sync += commit.skip_cycle.eq(scheduler.wants_gap | rescaler.wants_gap)
         has_stalled = Signal()
         m.d.sync += has_stalled.eq(commit.is_stalled | has_stalled & ~rounds.is_vacant)
-        m.d.comb += fetch.deficit.has_stalled.eq(has_stalled)
+        m.d.comb += [stage.has_stalled.eq(has_stalled) for stage in (fetch.deficit, commit)]
         line_cost, burst = self.line_and_burst(m, registers["line_cost"], registers["burst"])
         m.d.sync += arbiter.is_metered.eq(has_stalled | line_cost.any())
 
@@ -170,7 +175,7 @@ class Pacer(Component):
             Mux(commit.is_behind, commit.line_time, now + _ISSUE_TO_COMMIT + 1)
         )
         has_input = self.s_descriptor.valid | self.s_command.valid | commands.host.valid
-        at_work = (commands, scheduler, arbiter, commit, claim, rescaler)
+        at_work = (commands, scheduler, arbiter, commit, claim, precedence, rescaler)
         activity = [has_input, sweeper.active, self.m_refused.valid, issue.slot.valid]
         activity += [stage.is_busy for stage in at_work]
         m.d.comb += [

@@ -152,7 +152,12 @@ class Fetch(Component):
             line.put(5, ahead=(line.at(5, "time") - self.now)[:TIME_BITS])
             line.put(5, own_start=(line.at(5, "time") - self.hold_offset)[:SHORT_TIME_BITS])
             ahead = line.at(6, "ahead")
-            line.put(6, is_future=~ahead[-1], is_near=~ahead[NEAR_TIME_BITS:].any())
+            line.put(5, has_time=line.at(5, "time").any())
+            line.put(
+                6,
+                is_future=line.at(6, "has_time") & ~ahead[-1],
+                is_near=~ahead[NEAR_TIME_BITS:].any(),
+            )
             line.put(6, is_just_past=ahead[NEAR_TIME_BITS:].all())
             # A ticket cannot wait for longer than this, so it comes back to look again.
             line.put(6, is_beyond=ahead[WAIT_BITS - 1 :].any())

@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import stream
 from amaranth.utils import exact_log2
 
+from ...defs.pacer.commands import PRIORITIES
 from ..lib.logic import named, registered
 from ..lib.ports import Component, In, Out
 from .layouts import (
@@ -41,6 +42,8 @@ class Issue(Component):
         self.best = In(BEST)
         """Of the tickets that have not reached ``Commit``."""
         self.floor = In(ENTITLEMENT)
+        self.shut_out = In(PRIORITIES)
+        """Priorities that count as below the floor."""
         self.claimant = In(layouts.settings.flow_bits)
         """The flow that has claimed the line."""
         self.clock = In(FORECAST_TIME_BITS)
@@ -114,7 +117,7 @@ class Issue(Component):
         gives_way = self._give_way(m, starts, has_had_turn, is_queued, is_spent)
         is_probe = Signal()
         with m.If(starts):
-            is_below = entitlement(ticket.payload.rank) < self.floor.as_value()
+            is_below = self._is_below(ticket.payload.rank)
             m.d.sync += is_probe.eq(ticket.payload.is_recalled | is_below)
         m.d.comb += [may_end.eq(~is_owed | gives_way | is_probe), slot.is_probe.eq(is_probe)]
 
@@ -126,6 +129,10 @@ class Issue(Component):
             m.d.sync += in_flight.eq(in_flight + Mux(left, -1, 1))
         m.d.sync += [is_full.eq(fills), has_room.eq(~fills & ~self.pauses)]
         return m
+
+    def _is_below(self, rank: Any) -> Any:
+        is_shut_out = self.shut_out.bit_select(rank.priority, 1)
+        return is_shut_out | (entitlement(rank) < self.floor.as_value())
 
     def _forecast(self, m: Module, starts: Any, repeats: Any) -> tuple[Any, Any]:
         """Whether another slot is likely to depart, and whether the run will end by itself."""
@@ -155,6 +162,6 @@ class Issue(Component):
         with m.Else():
             is_doomed = self.is_behind & is_queued & outranks(best.rank, rank)
             has_peer = has_had_turn & ~outranks(rank, best.rank)
-            is_below = entitlement(rank) < self.floor.as_value()
+            is_below = self._is_below(rank)
             m.d.sync += gives_way.eq(best.valid & (is_doomed | has_peer) | is_below | is_spent)
         return gives_way

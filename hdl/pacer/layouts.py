@@ -176,12 +176,20 @@ class Layouts:
             flow_start=SHORT_TIME_BITS,
         )
         self.run_end = struct(
-            valid=1, flow=flow, claims=1, is_losing=1, is_fastest=1, entitlement=ENTITLEMENT
+            valid=1,
+            flow=flow,
+            is_due=1,  # its ticket returns, and could have gone on
+            is_late=1,  # and by a good part of its credit
+            claims=1,
+            is_losing=1,
+            is_fastest=1,
+            entitlement=ENTITLEMENT,
         )
         self.outcome = struct(
             departed=1,
             closed=1,
             is_capped=1,  # a packet was there, and later than its credit
+            is_late=1,  # by a good part of its credit
             is_fastest=1,  # of that level
             has_waited=1,  # for the line or the output
             is_barrier=1,

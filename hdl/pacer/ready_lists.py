@@ -50,6 +50,8 @@ class ReadyLists(Component):
         """There is room for a flow, ``LATENCY`` cycles on."""
         self.floor = In(ENTITLEMENT)
         """From the next cycle, no list that is entitled to less is picked."""
+        self.shut_out = In(PRIORITIES)
+        """Nor any of these priorities."""
         self.waiting = Out(BEST)
         """The best rank in the lists, two cycles ago."""
         self.picked = Out(1)
@@ -109,9 +111,10 @@ class ReadyLists(Component):
             level = named(m, Mux(priority[number], best, 0), f"level{number}")
             stays = Mux(deep.valid & deep.priority[number], deep.level, 0)
             levels.append(level)
-            floor = self.floor.as_value()
-            allows_next = registered(m, floor <= 2 * number, f"allows_next{number}")
-            allows = registered(m, floor[1:].matches(*range(number + 1)), f"allows{number}")
+            floor, is_let_in = self.floor.as_value(), ~self.shut_out[number]
+            allows_next = registered(m, is_let_in & (floor <= 2 * number), f"allows_next{number}")
+            allows = is_let_in & floor[1:].matches(*range(number + 1))
+            allows = registered(m, allows, f"allows{number}")
             is_open = Cat(Mux(is_odd, allows_next, allows), Mux(is_odd, allows, allows_next))
             is_open = Cat(is_open, allows.replicate(len(others)))
             picked = named(m, Mux(self.may_pick, level & is_open, 0), f"picked{number}")

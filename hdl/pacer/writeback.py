@@ -182,7 +182,7 @@ class Writeback(Component):
         """A claim must cost the line nothing, or else be for a flow that could fill it."""
         outcome, end = self.outcome, self.run_end
         line.put(0, priority=outcome.priority, is_losing=outcome.is_capped)
-        line.put(0, is_fastest=outcome.is_fastest)
+        line.put(0, is_late=outcome.is_late, is_fastest=outcome.is_fastest)
         # Its own departure may have begun a round, which shows by now.
         line.put(2, common_round=self.rounds[line.at(2, "priority")])
         has_quantum = (line.at(3, "round") - line.at(3, "common_round"))[:ROUND_BITS] != 1
@@ -199,7 +199,9 @@ class Writeback(Component):
         m.d.comb += [
             end.valid.eq(line.at(3, "closed")),
             end.flow.eq(line.at(3, "flow")),
-            end.claims.eq(line.at(3, "returns") & line.at(3, "could_go_on") & is_worth_it),
+            end.is_due.eq(line.at(3, "returns") & line.at(3, "could_go_on")),
+            end.is_late.eq(end.is_due & line.at(3, "is_late")),
+            end.claims.eq(end.is_due & is_worth_it),
             end.is_losing.eq(line.at(3, "is_losing")),
             end.is_fastest.eq(line.at(3, "is_fastest")),
             end.entitlement.eq(Cat(has_quantum, line.at(3, "priority"))),

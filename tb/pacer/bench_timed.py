@@ -43,3 +43,11 @@ async def many_flows_on_a_line_are_never_early_and_soon_after(dut):
     await rig.check_each_once_in_order()
     lateness = [seen.cycle - times[seen.tag] for seen in rig.left]
     assert len(lateness) == len(times) and min(lateness) >= 0 and max(lateness) < 100
+
+
+@cocotb.test(**TIMEOUT)
+async def time_zero_is_no_time_whatever_the_clock_says(dut):
+    rig = await Rig.start(dut, origin=random.randrange(1 << 55, 1 << 56))
+    rig.offer(2, time=-rig.origin)
+    await rig.drain()
+    assert rig.left[0].cycle == rig.taken[0].cycle + LATENCY_CYCLES

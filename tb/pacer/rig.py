@@ -42,12 +42,13 @@ class Rig:
     """Tags number the descriptors. Cycles count from the start, wherever ``now`` began."""
 
     @classmethod
-    async def start(cls, dut, *, offer=1.0, ready=1.0, burst=0):
+    async def start(cls, dut, *, offer=1.0, ready=1.0, burst=0, origin=None):
         rig = cls()
         rig.dut, rig.cycle, rig.burst, rig.jump_until = dut, 0, burst, 0
         # Often just short of a wrap: of `now` itself, or of the shorter times inside.
         wrap = 1 << random.choice([TIME_BITS, TIME_BITS, 34, 32])
-        rig.origin = random.choice([wrap - random.randrange(2000), random.getrandbits(TIME_BITS)])
+        anywhere = random.choice([wrap - random.randrange(2000), random.getrandbits(TIME_BITS)])
+        rig.origin = origin or anywhere
         dut.now.value = rig.origin % (1 << TIME_BITS)
         await start(dut)
         cocotb.start_soon(rig._keep_time())

@@ -4,6 +4,8 @@ import pytest
 
 from lightpace.defs.pacer.settings import PacerSettings
 from lightpace.sim.bench.pacer_sharing import CASES, Flows, share_of_ideal
+from lightpace.sim.rigs.pacer.load import Backlog
+from lightpace.sim.rigs.pacer.traffic import Rates
 
 DEFAULT = PacerSettings()
 URGENT = Flows(1, 2e9, 64, priority=7)
@@ -57,6 +59,30 @@ ABOVE = {
 def test_weights_hold_under_paced_flows_of_a_higher_priority(above, stalls):
     got = share_of_ideal(DEFAULT, [HEAVY, BULK, *ABOVE[above]], 250_000, stalls=stalls)
     assert got == pytest.approx(1, abs=0.05)
+
+
+LADDERS = {
+    "three": [(28e9, 1500, 7), (31e9, 600, 6), (30e9, 1500, 5)],
+    "seven": [(rate * 1e9, 1500, 7 - n) for n, rate in enumerate((25, 20, 15, 12, 10, 8, 5))],
+    "short": [(21e9, 1500, 7), (7e9, 600, 6), (21e9, 256, 5), (16e9, 1500, 4), (30e9, 256, 4)],
+}
+
+
+@pytest.mark.parametrize("stalls", [True, False], ids=["stalling", "line_rate_set"])
+@pytest.mark.parametrize("ladder", LADDERS)
+def test_paced_flows_of_many_priorities_lose_nothing_to_bulk(ladder, stalls):
+    paced = [Flows(1, rate, length, 60, priority) for rate, length, priority in LADDERS[ladder]]
+    got = share_of_ideal(DEFAULT, [*paced, Flows(1, 0, 1500)], 30_000, stalls=stalls)
+    assert got[:-1] == pytest.approx(1, abs=0.03) and got[-1] > 0.75
+
+
+def test_a_late_flow_that_loses_its_priority_shuts_nobody_out():
+    rates = Rates([0, 30e9, 0], 100e9, 4096, [5, 5, 0])
+    backlog = Backlog(DEFAULT, rates, [1500, 256, 1500], [32] * 3)
+    backlog.run(2000)
+    backlog.driver.set_priority(0, 0)
+    backlog.run(2000)
+    assert backlog.run(10_000)[0][[0, 2]] == pytest.approx([115, 115], rel=0.1)
 
 
 def test_the_port_does_not_idle_for_short_frames_that_outrank_its_bulk():

@@ -155,8 +155,10 @@ def audit(
         if is_undisturbed and due == latest:
             worst, undisturbed = max(worst, abs(error)), undisturbed + 1
 
-        # A flow that has waited this long since the change was fetched afresh.
-        if due > max(-since_last, changed_at[own] - sent) + DISTURBANCE_CYCLES:
+        # A flow that has waited this long since the change was fetched afresh. One that is due by
+        # the end of its last frame does not wait: it is fetched while that frame leaves.
+        has_waited = due > last_bytes[own] * line_cost - since_last + EARLY_CYCLES
+        if has_waited and due > max(-since_last, changed_at[own] - sent) + DISTURBANCE_CYCLES:
             under_way[own] = 0
         if not under_way[own]:
             cheapest[own] = dearest[own] = cost[own]
