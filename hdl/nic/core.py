@@ -28,6 +28,7 @@ from ..pacer.core import Pacer
 from ..swift.core import Swift
 from ..transport.core import HOST_PORTS, Transport
 from .echo import Echo
+from .overhead import Overhead
 from .port import Port
 from .verbs.interface import TRANSPORT_PORTS, HostInterface
 
@@ -44,7 +45,8 @@ class Nic(Component):
     Interface: each message on ``s_send`` completes on ``m_sent``, and each buffer on ``s_receive``
     on ``m_received``. Payloads cross ``m_axi``. ``m_axis`` and ``s_axis`` go to a MAC, with
     ``tuser`` on the last beat of a bad frame; ``s_axis`` is always ready. ``now`` counts cycles.
-    With ``nic.timed``, a message is not read before ``now`` has reached its ``time``.
+    With ``nic.timed``, a message is not read before ``now`` has reached its ``time``, which
+    is under 2**55 cycles ahead, or 0 for none.
     With ``nic.host``, rings in memory take the place of those four streams, and ``irq`` is
     high while a completion queue asks for attention.
     Latency: it depends on memory and on the pace. After reset, clearing takes a cycle a connection.
@@ -97,9 +99,10 @@ class Nic(Component):
         m.d.comb += [core.now.eq(self.now) for core in timed]
         m.d.comb += self.multipath.salt.eq(registers["mac"])
 
-        self._pace(m)
+        m.submodules.overhead = overhead = Overhead(self.settings.bus_bytes)
+        self._pace(m, overhead)
         self._control(m, registers)
-        self._send(m, port)
+        self._send(m, port, overhead)
         self._receive(m, port, registers)
         return m
 
@@ -121,10 +124,15 @@ class Nic(Component):
         m.d.comb += self.irq.eq(host.irq)
         return [host.s_axil]
 
-    def _pace(self, m: Module) -> None:
+    def _pace(self, m: Module, overhead: Overhead) -> None:
         transport, pacer, multipath = self.transport, self.pacer, self.multipath
         wiring.connect(m, self.swift.m_rate, pacer.s_command)
         join(m, transport.m_descriptor, pacer.s_descriptor, transport.layouts.descriptor.members)
+        m.d.comb += [
+            overhead.length.eq(transport.m_descriptor.payload.length),
+            overhead.is_taken.eq(fired(transport.m_descriptor)),
+            pacer.s_descriptor.payload.length.eq(overhead.charged_length),
+        ]
         # Turns wait in the pacer, where they are ranked, and not in the queues behind it.
         departure, packet = pacer.m_departure, multipath.s_packet
         m.d.comb += [
@@ -165,7 +173,7 @@ class Nic(Component):
         with m.If(events.valid & (events.payload.kind == EventKind.ACK)):
             m.d.sync += registers["echoed"].eq(events.payload.telemetry)
 
-    def _send(self, m: Module, port: Port) -> None:
+    def _send(self, m: Module, port: Port, overhead: Overhead) -> None:
         """ACKs go around the INT source, which would move them into the class of data."""
         frames, source = self.transport.m_axis, self.source
         m.submodules.answers_first = answers = Merge(self.m_axis.payload.shape())
@@ -178,6 +186,11 @@ class Nic(Component):
         m.d.comb += self.transport.paused.eq(port.paused)
         m.d.comb += [source.hop.ingress_time.eq(self.now), source.hop.egress_time.eq(self.now)]
         join(m, source.m_axis, answers.second, _BEAT)
+        with m.If(fired(answers.first)):
+            m.d.comb += overhead.answer_keep.eq(answers.first.payload.tkeep)
+            m.d.comb += overhead.answer_ends.eq(answers.first.payload.tlast)
+        with m.If(fired(source.m_axis) & source.m_axis.payload.tlast):
+            m.d.comb += overhead.telemetry_bytes.eq(source.length_change)
         join(m, port.pauses, pauses.first, _BEAT[:-1])
         wiring.connect(m, answers.o, pauses.second)
         wiring.connect(m, pauses.o, wiring.flipped(self.m_axis))

@@ -25,14 +25,18 @@ class MessageTimes:
     """
 
     def __init__(self, pipeline: Timeline, op: Operation, layouts: Layouts, now: Any) -> None:
-        carry, self.op, self.now = pipeline.carry, op, now
-        self.post_is_ahead = carry(LOADED, is_before(now, op.post.loaded.time))
+        carry, self.op = pipeline.carry, op
+        self._long_ago = (now - _LONG_AGO_CYCLES)[:TIME_BITS]
+        given = op.post.loaded.time
+        self.posted = carry(LOADED, Mux(given.any(), given, self._long_ago))
+        """The time of the operation's post. 0 would be ahead for half of the values of ``now``."""
+        self.post_is_ahead = carry(COMPUTED, is_before(now, self.posted.computed))
         has_unsent = carry(COMPUTED, op.state.computed.sending != op.state.computed.tail)
 
         state, message = op.state.fetched, op.message.fetched
         self.is_early = is_before(now, message.time)
         """During ``FETCHED``, of the operation's ``message``."""
-        self._time = carry(FETCHED, Mux(has_unsent.fetched, message.time, op.post.fetched.time))
+        self._time = carry(FETCHED, Mux(has_unsent.fetched, message.time, self.posted.fetched))
         unsent = (message.last_psn + 1 - state.next)[: layouts.far_psn]
         unsent = carry(FETCHED, Mux(has_unsent.fetched, unsent, 0))
 
@@ -51,5 +55,5 @@ class MessageTimes:
             new.outstanding.any(), wait[NOTICE_BITS:].any(), wait[self._idle_notice_bits :].any()
         )
         may_ask = ~applies | has_read_it & (wait[-1] | ~is_far)
-        time = Mux(applies, self._time.finished, self.now - _LONG_AGO_CYCLES)
-        return applies, may_ask, applies & ~has_read_it, time[:TIME_BITS]
+        time = Mux(applies, self._time.finished, self._long_ago)
+        return applies, may_ask, applies & ~has_read_it, time

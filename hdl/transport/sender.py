@@ -125,6 +125,8 @@ class Sender(Component):
         does = pipeline.carry(FINISHED, rules.does, reset=True)
 
         self._record(m, op, checks, rules.does, (packets, messages, ends))
+        if times:
+            m.d.comb += messages.write_data.time.eq(times.posted.finished)
         length = self._segment(m, pipeline, op, checks, does)
         stored: Any = Signal(layouts.sender, reset_less=True)
         m.d.sync += [stored.eq(rules.new), stored.events.eq(rules.new.events + rules.does.reports)]
@@ -276,8 +278,6 @@ class Sender(Component):
             first_psn=post.first_psn.finished,
             last_length=post.last_length.finished,
         )
-        if self.layouts.timed:
-            m.d.comb += messages.write_data.time.eq(op.post.finished.time)
         if self.layouts.verbs:
             m.d.comb += assign(messages.write_data, verb=op.late_post.finished.verb, rsn=old.rsn)
 

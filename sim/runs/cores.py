@@ -5,7 +5,7 @@ from typing import Any
 
 from ...defs.config import Config
 from ...defs.errors import InputError
-from ...defs.nic.parts import TUNED_TABLES, link_of
+from ...defs.nic.parts import TUNED_TABLES, link_of, parts_of
 from ...defs.nic.settings import RULES, NicSettings
 from ...files.config import stored_rule
 from ...hdl.export.core import Core, find_core
@@ -28,6 +28,8 @@ def choose(name: str, cc: str | None, config: Config) -> tuple[Core[Any], Any]:
             core = nic.core_for(rule_for(cc, config, **link_of(config[NicSettings])))
         else:
             core = swift.core_for(rule_for(cc, config))
+    if core.name == "nic":
+        parts_of(config[NicSettings], config)  # refuses what no driver could write later
     return core, config[core.settings]
 
 

@@ -14,7 +14,7 @@ from tb.nic.peer import FarEnd
 
 TIMEOUT = {"timeout_time": 400, "timeout_unit": "us"}
 NOTICE = 1 << NOTICE_BITS
-TO_MEMORY = 32
+TO_MEMORY = 45
 """Cycles from a message's time to its first read, on an idle line."""
 
 
@@ -134,3 +134,12 @@ async def closing_takes_a_waiting_message_back(dut, wait):
     address = bench.post(bench.sends, 9, 77)
     await bench.settle(2000)
     assert [frame.packet.payload for frame in bench.data] == [bench.memory.read(address, 77)]
+
+
+@cocotb.test(**TIMEOUT)
+async def time_zero_is_no_time_whatever_the_clock_says(dut):
+    bench = await FarEnd.start(dut, first_cycle=random.randrange(1 << 55, 1 << 56))
+    await bench.open(1)
+    bench.post(bench.sends, 1, 100, bench.cycle + 500)
+    bench.post(bench.sends, 1, 100)
+    await bench.until(lambda: len(bench.data) == 2, 1500)

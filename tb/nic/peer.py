@@ -31,11 +31,12 @@ class FarEnd:
     """Odd connections use IPv6. Frames that leave go to ``data``, ``answers`` or ``pauses``."""
 
     @classmethod
-    async def start(cls, dut, chance=1.0, **tables):
+    async def start(cls, dut, chance=1.0, first_cycle=None, **tables):
         dut.now.value = 0
         await start(dut)
         config = Config({"nic": bench_settings(NicSettings).as_dict()}).updated(tables)
         self = cls(dut, chance, config)
+        self.first_cycle = first_cycle or self.first_cycle
         await self.set_up()
         return self
 

@@ -17,6 +17,7 @@ class CrossingBench(Bench):
 BENCHES = [
     Bench("nic", "tb.nic.bench_nic", SMALL),
     *(Bench("nic", f"tb.nic.bench_{name}", SMALL, by_name=True) for name in ("port", "buffer")),
+    Bench("nic", "tb.nic.bench_line", SMALL),
     CrossingBench("nic", "tb.nic.bench_crossing", SMALL),
     Bench("nic", "tb.nic.bench_timed", TIMED, by_name=True),
 ]

@@ -156,6 +156,11 @@ def test_settings_that_cannot_work_are_refused(values, message):
         NicSettings.from_mapping(values)
 
 
+def test_generating_a_nic_with_the_pacers_timed_names_the_nics(tmp_path):
+    done = lightpace("generate", "nic", "-o", tmp_path / "nic", "--set", "pacer.timed=true")
+    assert done.status == 2 and "set nic.timed" in done.stderr
+
+
 def test_without_pfc_data_of_any_class_has_the_large_buffer():
     assert NicSettings(pfc=False, data_dscp=0).data_classes == 0b1011_1111
     assert NicSettings(pfc=False, data_dscp=0, ack_dscp=0).data_classes == 0xFF

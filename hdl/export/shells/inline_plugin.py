@@ -12,7 +12,7 @@ from ..verilog import wrap
 from . import corundum_pins
 from .corundum import CorundumPort
 from .opennic import OpenNicPort
-from .plugin import CORUNDUM_APP_HOOKS, Plugin
+from .plugin import CORUNDUM_APP_HOOKS, Plugin, refuse_times
 from .port import PAGES, Port
 
 
@@ -58,7 +58,8 @@ class InlinePlugin(Plugin):
         self.top, self.other_tables = self.shell.top, [self.telemetry]
 
     def _check(self) -> None:
-        for key, value in {**self.shell.fixed, "timed": False}.items():
+        refuse_times(self.pacer, self.name)
+        for key, value in self.shell.fixed.items():
             if getattr(self.pacer, key) != value:
                 shown = self.pacer.rules()[key].show(value)
                 raise self.pacer.refusal(key, f"must be {shown} in {self.name}")

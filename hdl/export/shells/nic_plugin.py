@@ -12,7 +12,7 @@ from ..verilog import wrap
 from . import corundum_pins, dma_bridge
 from .corundum_nic import CorundumNic
 from .exported import Exported
-from .plugin import CORUNDUM_APP_HOOKS, Plugin
+from .plugin import CORUNDUM_APP_HOOKS, Plugin, refuse_times
 
 _FIXED = {"host": True, "width": dma_bridge.WIDTH, "reports": False}
 _NOTE = """\
@@ -54,6 +54,7 @@ class NicPlugin(Plugin):
     def __init__(self, name: str, config: Config, core: Core[NicSettings]) -> None:
         super().__init__(name, config)
         given = config.given.get(NicSettings.TABLE, {})
+        refuse_times(config[NicSettings], name)
         settings = config.updated({NicSettings.TABLE: {"host": True, **given}})[NicSettings]
         for key, value in _FIXED.items():
             if getattr(settings, key) != value:

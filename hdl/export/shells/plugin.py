@@ -59,3 +59,11 @@ class Plugin(ABC):
             first.core.name, self.top, tables, files, self.name, first.core.rule
         )
         return Package(self.top, files)
+
+
+def refuse_times(settings: Any, shell: str) -> None:
+    if settings.timed:
+        raise InputError(
+            f"`timed` must be false in {shell}, which gives a frame no time. To hold a flow back, "
+            'use the pacer\'s command "not before"'
+        )

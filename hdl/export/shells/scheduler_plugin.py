@@ -9,7 +9,7 @@ from ..cores import pacer
 from ..verilog import wrap
 from . import corundum_pins
 from .exported import Exported
-from .plugin import Plugin
+from .plugin import Plugin, refuse_times
 from .port_meter import MeteredPacer
 from .scheduler import GUESS_BITS, TAG_BITS, CorundumScheduler
 
@@ -27,8 +27,7 @@ class SchedulerPlugin(Plugin):
         super().__init__(name, config)
         given = config.given.get(PacerSettings.TABLE, {})
         asked = PacerSettings.from_mapping({"flows": corundum.QUEUES} | given)
-        if asked.timed:
-            raise asked.refusal("timed", "must be false in corundum, whose queues have no times")
+        refuse_times(asked, name)
         settings = replace(asked, flows=asked.table_depth, tag_bits=GUESS_BITS)
         core = replace(
             pacer.CORE,
