@@ -17,12 +17,13 @@ async def telemetry_and_acks_count_against_the_rate(dut, is_receiving):
     bench.post(bench.buffers, 0, 1000)
     for connection in range(1, 5):
         bench.post(bench.sends, connection, 100_000)
-    for psn in range(60):
+    for psn in range(100):
         if is_receiving:
             bench.deliver(bench.frame(PacketType.PUSH_DATA, 0, psn=psn, ack_request=1))
         await bench.until(lambda psn=psn: len(bench.data) > psn + 10)
 
-    first, last = (bench.data[index].cycles[0] for index in (20, -1))
+    # The descriptors that waited when the first ACK left have not paid for any.
+    first, last = (bench.data[index].cycles[0] for index in (45, -1))
     sent = [frame for frame in bench.data + bench.answers if first <= frame.cycles[0] < last]
     rate = 8 * sum(wire_bytes(len(f.data)) for f in sent) * bench.settings.clock / (last - first)
     note_error(100 * (rate / bench.settings.rate - 1), "% of a rate")
