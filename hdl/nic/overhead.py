@@ -27,11 +27,13 @@ class Overhead(Component):
         self.answer_keep = In(bus_bytes)
         """Of a beat of an ACK or NACK that leaves, and otherwise 0."""
         self.answer_ends = In(1)
+        """That beat is its last."""
         self.telemetry_bytes = In(_MOST_OWED_BITS)
         """What the INT source has added to a frame that ends in this cycle."""
         self.length = In(LENGTH_BITS)
         """Of the descriptor on offer."""
         self.is_taken = In(1)
+        """The pacer takes it."""
         self.charged_length = Out(LENGTH_BITS)
         """In its place."""
         super().__init__()
