@@ -11,7 +11,7 @@ SEED = 1
 # transport at 512 bits and lint the plug-ins.
 SLOW = re.compile(
     r"\S+\.loop|transport\.\w+\.(64|256)|corundum(?!\.scheduler)\S*|opennic"
-    r"|nic\.(crossing|timed|port|buffer)|nic-host\.(limits|checks)"
+    r"|nic\.(crossing|timed|port|buffer)|nic-host\.(limits|checks)|transport\.(timers|fields)"
 )
 BENCHES = [
     pytest.param(bench, id=bench.name, marks=[pytest.mark.slow] * bool(SLOW.fullmatch(bench.name)))

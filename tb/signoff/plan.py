@@ -150,7 +150,7 @@ _PLANS = [
     ),
     Plan(
         "transport",
-        seed=2,
+        seed=3,
         tests=("tb/transport/test_soak.py",),
         around=in_an_endpoint,
         deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor"),

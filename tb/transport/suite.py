@@ -21,4 +21,7 @@ BENCHES = [
     for label, settings in WIDTHS.items()
     for half in ("sender", "receiver", "failures")
     if half != "failures" or not label
+] + [
+    Bench("transport", f"tb.transport.bench_{topic}", NARROW, hostile_ram=True, by_name=True)
+    for topic in ("timers", "fields")
 ]
