@@ -6,6 +6,7 @@ A literal is twice a node's number, plus one if inverted; 0 is false. Latches st
 import functools
 import itertools
 import math
+import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -138,7 +139,7 @@ class Aig:
 
         Latches more than ``cycles`` back become free inputs, so what the result never does, the
         whole never does either. With ``only_loops``, so do those further than one cycle back that
-        do not feed themselves: counters and queues stay, and pipelines go. With ``ahead`` it fires
+        do not feed themselves: counters, queues and resets stay, and pipelines go. With ``ahead`` it fires
         a cycle sooner, which spares a prover the latches that only remember the previous cycle.
         The inputs in ``low`` are held at 0.
         """
@@ -150,7 +151,7 @@ class Aig:
             behind = self.reach([self.latches[node] for node in frontier], seen)
             frontier, cycles = [node for node in behind if node in self.latches], cycles - 1
             if only_loops:
-                frontier = [n for n in frontier if n in self.reach([self.latches[n]], set())]
+                frontier = [node for node in frontier if self._is_loop_or_reset(node)]
 
         part = Aig()
         part.new_input(), part.new_latch()  # ABC's provers need one of each
@@ -165,6 +166,16 @@ class Aig:
             fires = [copy(target) for copy in (first, later) for target in targets]
         part.outputs = [functools.reduce(part.either, fires)]
         return part, len(kept) == len(seen & self.latches.keys())
+
+    def _is_loop_or_reset(self, latch):
+        """Each module has its own copy of the reset, so that is what most latches copy."""
+        return self.latches[latch] == self._reset or latch in self.reach(
+            [self.latches[latch]], set()
+        )
+
+    @functools.cached_property
+    def _reset(self):
+        return statistics.mode(value for value in self.latches.values() if value > 1)
 
     def miter(self, switch, cycles):
         """Fires when setting the input ``switch`` makes a difference that spreads.
