@@ -139,9 +139,9 @@ class Aig:
 
         Latches more than ``cycles`` back become free inputs, so what the result never does, the
         whole never does either. With ``only_loops``, so do those further than one cycle back that
-        do not feed themselves: counters, queues and resets stay, and pipelines go. With ``ahead`` it fires
-        a cycle sooner, which spares a prover the latches that only remember the previous cycle.
-        The inputs in ``low`` are held at 0.
+        do not feed themselves: counters, queues and resets stay, and pipelines go. With ``ahead``
+        it fires a cycle sooner, which spares a prover the latches that only remember the previous
+        cycle. The inputs in ``low`` are held at 0.
         """
         targets, seen = [self.outputs[index] for index in outputs], set()
         near = self.reach(targets, seen)
