@@ -24,11 +24,10 @@ from ..lib.ports import Component, In, Out
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, SkidBuffer, axis_layout, fired, join
 from ..multipath.core import Multipath
-from ..pacer.core import Pacer
 from ..swift.core import Swift
 from ..transport.core import HOST_PORTS, Transport
 from .echo import Echo
-from .overhead import Overhead
+from .line import DrainingPacer, Overhead
 from .port import Port
 from .verbs.interface import TRANSPORT_PORTS, HostInterface
 
@@ -68,7 +67,7 @@ class Nic(Component):
             rule_has_timers=self.swift.has_timers,
             reports_mtu=True,
         )
-        self.pacer = Pacer(parts.pacer, line_rate=settings.rate)
+        self.pacer = DrainingPacer(parts.pacer, line_rate=settings.rate)
         self.multipath = Multipath(parts.multipath, salted=True)
         self.source, self.sink = IntSource(parts.int), IntSink(parts.int)
 
@@ -129,6 +128,7 @@ class Nic(Component):
         wiring.connect(m, self.swift.m_rate, pacer.s_command)
         join(m, transport.m_descriptor, pacer.s_descriptor, transport.layouts.descriptor.members)
         m.d.comb += [
+            pacer.is_backed_up.eq(transport.is_backed_up),
             overhead.length.eq(transport.m_descriptor.payload.length),
             overhead.is_taken.eq(fired(transport.m_descriptor)),
             pacer.s_descriptor.payload.length.eq(overhead.charged_length),

@@ -88,6 +88,8 @@ class Transport(Component):
         if pausable:
             self.paused = In(1)
             self.wants_packets = Out(1)
+            self.is_backed_up = Out(1)
+            """Whole payloads queue for ``m_axis``."""
         if verbs:
             self.access = Out(layouts.access)
             """With ``verbs`` a message may be a write, which names its own place in memory. This is
@@ -162,6 +164,7 @@ class Transport(Component):
         if self.pausable:
             m.d.comb += framer.paused.eq(self.paused)
             m.d.comb += self.wants_packets.eq(framer.room)
+            m.d.comb += self.is_backed_up.eq(fetcher.is_backed_up)
         m.d.comb += [
             parser.room.eq(inboxes_have_room & placer.has_space),
             sender.now.eq(self.now),

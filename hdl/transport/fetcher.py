@@ -29,6 +29,7 @@ class Fetcher(Component):
         payloads: each one's beats, from that in which its header ends. With ``stores``, they come
             only once all have been read.
         payload_read: pulses for each transfer, after its last beat from memory.
+        is_backed_up: with ``stores``, payloads queue for the port.
     """
 
     def __init__(self, layouts: Layouts, *, stores: bool = False) -> None:
@@ -37,6 +38,7 @@ class Fetcher(Component):
         self.m_axi = Out(axi_signature(layouts, *READ_CHANNELS))
         self.payloads = Out(stream.Signature(layouts.placed_beat))
         self.payload_read = Out(1)
+        self.is_backed_up = Out(1)
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
@@ -74,5 +76,6 @@ class Fetcher(Component):
             store.burst_length.eq(axi.arlen),
             store.is_answered.eq(axi.rvalid & axi.rready),
             bursts.room.eq(store.room),
+            self.is_backed_up.eq(store.is_backed_up),
         ]
         return m

@@ -26,6 +26,7 @@ class PayloadStore(Component):
         is_asking, is_asked, burst_length: AXI's ``arvalid``, its handshake, and ``arlen``.
         is_answered: the handshake of a beat read.
         room: a read may start. If none starts otherwise, ``i`` is always ready.
+        is_backed_up: it holds more than the payload that leaves and the one that comes.
 
     Latency: two cycles from a payload's last beat. Throughput: a beat a cycle.
     """
@@ -34,6 +35,7 @@ class PayloadStore(Component):
         # Lining a payload up can add a beat to it.
         self._spare_beats = payloads_ahead + _BEATS_IN_STAGES + (1 << layouts.page_bits)
         wanted = _PAYLOADS * layouts.settings.mtu // layouts.settings.bus_bytes + self._spare_beats
+        self._usual_beats = 2 * layouts.most_beats
         self._depth = max(1 << ceil_log2(wanted), _LEAST_BEATS)
         self.i = In(stream.Signature(layouts.placed_beat))
         self.o = Out(stream.Signature(layouts.placed_beat))
@@ -42,6 +44,7 @@ class PayloadStore(Component):
         self.burst_length = In(8)
         self.is_answered = In(1)
         self.room = Out(1)
+        self.is_backed_up = Out(1)
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
@@ -52,6 +55,7 @@ class PayloadStore(Component):
         came, went = (fired(side) & side.payload.last for side in (self.i, self.o))
         burst_beats = Mux(self.is_asked, self.burst_length + 1, 0)
         m.d.sync += [
+            self.is_backed_up.eq(beats.level > self._usual_beats),
             whole.eq(whole + came - went),
             asked_for.eq(asked_for + burst_beats - self.is_answered),
         ]

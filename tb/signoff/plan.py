@@ -33,8 +33,8 @@ class Plan:
     """Names of benches that are too slow to run again and again, or are of other Verilog."""
     inner_cores: str = ""
     """A regular expression for the modules of cores inside it, which are signed off apart."""
-    shell_bench: str = ""
-    """For the glue of a plug-in: the bench whose Verilog it is in."""
+    shell_benches: tuple[str, ...] = ()
+    """For the glue of a plug-in: the benches whose Verilog it is in."""
     own_top: str = ""
     """The module that wraps that glue."""
     smallest: Mapping[str, object] = field(default_factory=dict)
@@ -66,8 +66,8 @@ class Plan:
         """The core's first bench, and every other with the same settings."""
         if self.test_settings:
             return []
-        if self.shell_bench:
-            return [bench for bench in all_benches() if bench.name == self.shell_bench]
+        if self.shell_benches:
+            return [bench for bench in all_benches() if bench.name in self.shell_benches]
         own = [bench for bench in all_benches() if bench.core_name == self.name]
         if not own:
             raise InputError(f"{self.name} has no bench: add one to a tb/<area>/suite.py")
@@ -75,7 +75,7 @@ class Plan:
 
     def design(self):
         """The exported Verilog at the benches' settings."""
-        if self.shell_bench:
+        if self.shell_benches:
             return self.benches[0].design()
         return cached_design(self.core, self.settings)
 
@@ -98,8 +98,8 @@ _PLANS = [
     ),
     Plan(
         "corundum-scheduler",
-        mutants=40,
-        shell_bench="corundum.scheduler",
+        seed=2,
+        shell_benches=("corundum.scheduler", "corundum.accounts", "corundum.port_meter"),
         own_top="lightpace_corundum_scheduler",
         inner_cores="lightpace_pacer",
     ),

@@ -151,6 +151,6 @@ def _bus_rules(plan):
 
 def proofs_of(name):
     own = _BESIDES_BUS_RULES.get(name, [])
-    if name == LIBRARY or plan_for(name).test_settings or plan_for(name).shell_bench:
+    if name == LIBRARY or plan_for(name).test_settings or plan_for(name).shell_benches:
         return own
     return [Proof("Stream and AXI-Lite rules", lambda: _bus_rules(plan_for(name))), *own]
