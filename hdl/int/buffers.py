@@ -13,7 +13,7 @@ from ..lib.lanes import lowest_lanes
 from ..lib.logic import named, registered
 from ..lib.ram import Ram
 from ..lib.streams import Fifo
-from .lanes import Bus
+from .lanes import Bus, fit
 
 
 def ring(m: Module, depth: int, entry: Any, push: Any, pop: Any, name: str) -> Any:
@@ -59,7 +59,10 @@ class Outlet:
         self, m: Module, bus: Bus, port: stream.Interface, lag: int, name: str, extra: Any = ()
     ) -> None:
         self._m, self._bus = m, bus
-        shown = Cat(port.payload, extra)
+        # A count takes far less RAM than the `tkeep` that it stands for.
+        beat, count = port.payload, Signal(bus.byte_bits + 1, name=f"{name}_count")
+        m.d.comb += beat.tkeep.eq(lowest_lanes(count, bus.bytes))
+        shown = Cat(*(count if key == "tkeep" else beat[key] for key in bus.layout.members), extra)
         m.submodules[name] = self._fifo = fifo = Fifo(len(shown), self._DEPTH)
         m.d.comb += [shown.eq(fifo.o.payload), port.valid.eq(fifo.o.valid)]
         m.d.comb += fifo.o.ready.eq(port.ready)
@@ -68,7 +71,7 @@ class Outlet:
     def put(
         self, valid: Any, lanes: Any, count: Any, last: Any, side: Any, extra: Any = ()
     ) -> None:
-        beat = Cat(lanes, lowest_lanes(count, self._bus.bytes), last, side, extra)
+        beat = Cat(lanes, fit(count, self._bus.byte_bits + 1), last, side, extra)
         self._m.d.comb += [self._fifo.i.valid.eq(valid), self._fifo.i.payload.eq(beat)]
 
 

@@ -118,6 +118,12 @@ def plan_record(s: Stage, pushes: Any) -> dict[str, Any]:
     return plan | {f"place{COMPLEMENT}": last, f"writes{COMPLEMENT}": s.is_neutral}
 
 
+def cue(s: Stage) -> dict[str, Any]:
+    """For the inserter, from the stage's ``start`` and ``words``."""
+    stop = fit(s.start + s.words, POSITION_BITS)
+    return {"valid": s.valid, "start": s.start, "words": s.words, "stop": stop}
+
+
 def record_values(s: Stage) -> list[Any]:
     """The words that ``plan_record`` places, in the stage that has the plan."""
     lows = (32 * (wire.INSTRUCTION_WORDS[bit] - 1 - n) for bit, n in _RECORD)

@@ -35,9 +35,9 @@ def insert(
 ) -> None:
     """Play ``intake``'s frames on ``port``, each with the cue's ``words`` more at its ``start``.
 
-    ``patches`` is given the stage that has the frame's plan, in which ``start`` and ``stop`` bound
-    the gap; with no words to add, what lies between them is overwritten. If the plan has
-    ``ones_from``, the gap is zero before that.
+    The gap ends at the cue's ``stop``; with no words to add, what lies up to there is overwritten.
+    ``patches`` is given the stage that has the frame's plan. If that has ``ones_from``, the gap is
+    zero before it.
 
     The tail of a frame moves by whole beats and a rest. The beat in which the gap opens is played
     once more for each whole beat. The rest is a rotation, and the lanes that wrap around wait for
@@ -45,16 +45,17 @@ def insert(
     """
     replay, bits = intake.replay, bus.word_bits
     words = fit(cue["words"], max(len(cue["words"]), bits + 1))
-    gap_beat = fit(cue["start"], max(len(cue["start"]), bits + 1))[bits:]
+    start = fit(cue["start"], max(len(cue["start"]), bits + 1))
     head = replay.put_cue(
         cue["valid"],
         words=words,
-        gap_beat=gap_beat,
-        tail_beat=gap_beat + words[bits:],
+        start=start,
+        stop=cue["stop"],
+        tail_beat=start[bits:] + words[bits:],
         spare_words=fit(bus.words - words[:bits], bits + 1),
     )
     outlet = Outlet(m, bus, port, _LAG, "leaving", length_change)
-    repeat = (replay.index >= head.gap_beat) & (replay.index < head.tail_beat)
+    repeat = (replay.index >= head.start[bits:]) & (replay.index < head.tail_beat)
     s = replay.play(outlet.room, repeat, in_bytes(head.spare_words))
 
     rotated = named(m, rotate_words(s[0], s[1].data, s[0].cue.words[:bits], "rotated"), "rotated")
@@ -69,23 +70,29 @@ def _merge(s: Stage, bus: Bus, rotated: Any, groups: Sequence[Group]) -> Signal:
     Head, tail and sparse patches are each registered with ones in the lanes that are not theirs.
     One LUT then joins six of them, where it could choose among only four.
     """
-    m, plan, halves = s.m, s.plan, 2 * bus.words
+    m, plan, early, halves = s.m, s.plan, s - 1, 2 * bus.words
 
-    def before(word: Any) -> Any:
-        return lanes_before(m, Cat(Const(1, 1), word), s.index, halves)
+    def before(stage: Stage, word: Any) -> Any:
+        return lanes_before(m, Cat(Const(1, 1), word), stage.index, halves)
 
-    in_head, in_tail = before(plan.start), ~before(plan.stop)
-    wraps = lowest_lanes(Cat(Const(0, 1), s.cue.words[: bus.word_bits]), halves)
+    def ahead(mask: Any, name: str) -> Any:
+        """Held inverted, so that a flip-flop drives the set inputs directly."""
+        return ~early.delay(~mask, name)
+
+    in_head = early.delay(before(early, early.cue.start), "in_head")
+    in_tail = ~before(early, early.cue.stop)
+    wraps = lowest_lanes(Cat(Const(0, 1), early.cue.words[: bus.word_bits]), halves)
     stamps = [stamp(s, bus, group) for group in groups if is_sparse(group)]
     kept = Cat(half.replicate(2) for half in in_head) & ~any_of(mask for mask, _ in stamps)
     head = s.delay(among_ones(m, kept, s.data), "head")
-    tail = s.delay(among_ones(m, in_tail & ~wraps, rotated), "tail")
+    tail = s.delay(among_ones(m, ahead(in_tail & ~wraps, "not_tail"), rotated), "tail")
     wrapped = Signal.like(rotated, name="wrapped", reset_less=True)
     latest = named(m, Mux((s + 1).valid, s.delay(rotated, "rotated"), wrapped), "latest")
-    m.d.sync += wrapped.eq(among_ones(m, Mux(s.valid, in_tail & wraps, -1)[:halves], latest))
+    in_wrapped = ahead(Mux(early.valid, in_tail & wraps, -1)[:halves], "not_wrapped")
+    m.d.sync += wrapped.eq(among_ones(m, in_wrapped, latest))
     under = reduce(and_, [head, tail, wrapped, *(lanes for _, lanes in stamps)])
     if "ones_from" in plan.shape().members:
-        is_zero = s.delay(before(plan.ones_from) & ~in_head, "is_zero")
+        is_zero = s.delay(before(s, plan.ones_from) & ~in_head, "is_zero")
         under = choose(m, is_zero, Const(0, len(under)), named(m, under, "joined"))
     return overlay(
         s, bus, [group for group in groups if not is_sparse(group)], named(m, under, "under")

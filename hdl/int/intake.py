@@ -1,11 +1,12 @@
 """Takes frames in: their beats go to a ``Replay``, and their first bytes to the parser."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream
 
-from ..lib.lanes import swap_bytes
+from ..lib.lanes import big_endian, swap_bytes
 from ..lib.logic import named, registered
 from ..lib.streams import fired, kept_bytes
 from ..lib.timeline import Timeline
@@ -57,7 +58,7 @@ class Intake:
         awaited = Signal(slots, init=1)  # one-hot, and all zero past the headers
         with m.If(taken):
             m.d.sync += awaited.eq(Mux(beat.tlast, 1, awaited << 1))
-        self._awaits_first = awaited[0]
+        self._awaited, self._arriving = awaited, beat.tdata
         self.starts = named(m, taken & awaited[0], "starts")
         for slot in range(slots):
             held = self._held(beat.tdata, awaited[slot], f"slot{slot}")
@@ -97,8 +98,14 @@ class Intake:
 
     def sample(self, **values: Any) -> None:
         """Give stage 0 the values that inputs had when the frame's first beat was taken."""
-        held = {key: self._held(value, self._awaits_first, key) for key, value in values.items()}
+        held = {key: self._held(value, self._awaited[0], key) for key, value in values.items()}
         self.stages[0].has(**held)
+
+    def is_among(self, at: int, kinds: Iterable[int], name: str) -> Signal:
+        """In stage 0, whether the two bytes ``at`` are one of ``kinds``: tested as they arrive."""
+        slot, lane = divmod(at, self._bus.bytes)
+        found = big_endian(self._arriving, lane, 2)
+        return self._held(Cat(found == kind for kind in kinds).any(), self._awaited[slot], name)
 
     def word(self, age: int, word: int) -> Value:
         """A big-endian word of the frame, as stage ``age`` sees it."""

@@ -154,12 +154,16 @@ def plan_transit(stages: Timeline, age: int) -> Plan:
     s = stages[age]
     filled = Cat(s.left_words[:7], s.trace_lengths[7:])
     return _fill(s, s.fills) | {
-        "start": Mux(s.fills, s.slot, s.slot_end),
-        "stop": s.slot_end,
+        "slot_end": s.slot_end,
         "ip_end": s.ip_end,
         "trace_lengths": Mux(s.fills, filled, s.trace_lengths | ioam.FLAG_OVERFLOW << 7),
         "has_snapshot": s.fills & s.has_snapshot,
     }
+
+
+def cue_transit(s: Stage) -> Plan:
+    """No words are added, and the slot is overwritten."""
+    return {"start": Mux(s.fills, s.slot, s.slot_end), "stop": s.slot_end}
 
 
 def lengths_patch(plan: Any) -> Patch:
@@ -168,7 +172,7 @@ def lengths_patch(plan: Any) -> Patch:
 
 def snapshot_patch(plan: Any) -> Patch:
     """An empty snapshot: no data, and all ones for its schema."""
-    return Patch(plan.has_snapshot, plan.stop, -1, Const(0, 8))
+    return Patch(plan.has_snapshot, plan.slot_end, -1, Const(0, 8))
 
 
 def measure_source(stages: Timeline, registers: RegisterFile) -> None:
@@ -192,6 +196,10 @@ def measure_source(stages: Timeline, registers: RegisterFile) -> None:
     stages[3].keep(has_slot=~stages[3].left_words[-1])
 
 
+def cue_source(s: Stage) -> Plan:
+    return {"start": s.l4, "words": s.trace_words, "stop": fit(s.l4 + s.trace_words, POSITION_BITS)}
+
+
 def plan_source(s: Stage, registers: RegisterFile) -> Plan:
     """The plan of stage ``s``. The gap is zero up to this hop's slot, which ends it."""
     early = s - 3
@@ -210,10 +218,8 @@ def plan_source(s: Stage, registers: RegisterFile) -> Plan:
     own = {"length": s.traced_length, "head": s.ip_class, "protocol": Const(ioam.HOP_BY_HOP, 8)}
     ip = {name: own.get(name, s.new_ip[name]) for name, _ in s.new_ip.shape()}
     return _fill(s, s.has_slot) | {
-        "start": s.l4,
         "top": s.space,
         "ones_from": s.slot,
-        "stop": fit(s.space + s.room_words, POSITION_BITS),
         "has_headers": 1,
         "sets_ip": 1,
         "ip": record(s.m, "traced_ip", **ip),

@@ -45,6 +45,9 @@ Group = Sequence[Patch]
 """Patches of which no two that share a byte can be a multiple of four words apart."""
 Run = tuple[Patch, ...]
 """Those of a group that cover the same bytes of a word."""
+Position = Callable[[int, int], Any]
+"""From a word of a stage's beat, which may lie outside it, to its place in the frame. That is exact
+in so many bits, and one more is set if it does not fit them."""
 
 
 class _Offer(NamedTuple):
@@ -67,8 +70,8 @@ def overlay(stage: Stage, bus: Bus, groups: Sequence[Group], under: Any) -> Sign
     def lands_on(run: Run, word: int) -> Any:
         """None if no patch of the run can."""
         if (window := run[0].window) is not None:
-            column = position(word)[:2]
-            quad = [window[2:] == position(word - back)[2:] for back in (0, _COLUMNS)]
+            here, behind = (position(word - back, len(window)) for back in (0, _COLUMNS))
+            column, quad = here[:2], [window[2:] == here[2:], window[2:] == behind[2:]]
             is_used = Cat(any_of(_wanting(run, each)) for each in range(_COLUMNS))
             return named(
                 m, is_used.bit_select(column, 1) & indexed([window[:2] > column], quad), "lands"
@@ -133,25 +136,25 @@ def stamp(stage: Stage, bus: Bus, group: Group) -> tuple[Signal, Signal]:
     return landed, stage.delay(among_ones(m, landed, Cat(lanes[2:-2])), "stamp")
 
 
-def _positions(stage: Stage, bus: Bus) -> Callable[[int], Any]:
-    """From a word of the beat in ``stage``, which may lie outside it, to its place in the frame."""
+def _positions(stage: Stage, bus: Bus) -> Position:
     before = stage - 1
 
     @cache
-    def beat_less(beats: int) -> Any:
-        return before.delay(fit(before.index - beats, len(before.index) + 1), f"index_less{beats}")
+    def beat_less(beats: int, bits: int) -> Any:
+        beat = fit(before.index - beats, len(before.index) + 1)
+        return before.delay(Cat(beat[:bits], beat[bits:].any()), f"index_less{beats}")
 
-    def position(word: int) -> Any:
+    def position(word: int, bits: int) -> Any:
         beats, lane = divmod(word, bus.words)
-        return Cat(Const(lane, bus.word_bits), beat_less(-beats))
+        return Cat(Const(lane, bus.word_bits), beat_less(-beats, max(bits - bus.word_bits, 0)))
 
     return position
 
 
-def _hits(bus: Bus, position: Callable[[int], Any], run: Run, word: int) -> list[Any]:
+def _hits(bus: Bus, position: Position, run: Run, word: int) -> list[Any]:
     """For each patch that can reach ``word``, whether it lands there."""
     near = [patch for patch in run if not (word - patch.offset) % bus.words >> len(patch.base)]
-    return [patch.enable & (patch.base == position(word - patch.offset)) for patch in near]
+    return [p.enable & (p.base == position(word - p.offset, len(p.base))) for p in near]
 
 
 def _runs(group: Group) -> list[tuple[int, int, Run]]:

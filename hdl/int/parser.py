@@ -1,14 +1,15 @@
 """Finds the IP and L4 headers. Positions are in words, as ``lanes`` counts them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Const, Mux, Value
 
-from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
+from ...defs.ethernet import ETHERTYPE_AT, ETHERTYPE_IPV4, ETHERTYPE_IPV6, VLAN_BYTES
 from ...defs.int import wire
 from ...defs.int.wire import Mode
 from ..lib.logic import named
-from ..lib.one_hot import encode, indexed
+from ..lib.one_hot import decode, encode, indexed, pick
 from ..lib.registers import RegisterFile
 from .intake import Intake
 from .lanes import byte_offset, fit
@@ -21,8 +22,8 @@ _PAYLOAD_WORDS = range(10, 39)
 
 def by_tags(intake: Intake, candidates: list[Any]) -> Value:
     """In stage 0, the candidate for the frame's number of VLAN tags."""
-    tags = intake.stages[0].tags
-    return Mux(tags[1], candidates[2], Mux(tags[0], candidates[1], candidates[0]))
+    s = intake.stages[0]
+    return Mux(s.has_tag, Mux(s.has_inner_tag, candidates[2], candidates[1]), candidates[0])
 
 
 def ip_word(intake: Intake, offset: int) -> Value:
@@ -64,28 +65,31 @@ def _l4_words(intake: Intake) -> list[Value]:
     A role without IOAM needs low halves only of the first two, and high halves mostly of the last
     four. Taking each kind from its own columns lets synthesis drop half of both.
     """
-    s, found = intake.stages[1], []
+    s, found = intake.stages[0], []
     for skipped in (0, 1):
         # As a table: an adder would put a carry chain before the widest multiplexers.
-        table = [Cat(Const(first % 4, 2), _rows(first)) for first in range(skipped, skipped + 16)]
-        place = named(s.m, indexed(s.l4[:4], table), "l4_place")
+        firsts = range(skipped, skipped + 16)
+        table = [Cat(Const(first % 4, 2), _rows(range(first, first + 4))) for first in firsts]
+        place = s.delay(indexed(s.l4_found[:4], table), "l4_place")
         among = range(_L4_WORDS.start + skipped, _L4_WORDS.stop + 3 + skipped)
         found.append(_four_words(intake, 1, place[:2], place[2:], among))
     early, late = found
     return [early[0], *(Cat(early[n][:16], late[n - 1][16:]) for n in (1, 2, 3)), late[3]]
 
 
-def _rows(word: Any, skipped: Any = 0) -> Value:
-    """By column, the rows of the four words from ``word + skipped`` on. ``skipped`` may be late."""
-    return Cat(fit(Value.cast(word + 3 - column + skipped >> 2), 3) for column in range(4))
+def _rows(words: Sequence[Any]) -> Value:
+    """By column, the rows of four words in a run."""
+    return Cat(fit(Value.cast(word >> 2), 3) for word in reversed(words))
 
 
 def parse_ip(intake: Intake) -> None:
     """Stage 0."""
     s = intake.stages[0]
     types = [intake.word(0, IP_WORD - 1 + tags)[:16] for tags in range(wire.MAX_VLAN_TAGS + 1)]
-    outer, inner = (Cat(kind == tag for tag in wire.VLAN_TYPES).any() for kind in types[:2])
-    s.has(tags=Cat(outer & ~inner, outer & inner))
+    outer, inner = (
+        intake.is_among(ETHERTYPE_AT + n * VLAN_BYTES, wire.VLAN_TYPES, f"tag{n}") for n in (0, 1)
+    )
+    s.has(has_tag=outer, has_inner_tag=inner, tags=Cat(outer & ~inner, outer & inner))
     firsts = [intake.word(0, IP_WORD + tags)[24:] for tags in range(len(types))]
     is_v4 = [
         (kind == ETHERTYPE_IPV4) & (first[4:] == 4) & (first[3] | first[2] & first[:2].any())
@@ -101,10 +105,11 @@ def parse_ip(intake: Intake) -> None:
         for tags, first in enumerate(firsts)
     ]
     word0, word1, word2 = (ip_word(intake, offset) for offset in range(3))
-    s.has(v6=word0[29], hop_limit=word1[:8])
+    s.has(v6=word0[29], hop_limit=word1[:8], l4_found=by_tags(intake, l4_words))
     s.keep(
         is_ip=by_tags(intake, [v4 | v6 for v4, v6 in zip(is_v4, is_v6, strict=True)]),
-        l4=by_tags(intake, l4_words),
+        l4=s.l4_found,
+        l4_one_hot=decode(s.l4_found[:4], 16),
         ip_class=word0[16:],
         ip_length=Mux(s.v6, word1[16:], word0[:16]),
         protocol=Mux(s.v6, word1[8:16], word2[16:24]),
@@ -121,10 +126,13 @@ def parse_l4(intake: Intake, registers: RegisterFile) -> None:
     ports, lengths, _, _, sums = words
     # An adder follows, so these four bits take the shorter way.
     offsets = [intake.word(1, _L4_WORDS.start + (n - _L4_WORDS.start) % 16 + 3) for n in range(16)]
-    tcp_words = named(s.m, indexed(s.l4[:4], [word[28:] for word in offsets]), "tcp_words")
+    tcp_words = named(s.m, pick(s.l4_one_hot, (word[28:] for word in offsets)), "tcp_words")
     s.has(is_udp=s.protocol == wire.UDP)
     # One bit tells UDP from TCP, and nothing else has a payload to find.
     header_words = named(s.m, Mux(s.protocol[0], 2, tcp_words), "l4_header_words")
+    # Tables add the constants, which leaves these sums two terms each.
+    l4_run = [s.l4, *(indexed(s.l4, [(l4 + n) % 32 for l4 in range(32)]) for n in (1, 2, 3))]
+    payload_run = [named(s.m, word + header_words, "payload_word") for word in l4_run]
     s.keep(
         has_l4=s.is_ip & (s.is_udp | (s.protocol == wire.TCP)) & (s.v6 | ~s.fragment_bits.any()),
         dscp=Mux(s.v6, s.ip_class[6:12], s.ip_class[2:8]),
@@ -133,8 +141,8 @@ def parse_l4(intake: Intake, registers: RegisterFile) -> None:
         udp_length=lengths[16:],
         l4_checksum=Mux(s.is_udp, lengths[:16], sums[16:]),
         tcp_words=tcp_words,
-        payload=s.l4 + header_words,
-        payload_rows=_rows(s.l4, header_words),
+        payload=payload_run[0],
+        payload_rows=_rows(payload_run),
         ip_bytes=s.ip_length + Mux(s.v6, 40, 0),
         l4_bytes=s.ip_length - Mux(s.v6, 0, Cat(Const(0, 2), s.ip_class[8:12])),
         # Sampled once, so that a write in mid-frame cannot split a frame between two settings.

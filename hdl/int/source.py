@@ -12,7 +12,7 @@ from ..lib.registers import RegisterFile
 from ..lib.timeline import Stage, Timeline
 from . import fields, ioam
 from .checksum import NEGATIVE_ZERO, finish, fold, halves, minus, total
-from .fields import HOP_LAYOUT, POSITION_BITS, asked, in_bytes
+from .fields import HOP_LAYOUT, asked, in_bytes
 from .inserter import insert, latency
 from .intake import Intake
 from .lanes import byte_offset, fit
@@ -59,9 +59,9 @@ class IntSource(Role):
         _compose(stages[5], registers)
         _sum(stages)
         cued, s = stages[_CUE_AGE], stages[_CUE_AGE + 1]
-        cue, plan = {key: cued[key] for key in ("valid", "start", "words")}, _plan(s)
+        cue, plan = fields.cue(cued), _plan(s)
         if self.settings.ioam:
-            cue = ioam.either(cued.is_trace, {"start": cued.l4, "words": cued.trace_words}, cue)
+            cue = ioam.either(cued.is_trace, ioam.cue_source(cued), cue)
             plan = ioam.either(s.is_trace, ioam.plan_source(s, registers), plan)
         intake.replay.put_plan(s.valid, **plan)
         insert(m, self.bus, intake, cue, _patches, self.m_axis, self.length_change)
@@ -176,8 +176,6 @@ def _sum(stages: Timeline) -> None:
 def _plan(s: Stage) -> dict[str, Any]:
     checksum = finish(s.folded, s.leaves_as_udp & ~s.is_neutral)
     return fields.plan_record(s, s.pushes) | {
-        "start": s.start,
-        "stop": fit(s.start + s.words, POSITION_BITS),
         "top": s.top,
         "has_headers": s.inserts,
         "wraps": s.inserts & s.wraps,

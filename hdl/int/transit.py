@@ -12,7 +12,7 @@ from ..lib.registers import RegisterFile
 from ..lib.timeline import Stage, Timeline
 from . import fields, ioam
 from .checksum import NEGATIVE_ZERO, finish, fold, minus, total
-from .fields import HOP_LAYOUT, POSITION_BITS, asked, in_bytes
+from .fields import HOP_LAYOUT, asked, in_bytes
 from .inserter import insert, latency
 from .intake import Intake
 from .lanes import fit
@@ -50,16 +50,16 @@ class IntTransit(Role):
         _sum(stages)
         fields.plan_ip(stages[3], stages[3].hop_words)
         cued, s = stages[_CUE_AGE], stages[_CUE_AGE + 1]
-        outcomes, plan = _outcomes(s), _plan(s)
+        outcomes, cue, plan = _outcomes(s), fields.cue(cued), _plan(s)
         if self.settings.ioam:
             ioam.parse_trace(stages, registers)
             plan = ioam.either(s.is_trace, ioam.plan_transit(stages, s.age), plan)
+            cue = ioam.either(cued.is_trace, ioam.cue_transit(cued), cue)
             outcomes = ioam.either(s.has_trace, _trace_outcomes(s), outcomes)
         count(
             m, registers, s.valid, frames=1, **{key: outcomes[key] for key in OUTCOMES["transit"]}
         )
         intake.replay.put_plan(s.valid, **plan)
-        cue = {key: cued[key] for key in ("valid", "start", "words")}
         insert(m, self.bus, intake, cue, _patches, self.m_axis, self.length_change)
         count(m, registers, intake.replay.ends_short(), short=1)
         return m
@@ -78,6 +78,11 @@ def _decide(stages: Timeline, registers: RegisterFile) -> None:
     is_md = s.is_int & ~s.is_mx
     pushes = is_md & s.has_hops & s.fits_mtu & ~s.new_length[8]
     s.keep(is_md=is_md, pushes=pushes, words=Mux(pushes, s.hop_words, 0), start=s.top)
+    s.keep(
+        new_udp_length=fit(s.udp_length + in_bytes(s.hop_words), 16), new_hops=fit(s.hops - 1, 8)
+    )
+    s = stages[5]
+    s.keep(md_end=Mux(s.is_md, s.ip_end, 0))
 
 
 def _outcomes(s: Stage) -> dict[str, Any]:
@@ -123,22 +128,20 @@ def _plan(s: Stage) -> dict[str, Any]:
     checksum = named(s.m, finish(s.folded, s.is_udp & ~s.is_neutral), "new_checksum")
     sets_checksum = s.is_md & s.has_checksum & ~s.is_neutral
     return fields.plan_record(s, s.pushes) | {
-        "start": s.start,
-        "stop": fit(s.start + s.words, POSITION_BITS),
         "top": s.top,
         "pushes": s.pushes,
         "flags": s.is_md & ~s.pushes,
         "ip": s.new_ip,
-        "ip_end": Mux(s.is_md, s.ip_end, 0),
+        "ip_end": s.md_end,
         # One word of the L4 header changes: UDP's length and checksum, or TCP's checksum.
         "l4_word": fit(s.l4 + Mux(s.is_udp, 1, 4), 5),
-        "l4_half": Mux(s.is_udp, fit(s.udp_length + in_bytes(s.words), 16), checksum),
+        "l4_half": Mux(s.is_udp, s.new_udp_length, checksum),
         "sets_half": Mux(s.is_udp, s.pushes, sets_checksum),
         "checksum": checksum,
         "sets_checksum": s.is_udp & sets_checksum,
         "shim_length": s.new_length[:8],
         "first_byte": s.first_byte | s.flag,
-        "hops": fit(s.hops - 1, 8),
+        "hops": s.new_hops,
     }
 
 
