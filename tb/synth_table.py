@@ -23,8 +23,10 @@ SMALL_TRANSPORT = {
     "width": 64,
     "address_bits": 32,
 }
+LARGEST_EGRESS = {"mtu": 4200, "lossy_buffer": "8KiB"}
 # Besides each core at its defaults: (core, settings, the placer if it goes onto the ECP5).
 OTHER_SIZES = [
+    ("egress", {"egress": LARGEST_EGRESS}, "static"),
     ("pacer", {"pacer": {"flows": 65536}}, None),
     ("transport", {"transport": SMALL_TRANSPORT}, "static"),
 ]

@@ -9,7 +9,7 @@ from ...defs.egress import wire
 from ...defs.ethernet import ETHERTYPE_AT, ETHERTYPE_IPV4, ETHERTYPE_IPV6, VLAN_BYTES
 from ..lib.lanes import big_endian
 from ..lib.logic import any_of, named, registered
-from ..lib.one_hot import decode, encode
+from ..lib.one_hot import decode, encode, indexed, pick
 from ..lib.ports import Component, In, Out
 from ..lib.streams import axis_layout
 from .cells import cell_layout
@@ -34,6 +34,8 @@ class Classifier(Component):
         self.valid = Out(1)
         """``cell`` holds a beat, which is its frame's ``first`` or not."""
         self.first = Out(1)
+        self.beginning = Out(1)
+        """A first beat is one cycle away."""
         self.cell = Out(cell_layout(width))
         self.classes = Out(wire.CLASSES)
         self.truncated = Out(1)
@@ -57,6 +59,7 @@ class Classifier(Component):
             cell.arrival.eq(registered(m, self.now, "arrival", reset=False)),
         ]
         first = Signal(init=1)
+        m.d.comb += self.beginning.eq(valid & first)
         self._read_headers(m, beat, first, cell.ecn)
         self._bound(m, valid, beat.tlast, first, cell)
         return m
@@ -84,15 +87,20 @@ class Classifier(Component):
         for at in (wire.IP_AT, wire.IP_AT + VLAN_BYTES):
             word = big_endian(given.tdata, at, 2)
             octets.append(Mux(big_endian(given.tdata, at - 2)[7], word[4:12], word[:8]))
-        traffic_class = keep(Mux(has_tag, octets[1], octets[0]), "traffic_class")
+        octet = named(m, Mux(has_tag, octets[1], octets[0]), "octet")
+        traffic_class, pair = keep(octet, "traffic_class"), keep(decode(octet[3:6], 8), "dscp_pair")
         checksum_at = wire.IP_AT + wire.IPV4_CHECKSUM_AT
         checksums = [big_endian(given.tdata, checksum_at + skip, 2) for skip in (VLAN_BYTES, 0)]
         checksum = keep(Mux(has_tag, *checksums), "checksum")
 
-        by_dscp = Cat(self.dscp_map[bit::3].bit_select(traffic_class[2:], 1) for bit in range(3))
+        # Of the map's 64 entries: one of two, then a one-hot pair of eight, then a row of four.
+        entries = [self.dscp_map[at : at + 3] for at in range(0, len(self.dscp_map), 3)]
+        halved = [indexed(traffic_class[2], entries[at : at + 2]) for at in range(0, 64, 2)]
+        rows = [pick(pair, halved[at : at + 8]) for at in range(0, 32, 8)]
         otherwise = Mux(tagged, big_endian(beat.tdata, wire.IP_AT)[5:], self.default_class)
         uses_dscp = (v4 | v6) & (self.trust_dscp | ~tagged)
-        number = named(m, Mux(uses_dscp, by_dscp, otherwise), "class_number")
+        row = named(m, Cat(Mux(uses_dscp, decode(traffic_class[6:], 4), 0), ~uses_dscp), "dscp_row")
+        number = named(m, pick(row, [*rows, otherwise]), "class_number")
         with m.If(first):
             m.d.sync += self.classes.eq(Mux(is_control, 0, decode(number, wire.CLASSES)))
 

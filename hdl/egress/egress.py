@@ -10,16 +10,16 @@ from ...defs.egress.registers import register_map
 from ...defs.egress.settings import EgressSettings
 from ..lib.axil import AxiLite, axil_signature
 from ..lib.lanes import lowest_lanes
-from ..lib.logic import any_of, named, registered
+from ..lib.logic import any_of, registered
 from ..lib.one_hot import encode, pick
 from ..lib.ports import Component, In, Out
 from ..lib.registers import RegisterFile
 from ..lib.streams import Fifo, axis_layout, fired
-from .cells import cell_layout, with_mark
+from .cells import with_mark
+from .crossbar import SHOW_CYCLES, Shown, show
 from .inlet import Inlet
 from .meters import Meters
 from .pfc_receiver import PfcReceiver
-from .queues import Queues
 from .scheduler import Scheduler
 from .sender import Sender
 
@@ -34,7 +34,7 @@ _HOP_FIELDS = {
 }
 HOP_LAYOUT = data.StructLayout(_HOP_FIELDS | {"latency": wire.TIME_BITS})
 _OUTPUT_DEPTH = 16
-_RESTART_CELLS = Queues.READ_CYCLES + 2
+_RESTART_CELLS = SHOW_CYCLES + 2
 """So many keep the output busy until reads that have just resumed reach it."""
 
 
@@ -81,23 +81,20 @@ class Egress(Component):
             m.d.comb += inlet.classifier.now.eq(self.now)
             m.d.comb += meters.stored[n].eq(inlet.accounts.just_stored)
 
-        queues = [inlet.queues for inlet in inlets]
-        source = named(m, Cat(each.is_shown for each in queues), "source")
-        sending = named(m, any_of(each.shown for each in queues), "sending")
-        cell: Any = Signal(cell_layout(settings.width))
-        m.d.comb += cell.eq(pick(source, (each.shown_cell.as_value() for each in queues)))
-        self._schedule(m, registers, inlets, sender, peer.paused, cell.bytes)
+        shown = show(m, [inlet.queues for inlet in inlets], sender, meters.marking)
+        self._schedule(m, registers, inlets, sender, peer.paused, shown.coming_bytes)
 
+        shown_bytes = Mux(shown.valid, shown.cell.bytes, 0)
         controls = ("ecn_classes", "ecn_depth", "ecn_growth", "utilisation_scale")
         m.d.comb += [getattr(meters, name).eq(registers[name]) for name in controls]
         m.d.comb += [
             meters.now.eq(self.now),
-            meters.freed.eq(any_of(each.freed for each in queues)),
-            meters.sent_bytes.eq(registered(m, cell.bytes, "sent_bytes")),
-            meters.sent_frame.eq(registered(m, cell.last, "sent_frame")),
+            meters.freed.eq(any_of(inlet.queues.freed for inlet in inlets)),
+            meters.sent_bytes.eq(registered(m, shown_bytes, "sent_bytes")),
+            meters.sent_frame.eq(registered(m, shown.valid & shown.cell.last, "sent_frame")),
             registers["utilisation"].eq(meters.utilisation),
         ]
-        self._emit(m, registers, sender, meters, source, sending, cell)
+        self._emit(m, registers, sender, meters, shown)
 
         # The meters learn of a frame some cycles after the inlets have.
         at_rest = Cat(~sender.busy, ~self.m_axis.valid, *(inlet.idle for inlet in inlets)).all()
@@ -124,7 +121,7 @@ class Egress(Component):
         inlets: list[Inlet],
         sender: Sender,
         paused: Signal,
-        shown_bytes: Any,
+        read_bytes: Any,
     ) -> None:
         settings = self.settings
         scheduler = Scheduler(settings.inputs, settings.cell_bytes, settings.turn_bits)
@@ -134,7 +131,7 @@ class Egress(Component):
             scheduler.paused.eq(paused),
             scheduler.is_free.eq(sender.is_free),
             scheduler.busy.eq(sender.busy),
-            scheduler.sent_bytes.eq(shown_bytes),
+            scheduler.sent_bytes.eq(read_bytes),
             sender.has_waiting.eq(scheduler.has_waiting),
             sender.choice.eq(scheduler.choice),
         ]
@@ -142,39 +139,36 @@ class Egress(Component):
             m.d.comb += weight.eq(registers["weights", f"class{number}"])
 
     def _emit(
-        self,
-        m: Module,
-        registers: RegisterFile,
-        sender: Sender,
-        meters: Meters,
-        source: Any,
-        sending: Any,
-        cell: Any,
+        self, m: Module, registers: RegisterFile, sender: Sender, meters: Meters, shown: Shown
     ) -> None:
+        cell, sending, marks = shown.cell, shown.classes, shown.marks
         beat_fields = {name: cell[name].shape() for name in ("data", "bytes", "last", "error")}
         layout = data.StructLayout(beat_fields | _HOP_FIELDS)
         m.submodules.output = output = Fifo(layout, _OUTPUT_DEPTH)
-        m.d.sync += sender.room.eq(output.level <= _RESTART_CELLS)
-        shown, is_first = named(m, source.any(), "shown"), Signal(init=1)
-        with m.If(shown):
+        m.d.comb += sender.room.eq(output.level <= _RESTART_CELLS)
+        is_first = Signal(init=1)
+        with m.If(shown.valid):
             m.d.sync += is_first.eq(cell.last)
-        for number, begins in enumerate(registered(m, Mux(is_first, sending, 0), "began")):
+        began = registered(m, Mux(shown.valid & is_first, sending, 0), "began")
+        for number, begins in enumerate(began):
             m.d.comb += registers.count(f"sent_class{number}", begins)
 
-        marks = named(m, (meters.marking & sending).any(), "marks")
+        # As old as `marks`, and from before this frame's first cell was freed.
+        depths = registered(m, meters.depths, "depths", reset=False)
+        total_depth = registered(m, meters.total_depth, "total_depth", reset=False)
         entering, leaving, beat = output.i.payload, output.o.payload, self.m_axis.payload
         m.d.comb += [
-            output.i.valid.eq(shown),
+            output.i.valid.eq(shown.valid),
             entering.data.eq(with_mark(m, cell, marks)),
             *(entering[name].eq(cell[name]) for name in ("bytes", "last", "error")),
-            entering.ingress_port.eq(encode(source)),
+            entering.ingress_port.eq(shown.source),
             entering.queue_id.eq(encode(sending)),
-            entering.queue_depth.eq(pick(sending, meters.depths)),
-            entering.buffer_depth.eq(meters.total_depth),
+            entering.queue_depth.eq(pick(sending, depths)),
+            entering.buffer_depth.eq(total_depth),
             entering.utilisation.eq(meters.utilisation),
             entering.ingress_time.eq(cell.arrival),
             entering.egress_time.eq(self.now + 1),
-            registers.count("marked", marks & (cell.ecn.v4 | cell.ecn.v6)),
+            registers.count("marked", shown.valid & marks & (cell.ecn.v4 | cell.ecn.v6)),
         ]
         m.d.comb += [
             self.m_axis.valid.eq(output.o.valid),

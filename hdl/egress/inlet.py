@@ -45,6 +45,8 @@ class Inlet:
             accounts.xoff.eq(registers[f"xoff_{index}"][shift:]),
             accounts.xon.eq(registers[f"xon_{index}"][shift:]),
             queues.cell.eq(classifier.cell),
+            queues.valid.eq(classifier.valid),
+            queues.classes.eq(classifier.classes),
             queues.first.eq(classifier.first),
             queues.stored.eq(accounts.stored),
             queues.cut_through.eq(registered(m, cut_through, f"cuts_through{index}")),
@@ -67,10 +69,11 @@ class Inlet:
         }
         m.d.comb += [registers.count(f"{name}_{index}", event) for name, event in events.items()]
 
-        # Only a frame that has none ahead of it in its own queue may go around the RAM.
+        # Only a frame that has none ahead of it in its own queue may go around the RAM. By the
+        # time the sender lets it, that ring is empty, so the frame is sure to be admitted.
         is_clear = Mux(cut_through, ~queues.waiting & ~paused, 0)
-        clear = registered(m, is_clear, f"clear_classes{index}") & accounts.room
-        self._may_bypass = begins & queues.settled & (classifier.classes & clear).any()
+        clear = registered(m, is_clear, f"clear_classes{index}")
+        self._may_bypass = queues.settled & (classifier.classes & clear).any()
         self.idle = classifier.idle & ~Cat(pauses.o.valid, accounts.pause).any()
 
     def obey(self, sender: Sender) -> None:
@@ -78,6 +81,7 @@ class Inlet:
         self._m.d.comb += [
             sender.arriving[index].eq(self.classifier.valid),
             sender.arriving_classes[index].eq(self.classifier.classes),
+            sender.beginning[index].eq(self.classifier.beginning),
             sender.arriving_last[index].eq(self.classifier.cell.last),
             sender.may_bypass[index].eq(self._may_bypass),
             sender.has_cell[index].eq(queues.has_cell),

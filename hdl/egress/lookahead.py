@@ -67,10 +67,11 @@ class Lookahead(Component):
         for number, size in enumerate(self.sizes):
             cells = Signal(range(size + 1), name=f"cells{number}")
             comes, goes = self.stored[number] & ~self.bypassed[number], was_read[number]
+            is_full = Signal(name=f"window_is_full{number}")
+            is_beyond = cells[_WINDOW_BITS + 1 :].any() | is_full & cells[:_WINDOW_BITS].any()
             with m.If(comes != goes):
                 m.d.sync += cells.eq(cells + Mux(goes, -1, 1))
-            is_full = named(m, cells[_WINDOW_BITS:].any(), f"window_is_full{number}")
-            is_beyond = cells[_WINDOW_BITS + 1 :].any() | is_full & cells[:_WINDOW_BITS].any()
+                m.d.sync += is_full.eq(Mux(goes, is_beyond, is_full | cells[:_WINDOW_BITS].all()))
             has_room.append(~is_full)
             refills.append(goes & (is_beyond | is_full & comes))
             over = [is_full | (cells[:_WINDOW_BITS] > count) for count in range(3)]

@@ -1,24 +1,37 @@
-"""One input's buffer: a ring of cells for each class, in one RAM."""
+"""One input's buffer: a ring of cells for each class, in RAM."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data
 
 from ...defs.egress.wire import CLASSES
-from ..lib.logic import named, registered, stretched
-from ..lib.one_hot import pick
+from ..lib.logic import delayed, named, registered, stretched
+from ..lib.one_hot import indexed, pick
 from ..lib.ports import Component, In, Out
 from ..lib.ram import Ram
 from .lookahead import Lookahead
 
+_SHALLOWEST_BANK = 1024
+
+
+def _banks(depth: int) -> list[range]:
+    """The addresses of each RAM: two, if the depth is well short of a power of two.
+
+    Synthesis would split such a RAM too, but with a multiplexer on the blocks' slow outputs.
+    """
+    half = 1 << (depth - 1).bit_length() - 1
+    if half >= _SHALLOWEST_BANK and depth <= half + half // 2:
+        return [range(half), range(half, depth)]
+    return [range(depth)]
+
 
 class Queues(Component):
-    """Stores every admitted cell, and shows a cell of any class in every cycle.
+    """Stores every admitted cell, and fetches a cell of any class in every cycle.
 
     Interface: class masks are one-hot or zero, but for ``waiting``, ``has_cell`` and ``ends``.
-    Latency: one cycle from ``bypass`` to ``shown``, and ``READ_CYCLES`` from ``read``.
+    Latency: ``READ_CYCLES`` from ``read`` to ``fetched``.
     """
 
     READ_CYCLES: ClassVar[int] = 4
@@ -28,10 +41,13 @@ class Queues(Component):
         # With the largest rings first, each starts at a multiple of its size.
         order = sorted(range(CLASSES), key=lambda number: -sizes[number])
         self.bases = [sum(sizes[n] for n in order[: order.index(each)]) for each in range(CLASSES)]
+        self.valid = In(1)
+        """A ``cell`` of ``classes`` arrives, which is its frame's ``first`` or not."""
         self.cell = In(layout)
-        """Kept in the class ``stored``; it is its frame's ``first`` or not."""
+        self.classes = In(CLASSES)
         self.first = In(1)
         self.stored = In(CLASSES)
+        """Equals ``classes`` if that cell is admitted. It settles later than they do."""
         self.cut_through = In(1)
         """A frame may start from its first cell, not only from its last."""
         self.waiting = Out(CLASSES)
@@ -46,48 +62,56 @@ class Queues(Component):
         """Takes the oldest cell of a class."""
         self.bypass = In(1)
         """Takes the arriving cell, whose ring must be empty."""
-        self.shown = Out(CLASSES)
-        """The class of ``shown_cell``; ``is_shown`` if there is one."""
-        self.is_shown = Out(1)
-        self.shown_cell = Out(layout)
+        self.fetching = Out(CLASSES)
+        """The class of the next cycle's ``fetched``; ``is_fetching`` if there is one."""
+        self.is_fetching = Out(1)
+        self.fetched = Out(layout)
         self.freed = Out(CLASSES)
         """The class of a cell whose place in the RAM is free again."""
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.ram = ram = Ram(self.cell.shape(), sum(self.sizes))
         m.submodules.lookahead = lookahead = Lookahead(self.sizes)
         written = registered(m, self.cell, "written", reset=False)
         stored = registered(m, self.stored, "just_stored")
-        bypassed = registered(m, Mux(self.bypass, self.stored, 0), "bypassed")
+        bypassed = named(m, Mux(registered(m, self.bypass, "bypasses"), stored, 0), "bypassed")
         was_read = registered(m, self.read, "was_read")
         reading = registered(m, was_read, "reading")
-        fetched = registered(m, reading, "fetched")
-        is_fetched = registered(m, reading.any(), "is_fetched")
+        tail = self._address(m, self.classes, self.stored, "tail")
+        head = self._address(m, was_read, was_read | bypassed, "head")
         m.d.comb += [
-            ram.write_enable.eq(registered(m, self.stored.any(), "writing")),
-            ram.write_address.eq(self._address(m, self.stored, self.stored, "tail")),
-            ram.write_data.eq(written),
-            ram.read_address.eq(self._address(m, was_read, was_read | bypassed, "head")),
+            self.fetched.eq(self._store(m, written, tail, head)),
             lookahead.stored.eq(stored),
-            lookahead.write_address.eq(ram.write_address),
+            lookahead.write_address.eq(tail),
             lookahead.last.eq(written.last),
             lookahead.bypassed.eq(bypassed),
             lookahead.read.eq(self.read),
-            lookahead.read_address.eq(ram.read_address),
+            lookahead.read_address.eq(head),
             self.has_cell.eq(lookahead.has_cell),
             self.ends.eq(lookahead.ends),
         ]
-        m.d.sync += [
-            self.shown.eq(fetched | Mux(self.bypass, self.stored, 0)),
-            self.is_shown.eq(is_fetched | self.bypass),
-            self.freed.eq(reading | bypassed),
-        ]
-        cell = Mux(is_fetched, ram.read_data.as_value(), self.cell.as_value())
-        m.d.comb += self.shown_cell.eq(registered(m, cell, "next_cell", reset=False))
-        self._count_frames(m)
+        m.d.sync += [self.fetching.eq(reading), self.is_fetching.eq(reading.any())]
+        m.d.sync += self.freed.eq(reading | bypassed)
+        self._count_frames(m, stored)
         return m
+
+    def _store(self, m: Module, written: Any, tail: Signal, head: Signal) -> Value:
+        """Writes ``written`` at ``tail``, and gives the cell at ``head`` two cycles later."""
+        banks, cells = _banks(sum(self.sizes)), []
+        for number, bank in enumerate(banks):
+            m.submodules[f"ram{number}"] = ram = Ram(self.cell.shape(), len(bank))
+            rings = Cat(self.stored[n] for n, base in enumerate(self.bases) if base in bank)
+            m.d.comb += [
+                ram.write_enable.eq(registered(m, rings.any(), f"writing{number}")),
+                ram.write_address.eq(tail),
+                ram.write_data.eq(written),
+                ram.read_address.eq(head),
+            ]
+            cells.append(registered(m, ram.read_data.as_value(), f"bank{number}", reset=False))
+        if len(banks) == 1:
+            return cells[0]
+        return indexed(delayed(m, head[-1], 2, "read_bank", reset=False), cells)
 
     def _address(self, m: Module, chosen: Any, advancing: Any, name: str) -> Signal:
         """Where the ``chosen`` ring's pointer stood, a cycle ago."""
@@ -99,16 +123,17 @@ class Queues(Component):
             addresses.append(base | pointer)
         return registered(m, pick(chosen, addresses), f"{name}_address", reset=False)
 
-    def _count_frames(self, m: Module) -> None:
+    def _count_frames(self, m: Module, stored: Signal) -> None:
         """A frame may start from its first cell if it cuts through, and else from its last."""
         owed = Signal()  # the frame under way has not been announced
         is_owed = self.first | owed
         is_due = self.cell.last | self.first & self.cut_through
-        with m.If(self.stored.any()):
+        with m.If(self.valid):
             m.d.sync += owed.eq(is_owed & ~is_due)
-        announces = named(m, is_owed & is_due & ~self.bypass, "announces")
-        announced = registered(m, Mux(announces, self.stored, 0), "announced")
-        m.d.comb += self.settled.eq(~stretched(m, announces & self.stored.any(), 3, "announcing"))
+        announces = registered(m, is_owed & is_due & ~self.bypass, "announces")
+        announced = named(m, Mux(announces, stored, 0), "announced")
+        is_announced = announces & registered(m, self.stored.any(), "is_stored")
+        m.d.comb += self.settled.eq(~is_announced & ~stretched(m, is_announced, 2, "announcing"))
         for number, size in enumerate(self.sizes):
             # The frames behind the waiting one, less 1: the sign says whether there are any.
             behind = Signal(signed(size.bit_length()), init=-1, name=f"frames{number}")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data
 
 from ...defs.egress.settings import MAX_WEIGHT
@@ -15,6 +15,26 @@ from .queues import Queues
 
 _CHARGE_CYCLES = Queues.READ_CYCLES + 2
 """From the read of a cell until the credit shows it."""
+
+
+def _most_urgent(m: Module, strict: Any) -> tuple[Any, Any]:
+    """A cycle later, the highest class and whether there is one. Each half has its own chain."""
+    halves = strict[: CLASSES // 2], strict[CLASSES // 2 :]
+    low, high = (registered(m, highest(half), "by_priority") for half in halves)
+    has_high = registered(m, halves[1].any(), "has_high_priority")
+    return Cat(Mux(has_high, 0, low), high), registered(m, strict.any(), "is_urgent")
+
+
+def _successor(asking: Any, later: Any) -> Value:
+    """``next_in_turn``, with every pair of classes compared at once and no chain through them."""
+
+    def precedes(one: int, other: int) -> Value:
+        return (later[one] == later[other]) if one < other else (later[one] != later[other])
+
+    return Cat(
+        asking[own] & ~any_of(asking[n] & precedes(n, own) for n in range(CLASSES) if n != own)
+        for own in range(CLASSES)
+    )
 
 
 class Scheduler(Component):
@@ -50,23 +70,22 @@ class Scheduler(Component):
         offer, offers_shared = Signal(CLASSES), Signal()
         self._rotate_inputs(m, offer)
         taken = Mux(self.is_free & offers_shared, offer & any_of(self.waiting), 0)
-        taken = registered(m, taken, "taken")
+        taken, is_taken = registered(m, taken, "taken"), registered(m, taken.any(), "is_taken")
         turn, after_turn = Signal(CLASSES, init=1 << CLASSES - 1), Signal(CLASSES)
-        with m.If(taken.any()):
+        with m.If(is_taken):
             m.d.sync += [turn.eq(taken), after_turn.eq(above(taken))]
         is_charged = Signal()
         with m.If(~self.busy):
             m.d.sync += is_charged.eq(offers_shared)
-        credit = self._charge(m, taken, turn, is_charged)
+        credit = self._charge(m, taken, is_taken, turn, is_charged)
 
         is_strict = registered(m, Cat(weight == 0 for weight in self.weights), "is_strict")
         ready = named(m, any_of(self.waiting) & ~self.paused, "ready")
         strict = named(m, ready & is_strict, "strict")
         shared = named(m, ready & ~is_strict, "shared")
         m.d.sync += self.has_waiting.eq(ready.any())
-        by_priority = registered(m, highest(strict), "by_priority")
-        is_urgent = registered(m, strict.any(), "is_urgent")
-        successor = registered(m, next_in_turn(m, shared, after_turn, "class"), "successor")
+        by_priority, is_urgent = _most_urgent(m, strict)
+        successor = registered(m, _successor(shared, after_turn), "successor")
         can_stay = registered(m, (shared & turn).any(), "can_stay")
         has_rival = registered(m, (shared & ~turn).any(), "has_rival")
 
@@ -76,7 +95,7 @@ class Scheduler(Component):
         offers_once = Signal()  # that frame may end the turn, or begin one
         once, begins = self.is_free & offers_once, self.is_free & offers_shared
         turn_is_stale = in_flight(once, 3, "turn")
-        credit_is_stale = in_flight(once, _CHARGE_CYCLES, "credit")
+        credit_is_stale = stretched(m, once, _CHARGE_CYCLES - 1, "credit")
         may_refill = in_flight(begins, _CHARGE_CYCLES, "frame")
         may_fall = in_flight(begins | self.busy & is_charged, _CHARGE_CYCLES, "cell")
         is_ample = ~credit[-1] & credit[self.ample_bits : -1].any() & ~credit_is_stale
@@ -103,10 +122,12 @@ class Scheduler(Component):
             for classes, is_chosen in zip(self.choice, chosen, strict=True):
                 m.d.comb += classes[number].eq(is_offered & is_chosen)
 
-    def _charge(self, m: Module, taken: Signal, turn: Signal, is_charged: Signal) -> Signal:
+    def _charge(
+        self, m: Module, taken: Signal, is_taken: Signal, turn: Signal, is_charged: Signal
+    ) -> Signal:
         """The credit of the class whose turn it was when the last charged cell was read."""
         lead = Queues.READ_CYCLES - 1
-        begins = delayed(m, taken.any(), lead, "begins")
+        begins = delayed(m, is_taken, lead, "begins")
         overhead = Mux(begins, OVERHEAD_BYTES, 0)
         cost = Mux(delayed(m, is_charged, lead, "charges"), self.sent_bytes + overhead, 0)
         cost = registered(m, cost, "cost")

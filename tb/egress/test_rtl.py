@@ -91,6 +91,13 @@ def test_random_frames_leave_as_the_model_says_or_are_counted(built, changes):
     assert min(result.delivered, result.dropped, result.marked) > 0
 
 
+@pytest.mark.slow
+def test_a_frame_that_bypasses_finds_room_in_the_smallest_ring():
+    tight = replace(NARROW, inputs=1, mtu=384, lossless="none", lossy_buffer=512)
+    result = experiments.soak(tight, tight, 30_000, seed=1)
+    assert result.mismatches == 0 < result.dropped
+
+
 @BOTH
 @pytest.mark.parametrize("seed", range(3))
 def test_backlogs_of_short_frames_leave_in_the_models_order(built, seed):
