@@ -35,6 +35,12 @@ CASES = {
     "large_beside_slow": [Flows(1, 50e9, _FRAME), Flows(1000, 40e6, _FRAME, depth=4)],
     "weights": [Flows(1, 0, 64, weight=8), Flows(1, 0, 1500), Flows(1, 2e9, 64)],
     "priorities": [Flows(1, 0, 256, priority=3), Flows(30, 0, 1500), Flows(1, 2e9, 64, priority=7)],
+    "paced_priorities": [
+        Flows(1, 30e9, 1500, priority=5),
+        Flows(1, 31e9, 600, priority=6),
+        Flows(1, 28e9, 1500, priority=7),
+        Flows(1, 0, 1500),
+    ],
 }
 
 
