@@ -31,7 +31,7 @@ OTHER_SIZES = [
     ("transport", {"transport": SMALL_TRANSPORT}, "static"),
 ]
 # At the defaults, where it is not the heap. None: too large for the ECP5.
-PLACERS = {"egress": None, "nic": None, "pacer": "static", "transport": None}
+PLACERS = {"egress": None, "nic": None, "transport": None}
 
 
 def rows_wanted():

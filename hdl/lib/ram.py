@@ -26,7 +26,7 @@ class Ram(Component):
     is low. It is undefined if the same address was written in the cycle of the read.
 
     ``no_uram`` keeps a deep table in block RAM, which is eight times deeper than URAM when set
-    narrow, and so needs far fewer multiplexers. Use it for narrow tables and tight loops.
+    narrow, and so needs far fewer multiplexers. Use it for narrow tables.
     """
 
     LATENCY: ClassVar[int] = 1
