@@ -4,6 +4,7 @@ import random
 
 import cocotb
 
+from lightpace.defs.ethernet import wire_bytes
 from lightpace.defs.int import wire
 from lightpace.defs.nic.parts import DEPTH_INSTRUCTION, INSTRUCTIONS, UTILISATION_INSTRUCTION
 from lightpace.defs.transport.wire import PacketType
@@ -11,7 +12,7 @@ from lightpace.sim.models.egress.frames import read_pfc
 from lightpace.sim.models.int.stack import Header
 from lightpace.sim.models.nic import echo_of
 from tb.lib.axil import on_host
-from tb.nic.bench_nic import DATA, TIMEOUT, receiving
+from tb.nic.bench_nic import DATA, PATIENT, TIMEOUT, receiving
 from tb.nic.peer import FarEnd
 
 
@@ -110,3 +111,25 @@ async def the_echo_is_of_the_worst_hop_wherever_its_words_lie(dut):
             await bench.settle(20)
     await bench.settle()
     assert [answer.packet.fields["telemetry"] for answer in bench.answers] == expected
+
+
+@cocotb.test(**TIMEOUT)
+async def the_line_is_charged_for_every_byte_that_leaves(dut):
+    """And for a 512th of each frame of data. The ACKs leave well inside the frames measured."""
+    bench = await FarEnd.start(dut, nic=PATIENT, hpcc={"base_rtt": "20us"})
+    settings, bytes_per_cycle, psn = bench.settings, 4, 0
+    await on_host(bench.driver.pacer.set_line_rate, 8 * bytes_per_cycle * settings.clock)
+    for connection in (0, 1):
+        await receiving(bench, connection)
+    bench.post(bench.sends, 0, 100_000)
+    for step, count in enumerate((1, 27, 4, 13, 2)):
+        await bench.until(lambda step=step: len(bench.data) > 11 + step)
+        for _ in range(count):
+            bench.deliver(bench.frame(DATA, psn % 2, psn=psn // 2, ack_request=1))
+            psn += 1
+    await bench.until(lambda: len(bench.data) == settings.window)
+    *measured, last = bench.data[14:]
+    sent = sum(wire_bytes(len(frame.data)) for frame in measured + bench.answers)
+    margin = sum(len(frame.result.frame) // 512 for frame in measured)
+    assert len(bench.answers) == psn
+    assert abs(last.cycles[0] - measured[0].cycles[0] - (sent + margin) / bytes_per_cycle) <= 2
