@@ -7,7 +7,8 @@ from unittest import mock
 
 from amaranth import Mux, Signal
 
-from lightpace.hdl.nic.verbs import sharing
+from lightpace.hdl.lib.streams import Fifo
+from lightpace.hdl.nic.verbs import queues, sharing
 from lightpace.sim.rtl.designs import cached_design
 from tb.lib.parts import HOST_INTERFACE
 from tb.lib.proofs.bus_rules import BusRules
@@ -17,13 +18,21 @@ _BURSTS_AHEAD = 4
 """Its order queues steer the handshakes, so they cannot be cut out, and 256 are beyond a prover."""
 
 
+def _with_few_words(shape, depth):
+    """Nor does a prover get through the queue of completions' words at its full depth."""
+    return Fifo(shape, _BURSTS_AHEAD if "part" in getattr(shape, "members", ()) else depth)
+
+
 class BesideItsTransport(BusRules):
     """The transport takes every write's answer and asks for one kind of burst. Memory answers only
     the reads that it has been asked for."""
 
     def __init__(self, uncovered):
         core = replace(HOST_INTERFACE, variant=Path(__file__).read_text())
-        with mock.patch.object(sharing, "_BURSTS_AHEAD", _BURSTS_AHEAD):
+        with (
+            mock.patch.object(sharing, "_BURSTS_AHEAD", _BURSTS_AHEAD),
+            mock.patch.object(queues, "Fifo", _with_few_words),
+        ):
             super().__init__(cached_design(core, replace(SMALL, width=256, rate=25e9)), uncovered)
         m, pin = self.m, self.pin
         m.d.comb += pin["transport_m_axi_bready"].eq(1)
