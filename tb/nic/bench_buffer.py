@@ -115,7 +115,7 @@ async def the_echo_is_of_the_worst_hop_wherever_its_words_lie(dut):
 
 @cocotb.test(**TIMEOUT)
 async def the_line_is_charged_for_every_byte_that_leaves(dut):
-    """And for a 512th of each frame of data. The ACKs leave well inside the frames measured."""
+    """The ACKs leave well inside the frames measured."""
     bench = await FarEnd.start(dut, nic=PATIENT, hpcc={"base_rtt": "20us"})
     settings, bytes_per_cycle, psn = bench.settings, 4, 0
     await on_host(bench.driver.pacer.set_line_rate, 8 * bytes_per_cycle * settings.clock)
@@ -130,6 +130,5 @@ async def the_line_is_charged_for_every_byte_that_leaves(dut):
     await bench.until(lambda: len(bench.data) == settings.window)
     *measured, last = bench.data[14:]
     sent = sum(wire_bytes(len(frame.data)) for frame in measured + bench.answers)
-    margin = sum(len(frame.result.frame) // 512 for frame in measured)
     assert len(bench.answers) == psn
-    assert abs(last.cycles[0] - measured[0].cycles[0] - (sent + margin) / bytes_per_cycle) <= 2
+    assert abs(last.cycles[0] - measured[0].cycles[0] - sent / bytes_per_cycle) <= 2
