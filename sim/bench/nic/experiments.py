@@ -25,8 +25,8 @@ def _outcome(run: Incast) -> dict[str, Any]:
 
 
 def _beside_the_simulator(run: Incast, designs: Designs, cwnd: float = 0) -> dict[str, Any]:
-    delay = prediction.host_delay(run.config, designs)
-    figures = _outcome(run) | {"host_delay_ns": delay * 1e9}
+    delay, write_wait = prediction.latency(run, designs)
+    figures = _outcome(run) | {"host_delay_ns": delay * 1e9, "write_wait_ns": write_wait * 1e9}
     for name, given in (("simulator", delay), ("simulator_without_delay", 0.0)):
         simulated_us = max(prediction.finish_times(run.config, given, cwnd)) * 1e6
         figures[f"{name}_us"] = simulated_us

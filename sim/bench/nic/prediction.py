@@ -1,5 +1,8 @@
 """The same incast in the fabric simulator."""
 
+from statistics import median
+from typing import NamedTuple
+
 from ....defs.config import Config
 from ....defs.ethernet import wire_bytes
 from ....defs.fabric.limits import PS_PER_SECOND
@@ -7,6 +10,7 @@ from ....defs.fabric.settings import RecoverySettings
 from ....defs.nic.parts import int_bytes, parts_of
 from ....defs.nic.settings import NicBenchSettings, NicSettings
 from ....defs.transport import wire
+from ...models.egress.frames import read_pfc
 from ...rigs.nic.incast import Designs, Incast
 from ...runs.fabric.engines import simulate
 from ...runs.fabric.plan import make_plan
@@ -15,14 +19,30 @@ _NIC_CROSSINGS = 4
 """A packet and its ACK each leave one NIC and enter another."""
 
 
-def host_delay(config: Config, designs: Designs) -> float:
-    """The latency of the cores and of memory, for ``fabric.host_delay``.
+class Latency(NamedTuple):
+    host_delay_s: float
+    """Of the cores and of reading memory, for ``fabric.host_delay``."""
+    write_wait_s: float
+    """What an ACK that ends a message waits besides, for the receiver's memory."""
 
-    It is what a one-packet message that meets no queue takes beyond the simulator's links.
+
+def latency(run: Incast, designs: Designs) -> Latency:
+    """From what a one-packet message that meets no queue takes beyond the simulator's links.
+
+    Its ACK waits for memory, which most of those in ``run`` do not.
     """
-    lone = config.updated({"nic_bench": {"size": config[NicSettings].mtu}})
-    extra = min(Incast(lone, designs).run().finish_times) - min(finish_times(lone, 0.0))
-    return max(extra, 0.0) / _NIC_CROSSINGS
+    config = run.config.updated({"nic_bench": {"size": min(run.nic.mtu, run.bench.size)}})
+    lone = Incast(config, designs).run()
+    write_wait_s = max(_answer_seconds(lone)[0] - median(_answer_seconds(run)), 0.0)
+    extra_s = min(lone.finish_times) - min(finish_times(config, 0.0)) - write_wait_s
+    return Latency(max(extra_s, 0.0) / _NIC_CROSSINGS, write_wait_s)
+
+
+def _answer_seconds(run: Incast) -> list[float]:
+    """From the start of each packet towards the receiver to that of its ACK."""
+    acks = [each for each in run.receiver.up.log if read_pfc(each.data) is None]
+    pairs = zip(run.receiver.down.log, acks, strict=False)
+    return [(ack.cycle - packet.cycle) / run.nic.clock for packet, ack in pairs]
 
 
 def finish_times(config: Config, host_delay_s: float, cwnd: float = 0) -> list[float]:
