@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from ....defs.config import Config
@@ -19,6 +20,7 @@ from .figures import LINK_BPS, RTT_SECONDS, WARM_UP_PACKETS, Rig
 from .soak import audited_episode, soak
 
 LOSSES = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1)
+CUT_SEEDS = 3
 REORDER_WINDOWS = (0.0625, 0.25, 0.375)
 DROPS = 5
 STALLS_MS, OUTAGES_MS = (2, 50), (2,)
@@ -46,10 +48,15 @@ def modelled_goodput(rig: Rig, mode: str, loss: float, packets: int) -> float:
 
 
 def _goodput_row(rig: Rig, loss: float, packets: int) -> dict[str, float]:
+    # With the cut, the moments of a few losses decide a run.
+    seeds = range(rig.seed, rig.seed + (CUT_SEEDS if loss else 1))
+    cut = [Rig(rig.design, rig.settings, seed).goodput(loss, packets, cut=True) for seed in seeds]
     shares = {
         "loss_percent": loss,
         "cut_off": rig.goodput(loss, packets, cut=False),
-        "cut_on": rig.goodput(loss, packets, cut=True),
+        "cut_on": fmean(cut),
+        "cut_on_least": min(cut),
+        "cut_on_most": max(cut),
         "model_cut_off": modelled_goodput(rig, "sack", loss, packets),
         "model_go_back_n": modelled_goodput(rig, "go-back-n", loss, packets),
     }
