@@ -91,7 +91,7 @@ def int_role(role, settings):
 
 def int_numbers_wrap(subject):
     """The sink numbers its reports and its frames outside the registers."""
-    late, settings = copy(subject), IntSettings()
+    late, settings = copy(subject), IntSettings(width=subject.settings.width)
     late.design = with_values_at_reset(subject.design, {"sequence": ALL_ONES, "number": ALL_ONES})
     frames = with_int([sized_frame(100, random.Random(seed)) for seed in range(3)], settings)
     with on_warm(late):
