@@ -3,7 +3,15 @@
 from typing import Any
 
 from ...defs.errors import InputError
-from ...defs.nic.verbs import DOMAIN_BITS, REQUEST, REQUEST_BYTES, Doorbell, Opcode, RingOp
+from ...defs.nic.verbs import (
+    DOMAIN_BITS,
+    REQUEST,
+    REQUEST_BYTES,
+    RING_ALIGNMENT,
+    Doorbell,
+    Opcode,
+    RingOp,
+)
 from ...defs.registers import check_fits
 from ..transport import Address
 from .link import INDICES, Link, size_bits
@@ -30,7 +38,7 @@ class QueuePair:
         asked = zip(("sends", "receives"), entries, strict=True)
         sizes = [size_bits(name, count or 1) for name, count in asked]
         self.address = link.nic.address(connection)
-        self._bytes = REQUEST_BYTES << max(sizes) + 1
+        self._bytes = 2 * max(REQUEST_BYTES << max(sizes), RING_ALIGNMENT)
         start = link.memory.allocate(self._bytes)
         for is_receive, (queue, bits) in enumerate(zip(queues, sizes, strict=True)):
             ring = Ring(queue, start + is_receive * self._bytes // 2, 1 << bits)
