@@ -8,6 +8,7 @@ import numpy as np
 
 from lightpace.defs.pacer.commands import MAX_WEIGHT, PRIORITIES, PaceOp
 from lightpace.defs.pacer.cost import MIN_RATE, cost_of, rate_of
+from lightpace.defs.pacer.settings import TIME_BITS
 from tb.lib.axil import on_host
 from tb.pacer.rig import SETTINGS, TIMEOUT, Rig, rate_for_gap
 
@@ -178,3 +179,40 @@ async def reading_back_a_flow_in_full_flight_disturbs_nothing(dut):
         assert len(rig.left) > before
     await rig.drain()
     await rig.check_each_once_in_order()
+
+
+@cocotb.test(**TIMEOUT)
+async def holds_are_exact_on_either_side_of_each_half_of_their_range(dut):
+    """A command has only the low 32 bits of its time."""
+    rig = await Rig.start(dut)
+    for edge in range(0, 1 << 33, 1 << 31):
+        await rig.rest((edge - rig.origin - rig.cycle - 300) % (1 << 33))
+        for flow, wait in enumerate((-(1 << 30), -1000, 200, 500, 1 << 30)):
+            rig.command(flow, PaceOp.NOT_BEFORE, (rig.origin + rig.cycle + wait) % 2**32)
+        begin, sent = rig.cycle, len(rig.left)
+        await rig.wait(10)
+        rig.offer_in_turn(range(5), 1)
+        await rig.drain(jumping=True)
+        waits = [seen.cycle - begin for seen in rig.left[sent:]]
+        assert max(waits[:2]) < 60 and waits[2:] == [200, 500, 1 << 30]
+
+        await rig.rest((edge - rig.origin - rig.cycle + 300) % (1 << 33))
+        rig.command(0, PaceOp.NOT_BEFORE, (rig.origin + rig.cycle - 1000) % 2**32)
+        await rig.wait(10)
+        rig.offer(0)
+        await rig.drain()
+
+
+@cocotb.test(**TIMEOUT)
+async def a_reset_forgets_the_changes_under_way_and_gives_every_flow_its_burst(dut):
+    rig = await Rig.start(dut, burst=300)
+    for _ in range(4):
+        await on_host(rig.driver.set_default_rate, rate_for_gap(5000))
+        await rig.wait(SETTINGS.flows)
+        rig.offer_in_turn(range(SETTINGS.flows), 5, 60)
+        await rig.wait(400)
+        assert [len(rig.cycles_of(flow)) for flow in range(SETTINGS.flows)] == [4] * SETTINGS.flows
+        await on_host(rig.driver.set_default_rate, rate_for_gap(3000))
+        await rig.wait(random.randrange(60, 300))
+        rig.origin = random.getrandbits(TIME_BITS)
+        await rig.reset()

@@ -12,6 +12,7 @@ from lightpace.sim.rigs.pacer.rtl import run_rtl
 from lightpace.sim.rigs.pacer.traffic import Rates, Traffic
 from tb.pacer.stimulus import busy_mix, random_case
 from tb.pacer.suite import SMALL
+from tb.pacer.test_stalling_port import LADDERS
 
 
 @pytest.mark.parametrize("slowest", [1.1e5, 1e8, 1e10])
@@ -87,6 +88,23 @@ def test_shares_are_the_same_at_every_priority_and_leave_nothing_below(priority)
 def test_no_bulk_slips_in_when_a_third_flow_interrupts(length, stalls):
     case = [Flows(1, 0, length, 40, 3), Flows(12, 0, 1500, 2), Flows(1, 2e9, 64, 2, 7)]
     assert bench.share_of_ideal(SMALL, case, 40_000, stalls=stalls) == pytest.approx(1, abs=0.025)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stalls", [False, True])
+def test_paced_flows_of_many_priorities_lose_nothing_to_bulk(stalls):
+    for ladder in (LADDERS["three"], LADDERS["seven"]):
+        paced = [Flows(1, rate, size, 8192 // size, priority) for rate, size, priority in ladder]
+        got = bench.share_of_ideal(SMALL, [*paced, Flows(1, 0, 1500, 4)], 40_000, stalls=stalls)
+        assert got[:-1] == pytest.approx(1, abs=0.03) and got[-1] > 0.75
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stalls", [False, True])
+@pytest.mark.parametrize(("flows", "length"), [(2, 256), (3, 600), (4, 1500), (8, 1000)])
+def test_equal_paced_flows_that_nearly_fill_the_line_keep_their_rates(flows, length, stalls):
+    case = [Flows(1, 97e9 / flows, length, 64 // flows)] * flows
+    assert bench.share_of_ideal(SMALL, case, 40_000, stalls=stalls) == pytest.approx(1, abs=0.01)
 
 
 RATES_BY_URGENCY = [0, 100e6, 1e9, 5e9, 20e9, 60e9]

@@ -130,7 +130,7 @@ _PLANS = [
     ),
     Plan(
         "pacer",
-        seed=6,
+        seed=7,
         tests=("tb/pacer/test_soak.py",),
         smallest={"flows": 16, "descriptors": 6, "tag_bits": 1},
     ),
