@@ -16,8 +16,8 @@ from tb.shells.played_pacer import PlayedInterface
 GUESS_BYTES, LARGEST_CHARGE = 64, 1 << 14
 ROUNDING_BYTES = GUESS_BYTES + 32
 """A guess is rounded down, and so is each step of the mean."""
-TAGS = 32
-"""Corundum's default."""
+TAGS = 64
+"""The most that it can use, and twice Corundum's default."""
 
 
 class Books(PlayedInterface):
@@ -25,6 +25,7 @@ class Books(PlayedInterface):
 
     def __init__(self, dut):
         super().__init__(dut)
+        dut.more_tags.value = 1
         self.charged, self.sent, self.guessed = Counter(), Counter(), Counter()
         self.asked, self.leaving = defaultdict(list), defaultdict(list)
 
@@ -44,6 +45,7 @@ class Books(PlayedInterface):
 
     async def settle(self):
         """Gives the last descriptor that each queue has offered meanwhile."""
+        await self.wait(len(self.statuses) + len(self.doorbells) + 1)
         seen = None
         while seen != (seen := (len(self.offers), len(self.requests), self._waiting())):
             await self.wait(14)
@@ -84,7 +86,8 @@ class Books(PlayedInterface):
                 self.refuse(queue)
             elif roll < 0.65 and asked:
                 for _ in range(min(len(asked), most)):
-                    length = random.choice([0, 1, 59, 61, *random.choices(range(longest + 1), k=9)])
+                    power = 1 << random.randrange(longest.bit_length())
+                    length = random.choice([0, 59, 61, power, *random.choices(range(longest), k=7)])
                     self.answer(queue, length, random.randrange(len(asked)))
             else:
                 for _ in range(min(len(queued), spare_tags, most)):
@@ -195,6 +198,15 @@ async def only_a_limit_of_its_own_or_the_default_gives_a_queue_a_window(dut):
         is_paced = bool(default if limits[queue] is None else limits[queue])
         assert (len(card.queued[queue]) < IN_PACER) == is_paced, f"bit {bit}"
 
+    for bit in range(32):
+        for own, default in ((0, 1), (1, 0), (0, 1), (None, 1), (None, 0)):
+            await on_host(card.pacer.write, "default_cost", default << bit)
+            op = PaceOp.DEFAULT if own is None else PaceOp.RATE
+            await on_host(card.pacer.write, "command", flow=0, op=op, value=(own or 0) << bit)
+            await card.settle()
+            await card.send(0, 100)
+            assert (len(card.queued[0]) < IN_PACER) == (default if own is None else own)
+
 
 @cocotb.test(**TIMEOUT)
 async def a_refused_queue_waits_for_a_departure_unless_it_has_nothing_left(dut):
@@ -217,13 +229,14 @@ async def every_tag_is_used_and_a_queues_word_shows_its_state(dut):
     assert [await card.bus.read(4 * queue) for queue in queues] == [0x0101_0001] * 4
     for queue in queues:
         await card.send(queue, 100)
-    for _ in range(2):
+    for rings in (False, True, False):
         for queue in queues * (TAGS // 4):
             card.depart(queue)
         await card.settle()
         assert sorted(tag for queue in queues for tag, _ in card.asked[queue]) == [*range(TAGS)]
         for queue in queues * (TAGS // 4):
             card.answer(queue, 100)
+            card.doorbells += [queue] * rings  # they go first, so that all the answers wait
         await card.settle()
 
     queue = queues[0]

@@ -16,6 +16,7 @@ from tb.shells.played_pacer import PlayedInterface
 
 TIMEOUT = {"timeout_time": 1500, "timeout_unit": "us"}
 LEAST_COST, MOST_COST = BPS / LINE_BPS, BPS / 500e6
+LONGEST_SPAN, LONG_PAUSE = (1 << 18) - 1, 270_000
 SETTLING_CYCLES = 12
 """Frames end at least so far apart here, so that each one's effect shows alone."""
 
@@ -28,6 +29,7 @@ class IdealMeter:
         self.states = set()
 
     def line_cost(self, size, gap, round_trip):
+        gap, round_trip = min(gap, LONGEST_SPAN), min(round_trip, LONGEST_SPAN)
         self.longest, self.least_trip = max(self.longest, size), min(self.least_trip, round_trip)
         waited = round_trip - gap
         was_queued = waited > 1.25 * self.least_trip
@@ -57,7 +59,7 @@ class Metered(PlayedInterface):
         self.doorbells.append(0)
         frames += self.frames
         while (before := self.frames) < frames:
-            await wait_until(self.dut, lambda: self.frames > before, 10_000, stride=10)
+            await wait_until(self.dut, lambda: self.frames > before, LONG_PAUSE + 9999, stride=10)
 
     def each_cycle(self):
         engine, now = self.engine, self.now
@@ -129,3 +131,13 @@ async def a_pause_counts_for_little_and_a_slow_host_for_nothing(dut):
     card.engine.pause(card.now, 1500)  # frames queue, but do not fill the engine
     await card.send(50)
     assert card.ideal.cost <= cost and "probe" in card.ideal.states
+
+
+@cocotb.test(**TIMEOUT)
+async def frames_of_any_length_are_timed_and_a_very_long_pause_is_no_short_one(dut):
+    card = await Metered(dut, 90e9, [1 << bit for bit in range(10, 16)] + [65535], 300).open()
+    await card.send(60)
+    card.lengths = [1514]
+    card.engine.pause(card.now, LONG_PAUSE - random.randrange(5000))
+    await card.send(80)
+    assert card.ideal.longest > 1 << 15

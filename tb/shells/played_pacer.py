@@ -26,7 +26,7 @@ class PlayedInterface(Interface):
         self.outputs = {"m_departure": deque(), "m_refused": deque()}
         self.doorbells, self.statuses = deque(), deque()
         self.takes_descriptors = self.takes_requests = True
-        self.stalled_cycles = 0
+        self.stalled_cycles = dut.more_tags.value = 0
         dut.pacer_m_departure_valid.value = dut.pacer_m_refused_valid.value = 0
         dut.s_axis_tx_req_status_valid.value = dut.s_axis_doorbell_valid.value = 0
 

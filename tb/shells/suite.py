@@ -54,12 +54,13 @@ class HollowBench(PluginBench):
 class SchedulerBench(PluginBench):
     """The pacer's ports show under names that start ``pacer_``.
 
-    While ``pacer_is_played``, the bench drives its streams in its place.
+    While ``pacer_is_played``, the bench drives its streams in its place. ``more_tags`` doubles
+    Corundum's default of 32 tags.
     """
 
     def with_cores(self, plugin, top):
         pacer = plugin.cores["pacer"]
-        declared, pins, outer, inner = "", "", "reg pacer_is_played = 0;\n", ""
+        declared, pins, outer, inner = "", "", "reg pacer_is_played = 0, more_tags = 0;\n", ""
         is_played = f"{plugin.top}.pacer_is_played"
         for port in ports_of(pacer.interface()):
             name, bits = port.name, f"[{port.width - 1}:0]"
@@ -79,6 +80,8 @@ class SchedulerBench(PluginBench):
         real = re.sub(rf"(?<=^module {pacer.top})\b", "__real", real, flags=re.MULTILINE)
         inner += f"{pacer.top}__real pacer (.clk(clk), .rst(rst){pins});\n"
         shim = f"module {pacer.top} (input clk, input rst{declared});\n{inner}endmodule\n"
+        top = top.replace(".tags(TAGS)", ".tags(TAGS >> !more_tags)")
+        top = top.replace("parameter TX_REQ_TAG_WIDTH = 5", "parameter TX_REQ_TAG_WIDTH = 6")
         return top.replace("endmodule", f"{outer}endmodule") + real + shim
 
 

@@ -98,7 +98,7 @@ _PLANS = [
     ),
     Plan(
         "corundum-scheduler",
-        seed=2,
+        seed=3,
         shell_benches=("corundum.scheduler", "corundum.accounts", "corundum.port_meter"),
         own_top="lightpace_corundum_scheduler",
         inner_cores="lightpace_pacer",
