@@ -99,12 +99,12 @@ def _ping(hosts: Hosts, flood: str) -> dict[str, Any]:
     }
 
 
-def is_intact(hosts: Hosts, size: int) -> bool:
-    """Whether so many random bytes cross by TCP unchanged."""
+def is_intact(hosts: Hosts, size: int, port: int = 0) -> bool:
+    """Whether so many random bytes cross by TCP unchanged, between ports of that number if any."""
     sent = random.Random(size).randbytes(size)
     with (
-        hosts.right.call(socket.create_server, (RIGHT_IP, 0)) as listener,
-        hosts.left.call(socket.create_connection, listener.getsockname(), 60) as sender,
+        hosts.right.call(socket.create_server, (RIGHT_IP, port)) as listener,
+        hosts.left.call(socket.create_connection, listener.getsockname(), 60, ("", port)) as sender,
         listener.accept()[0] as receiver,
         ThreadPoolExecutor(1) as pool,
     ):

@@ -69,7 +69,8 @@ def test_tcp_crosses_intact_and_ctl_paces_one_flow(start, tmp_path):
     with sender, receiver:
         for index in range(12):
             sender.send(bytes([index]) * 934)
-        assert is_intact(hosts, 1000), "a paused flow holds up no other"
+        assert hashed_flow(1024, LEFT_IP, RIGHT_IP, 6, (7001, 7001)) != flow
+        assert is_intact(hosts, 1000, port=7001), "a paused flow holds up no other"
         hosts.ctl("pause", flow, "--resume")
         assert [receiver.recv(2000)[0] for _ in range(12)] == list(range(12))
     summary, _ = hosts.stop()
