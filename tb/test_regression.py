@@ -7,8 +7,8 @@ import pytest
 from tb.lib.regression import all_benches, run_bench
 
 SEED = 1
-# `make sim` runs these too. Other tests close the loops of the mirrors and of Swift, run the
-# transport at 512 bits and lint the plug-ins.
+# `make sim` runs these too, some only with CORE. Other tests close the loops of the mirrors and of
+# Swift, run the transport at 512 bits and lint the plug-ins.
 SLOW = re.compile(
     r"\S+\.loop|transport\.\w+\.(64|256)|corundum(?!\.scheduler)\S*|opennic"
     r"|nic\.(crossing|timed|port|buffer)|nic-host\.(limits|checks)|transport\.(timers|fields)"

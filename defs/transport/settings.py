@@ -18,7 +18,7 @@ WAIT_BITS = 21
 MAX_CC_SHIFT = 6
 
 NOTICE_BITS = 12
-"""A timed message that is due within 4,096 cycles goes ahead of its connection's lost packets."""
+"""In its last 4,096 cycles a timed message holds up its connection's retransmissions."""
 
 LEAST_PAUSE_TICKS, LONGEST_PAUSE_TICKS = 32, 4096
 GRACE_SHIFT = 3
