@@ -38,6 +38,8 @@ Core* core_new(uint64_t* pins, int seed) {
     Verilated::threadContextp(&core->context);
     core->top = new Vtop(&core->context);
     core->pins = pins;
+    core->top->clk_phase = 0;
+    core->top->eval_step();  // initial values, with no clock edge
     return core;
 }
 
@@ -54,9 +56,7 @@ void core_step(Core* core) {
 #define PORT(name, word, width) drive(top.name, pins + word, width);
     INPUTS
 #undef PORT
-    top.clk = 0;
-    top.eval_step();
-    top.clk = 1;
+    top.clk_phase ^= 1;
     top.eval_step();
 #define PORT(name, word, width) sample(top.name, pins + word, width);
     OUTPUTS

@@ -13,6 +13,7 @@ from ...defs.errors import DeviceError, unknown_name
 from ...hdl.export.core import Core, S
 from ...hdl.export.ports import Port
 from ...hdl.export.verilog import Design
+from . import verilator
 from .compiler import compile_design
 from .designs import cached_design
 
@@ -30,13 +31,17 @@ def _with_latched_inputs(design: Design) -> Design:
 
     Verilator settles the logic when inputs change and again after the edge. This way a step
     applies the previous step's edge and the new inputs together, and settles once.
+
+    Each change of ``clk_phase`` makes a whole pulse of the clock, so a step is one evaluation.
+    Outputs are thus seen after the falling edge, which no core uses.
     """
     ports = [Port("rst", 1, True, "", "", ""), *design.ports]
-    lines = [f"module {design.top}_latched (input wire clk"]
+    lines = [f"module {design.top}_latched (input wire clk_phase"]
     lines += [
         f", {'input' if p.is_input else 'output'} wire [{p.width - 1}:0] {p.name}" for p in ports
     ]
-    lines.append(");")
+    lines += [");", "reg clk_seen = 0;", "wire clk = clk_phase ^ clk_seen;"]
+    lines.append("always @(posedge clk) clk_seen <= ~clk_seen;")
     for port in filter(lambda port: port.is_input, ports):
         lines.append(f"reg [{port.width - 1}:0] {port.name}_latched = {int(port.name == 'rst')};")
         lines.append(f"always @(posedge clk) {port.name}_latched <= {port.name};")
@@ -104,11 +109,13 @@ class Simulation:
         # g++ 12's vectoriser gives some wide signals an aligned store to an unaligned address.
         options = [self.OPTIMISATION, "-fno-tree-slp-vectorize"]
         options += ["-shared", "-fno-semantic-interposition"]
+        # Latched inputs wake no logic, so watching them for changes is all cost.
+        unwatched = ["-fno-ico-change-detect"] * (verilator.require().release >= (5, 52))
         return compile_design(
             _with_latched_inputs(self.design),
             "core.so",
             sources,
-            verilator_options=self.VERILATOR_OPTIONS,
+            verilator_options=[*self.VERILATOR_OPTIONS, *unwatched],
             compiler_options=options,
         )
 
