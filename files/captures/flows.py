@@ -2,10 +2,16 @@
 
 from collections import OrderedDict
 from ipaddress import ip_address
+from itertools import repeat
 from struct import Struct
 from typing import NamedTuple
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
 from ...defs.ethernet import ETHERTYPE_IPV4, ETHERTYPE_IPV6
+from .packet import Batch
 
 __all__ = ["FlowClassifier", "FlowKey"]
 
@@ -49,6 +55,13 @@ _IPV4_HEADER = Struct("!B3xHHxB2x4s4s")
 _IPV6_HEADER = Struct("!B5xBx16s16s")
 _IPV6_FRAGMENT = Struct("!2xHI")
 _PORTS = Struct("!HH")
+
+# From the EtherType on, the bits that decide a key if the ports come straight after the IP header.
+_IPV4_KEY_BITS = bytes.fromhex("ffff 0000 0000 0000 0000 00ff 0000" + "ff" * 12 + "00" * 20)
+_IPV6_KEY_BITS = bytes.fromhex("ffff 0000 0000 0000 ff00" + "ff" * 36)
+_NO_SIGNATURE = bytes(len(_IPV6_KEY_BITS))
+_KEY_BITS = np.array([*map(list, (_NO_SIGNATURE, _IPV4_KEY_BITS, _IPV6_KEY_BITS))], np.uint8)
+_HAS_PORTS = np.isin(range(256), list(_WITH_PORTS))
 
 
 class FlowKey(NamedTuple):
@@ -147,6 +160,48 @@ class FlowClassifier:
         self._first_fragments.move_to_end(datagram)
         if len(self._first_fragments) > REMEMBERED_DATAGRAMS:
             self._first_fragments.popitem(last=False)
+
+
+class FlowNumbers:
+    """Numbers the flows of one capture as they first appear. ``flows`` has those seen so far."""
+
+    def __init__(self) -> None:
+        self.flows: dict[FlowKey, int] = {}
+        self._key = FlowClassifier().key
+        self._by_signature: dict[bytes, int] = {}
+
+    def of(self, batch: Batch) -> NDArray[np.int64]:
+        """Each frame's. Of the frames that share a signature, only the first is classified."""
+        signatures, known, flows = _signatures(batch), self._by_signature, self.flows
+        numbers = np.fromiter(map(known.get, signatures, repeat(-1)), np.int64, len(batch))
+        unknown = np.flatnonzero(numbers < 0)
+        for index, frame in zip(unknown.tolist(), batch.only(numbers < 0).frames(), strict=True):
+            if (number := known.get(signature := signatures[index])) is None:
+                number = flows.setdefault(self._key(frame), len(flows))
+                if signature != _NO_SIGNATURE:
+                    known[signature] = number
+            numbers[index] = number
+        return numbers
+
+
+def _signatures(batch: Batch) -> list[bytes]:
+    """The bits of each frame's key, or zeros if it has options, fragments or no ports."""
+    data, width = np.frombuffer(batch.data, np.uint8), len(_NO_SIGNATURE)
+    if len(data) < width:
+        return [_NO_SIGNATURE] * len(batch)
+    windows, last = sliding_window_view(data, width), len(data) - width
+    ether_types, at = windows[:, :2].view(">u2")[:, 0], batch.starts + 2 * MAC_BYTES
+    for _ in range(MAX_VLAN_TAGS):
+        at += 4 * np.isin(ether_types[at.clip(max=last)], list(_VLAN_TYPES))
+    heads = windows[at.clip(max=last)]
+    words, ip = heads.view(">u2"), heads[:, 2:]
+    before_ports = np.where(at <= last, batch.stops - at - 2 - _PORTS.size, 0)
+    is_ipv4 = (words[:, 0] == ETHERTYPE_IPV4) & (ip[:, 0] == 0x45) & _HAS_PORTS[ip[:, 9]]
+    is_ipv4 &= (words[:, 4] & (_MORE_FRAGMENTS | _FRAGMENT_OFFSET)) == 0
+    is_ipv4 &= before_ports >= _IPV4_HEADER.size
+    is_ipv6 = (words[:, 0] == ETHERTYPE_IPV6) & (ip[:, 0] >> 4 == 6) & _HAS_PORTS[ip[:, 6]]
+    is_ipv6 &= before_ports >= _IPV6_HEADER.size
+    return (heads & _KEY_BITS[is_ipv4 + 2 * is_ipv6]).view(f"V{width}").ravel().tolist()
 
 
 def _with_ports(src: bytes, dst: bytes, protocol: int, frame: bytes, start: int) -> FlowKey:

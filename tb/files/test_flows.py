@@ -19,7 +19,8 @@ from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
 from lightpace.defs.errors import InputError
 from lightpace.files.captures import PcapWriter, read_packets
-from lightpace.files.captures.flows import REMEMBERED_DATAGRAMS, FlowClassifier
+from lightpace.files.captures.flows import REMEMBERED_DATAGRAMS, FlowClassifier, FlowNumbers
+from lightpace.files.captures.packet import Batch, Packet
 from tb.lib.data import data_path
 
 MACS = {"src": "02:00:00:00:00:01", "dst": "02:00:00:00:00:02"}
@@ -55,6 +56,24 @@ def names(frames):
 @pytest.mark.parametrize(("frame", "name"), CASES, ids=[name for _, name in CASES])
 def test_names(frame, name):
     assert names([frame]) == [name]
+
+
+@pytest.mark.parametrize("batch_frames", [37, 10_000])
+def test_batches_are_numbered_as_single_frames_are(batch_frames):
+    frames = []
+    for whole in (bytes(frame) + bytes(8) for frame, _ in CASES):
+        for at in range(min(len(whole), 64)):
+            for flip in (0x01, 0x20):
+                frames.append(whole[:at] + bytes([whole[at] ^ flip]) + whole[at + 1 :])
+            frames += [whole[:at], whole[at:]]  # a cut frame has its rest right behind it
+    for identity in (7, 8):  # only a first fragment that was really classified gives its ports
+        frames += map(bytes, fragment(ETHER / IP(**V4, id=identity) / TCP() / bytes(64), 32))
+    key, flows, numbers, found = FlowClassifier().key, {}, FlowNumbers(), []
+    for first in range(0, len(frames), batch_frames):
+        batch = Batch.of([Packet(0, frame, 0) for frame in frames[first : first + batch_frames]])
+        found += numbers.of(batch).tolist()
+    assert found == [flows.setdefault(key(frame), len(flows)) for frame in frames]
+    assert numbers.flows == flows
 
 
 def test_fragments_follow_their_first_and_no_other():

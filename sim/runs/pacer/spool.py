@@ -14,7 +14,7 @@ from ....defs.errors import InputError
 from ....defs.ethernet import OVERHEAD_BYTES
 from ....defs.pacer.settings import MAX_FLOWS, MAX_FRAME_BYTES
 from ....files.captures import Batch, PcapWriter, open_capture
-from ....files.captures.flows import FlowClassifier, FlowKey
+from ....files.captures.flows import FlowNumbers
 from ....files.captures.packet import BATCH_BYTES
 from ...feedback import OnProgress
 from ...rigs.pacer.traffic import Departures, Traffic
@@ -55,11 +55,12 @@ class Spool(ExitStack):
         super().__init__()
         self.clock_hz, self.most_flows = clock_hz, most_flows
         self._horizon_ns = min(_MAX_CYCLES * _NS // clock_hz, np.iinfo(np.int64).max)
-        self.flows: dict[FlowKey, int] = {}
+        self._numbers = FlowNumbers()
+        self.flows = self._numbers.flows
         self.first_ns = 0
         self.out_of_order = 0
         self._frames = self._scratch()
-        self._ends: NDArray[np.int64] = np.empty(0, np.int64)
+        self._starts = self._stops = np.empty(0, np.int64)
         self.captured: NDArray[np.int64] = np.empty(0, np.int64)
         """By descriptor, the cycle of its frame in the capture."""
         self.frame_bytes: NDArray[np.int32] = np.empty(0, np.int32)
@@ -84,9 +85,9 @@ class Spool(ExitStack):
 
     def read(self, path: Path, backlog: bool, progress: OnProgress) -> Traffic:
         """A frame stamped before its predecessor arrives with it; with ``backlog`` all do."""
-        kinds = np.int64, np.int32, np.int32, np.int64, np.int32
+        kinds = np.int64, np.int32, np.int32, np.int64, np.int64, np.int32
         files = [self._scratch() for _ in kinds]
-        classifier, flows, latest_ns, count = FlowClassifier(), self.flows, 0, 0
+        latest_ns = count = 0
         with open_capture(path) as capture:
             for batch in capture.batches:
                 if not count:
@@ -95,25 +96,24 @@ class Spool(ExitStack):
                 self.out_of_order += 0 if backlog else int((batch.times_ns < times_ns).sum())
                 latest_ns = int(times_ns[-1])
                 elapsed_ns = (times_ns - self.first_ns).clip(max=self._horizon_ns)
-                frames = batch.frames()
-                own = np.array(
-                    [flows.setdefault(k, len(flows)) for k in map(classifier.key, frames)]
-                )
+                own = self._numbers.of(batch)
                 is_late = (elapsed_ns == self._horizon_ns) & (not backlog)
                 self._check(f"{path}, packet", count, batch, own, is_late)
-                ends = self._frames.tell() + (batch.stops - batch.starts).cumsum()
-                self._frames.write(b"".join(frames))
+                # What lies between the frames is cheaper to keep than to cut out.
+                shift = self._frames.tell() - batch.starts[0]
+                self._frames.write(memoryview(batch.data)[batch.starts[0] : batch.stops[-1]])
                 frame, is_first, lengths = _descriptors(batch.lengths)
                 cycles = _scaled(elapsed_ns, self.clock_hz, _NS, _NS - 1)
                 sizes = np.where(is_first, batch.lengths[frame], -1)
-                columns = cycles[frame], own[frame], lengths, ends[frame], sizes
+                bounds = batch.starts[frame] + shift, batch.stops[frame] + shift
+                columns = cycles[frame], own[frame], lengths, *bounds, sizes
                 for column, kind, file in zip(columns, kinds, files, strict=True):
                     file.write(column.astype(kind).data)
                 count += len(batch)
                 progress(capture.bytes_read, capture.total_bytes or 0)
         self._frames.flush()
         mapped = list(map(self._mapped, files, kinds))
-        self.captured, self._ends, self.frame_bytes = mapped[0], *mapped[3:]
+        self.captured, self._starts, self._stops, self.frame_bytes = mapped[0], *mapped[3:]
         arrival = self.captured
         if backlog:
             arrival = self.allocate(len(arrival), np.int64)
@@ -143,10 +143,10 @@ class Spool(ExitStack):
             packets = departures.order[first : first + _CHUNK_PACKETS]
             is_frame = self.frame_bytes[packets] >= 0
             packets = packets[is_frame]
-            starts = np.where(packets > 0, self._ends[packets - 1], 0)
+            starts = self._starts[packets]
             cycles = departures.cycle[first : first + _CHUNK_PACKETS][is_frame]
             times_ns = self.first_ns + _scaled(cycles, _NS, self.clock_hz, self.clock_hz // 2)
-            sizes = self._ends[packets] - starts
+            sizes = self._stops[packets] - starts
             for part in _parts(sizes):
                 data = list(map(read, sizes[part].tolist(), starts[part].tolist()))
                 writer.write_all(times_ns[part], data, self.frame_bytes[packets[part]])
