@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Cat, Const, Mux, Value
 
 from ...defs.int import ioam
+from ..lib.logic import named
 from ..lib.registers import RegisterFile
 from ..lib.timeline import Stage, Timeline
 from . import fields
@@ -132,8 +133,9 @@ def record_values(s: Stage) -> list[Any]:
         11: node_id,
         12: Cat(buffer[:24], plan.lacks_buffer.replicate(8)),
     }
+    # Named, or each is written out again for every pair of the bus's lanes.
     return [
-        Mux(plan.is_trace, ours[word], value) if word in ours else value
+        named(s.m, Mux(plan.is_trace, ours[word], value), "record_word") if word in ours else value
         for word, value in enumerate(values)
     ]
 

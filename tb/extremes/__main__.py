@@ -18,6 +18,7 @@ CORNERS = ("minimum", "maximum", "mixed")
 def try_corner(core, corner, settings):
     """What passed, in words."""
     subject = checks.Subject(core, settings, cached_design(core, settings, hostile_ram=True))
+    checks.the_verilog_is_of_a_size_that_tools_can_read(subject)
     checks.registers_start_as_stated(subject)
     checks.a_warm_reset_equals_a_cold_one(subject)
     passed = ["runs", "warm reset"]

@@ -14,6 +14,7 @@ STORM_CYCLES = 3000
 ALL_ONES = -1
 _FIRST_STEP = 3
 _DRAIN_CYCLES = 64
+_MOST_VERILOG_BYTES = 20_000_000
 
 
 class QuickSimulation(Simulation):
@@ -41,6 +42,12 @@ class Subject:
         self.storm(sim, seed=2).calm()
         sim.reset()
         return sim
+
+
+def the_verilog_is_of_a_size_that_tools_can_read(subject):
+    """Amaranth writes out an expression without a name again for each slice of it."""
+    size = len(subject.design.verilog)
+    assert size < _MOST_VERILOG_BYTES, f"the Verilog is {size:,} bytes"
 
 
 def registers_start_as_stated(subject):
