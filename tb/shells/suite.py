@@ -99,6 +99,7 @@ BENCHES = [
     SchedulerBench("corundum", "tb.shells.bench_scheduler", QUEUES),
     SchedulerBench("corundum", "tb.shells.bench_accounts", QUEUES, by_name=True),
     SchedulerBench("corundum", "tb.shells.bench_port_meter", QUEUES, by_name=True),
+    SchedulerBench("corundum", "tb.shells.bench_block", QUEUES, by_name=True),
     HollowBench("corundum", "tb.shells.bench_nic_port", NIC),
     PluginBench("corundum", "tb.shells.bench_nic", NIC, by_name=True),
     PluginBench("opennic", "tb.shells.bench_opennic", SMALL),

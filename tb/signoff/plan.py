@@ -99,7 +99,9 @@ _PLANS = [
     Plan(
         "corundum-scheduler",
         seed=3,
-        shell_benches=("corundum.scheduler", "corundum.accounts", "corundum.port_meter"),
+        shell_benches=tuple(
+            f"corundum.{name}" for name in ("scheduler", "accounts", "port_meter", "block")
+        ),
         own_top="lightpace_corundum_scheduler",
         inner_cores="lightpace_pacer",
     ),
@@ -130,8 +132,8 @@ _PLANS = [
     ),
     Plan(
         "pacer",
-        seed=7,
-        tests=("tb/pacer/test_soak.py",),
+        seed=8,
+        tests=tuple(f"tb/pacer/test_{name}.py" for name in ("soak", "exact", "symmetry")),
         smallest={"flows": 16, "descriptors": 6, "tag_bits": 1},
     ),
     Plan(
