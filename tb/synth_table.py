@@ -28,7 +28,7 @@ LARGEST_EGRESS = {"mtu": 4200, "lossy_buffer": "8KiB"}
 OTHER_SIZES = [
     ("egress", {"egress": LARGEST_EGRESS}, "static"),
     ("pacer", {"pacer": {"flows": 65536}}, None),
-    ("transport", {"transport": SMALL_TRANSPORT}, "static"),
+    ("transport", {"transport": SMALL_TRANSPORT}, "floorplan"),
 ]
 # At the defaults, where it is not the heap. None: too large for the ECP5.
 PLACERS = {"egress": None, "nic": None, "transport": None}

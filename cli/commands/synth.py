@@ -24,7 +24,7 @@ def synth(
     keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the logs here.")] = None,
     seed: SeedOption = 1,
     placer: Annotated[
-        str, typer.Option(metavar="|".join(PLACERS), help="Try static if routing never ends.")
+        str, typer.Option(metavar="|".join(PLACERS), help="Try floorplan if routing never ends.")
     ] = "heap",
     cc: RuleOption = None,
     config_file: ConfigOption = None,

@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...defs.errors import ToolError, unknown_name
 from ...files.cache import cache_root, cached, locked
@@ -18,8 +18,9 @@ from .verilog import Design
 
 TARGETS = {"xcup": "UltraScale+", "ecp5": "LFE5U-85F-8 CABGA381, out of context"}
 
-PLACERS = {"heap": "", "static": " --placer static"}
-"""nextpnr's default packs tightly, which is faster where it routes and hopeless where it jams."""
+PLACERS = {"heap": "", "static": " --placer static", "floorplan": " --placer static"}
+"""nextpnr's default packs tightly, which is faster where it routes and hopeless where it jams.
+``floorplan`` is ``static`` around block RAMs and multipliers that have been given their sites."""
 
 _CHOOSE_RAMS = (
     "memory_libmap -lib +/xilinx/lutrams_xcu.txt -lib +/xilinx/brams_xc4v.txt "
@@ -55,6 +56,11 @@ _RESOURCES: Mapping[str, Mapping[str, Mapping[str, float]]] = {
 }
 
 
+class _Placement(NamedTuple):
+    placer: str
+    seed: int
+
+
 def find_tool(name: str) -> str | None:
     """A native build on PATH, else the WebAssembly one of the ``synth`` extra."""
     beside_python = shutil.which(f"yowasp-{name}", path=sysconfig.get_path("scripts"))
@@ -80,9 +86,9 @@ def synthesise(
     if placer not in PLACERS:
         raise unknown_name("placer", placer, PLACERS)
     route = route and target == "ecp5"
-    placement = f"{_PLACE_AND_ROUTE}{PLACERS[placer]} --seed {seed}" if route else ""
+    placement = _Placement(placer, seed) if route else None
     tools = [tool_version(tool) for tool in ("yosys", "nextpnr-ecp5")[: 1 + route]]
-    options = [_SYNTHESIS[target], repr(_RESOURCES), placement]
+    options = [_SYNTHESIS[target], repr(_RESOURCES), repr(placement), _PLACE_AND_ROUTE * route]
     fresh = keep and _measure(design, target, placement, keep)
 
     def make(folder: Path) -> None:
@@ -109,7 +115,9 @@ def tool_version(tool: str) -> str:
     return (done.stdout or done.stderr).strip().rpartition("\n")[2]
 
 
-def _measure(design: Design, target: str, placement: str, keep: Path | None) -> dict[str, Any]:
+def _measure(
+    design: Design, target: str, placement: _Placement | None, keep: Path | None
+) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
@@ -128,9 +136,20 @@ def _measure(design: Design, target: str, placement: str, keep: Path | None) -> 
             figures[resource] = sum(cells[cell] * weight for cell, weight in weights.items())
         figures |= {"yosys": " ".join(area["creator"].split()[:2]), "cells": dict(cells)}
         if placement:
-            run_tool("nextpnr-ecp5", placement.split(), folder)
-            figures |= _timing(json.loads((folder / "timing.json").read_text()))
+            figures |= _place_and_route(design, placement, folder)
     return figures
+
+
+def _place_and_route(design: Design, placement: _Placement, folder: Path) -> dict[str, Any]:
+    placer, seed = placement
+    if placer == "floorplan":
+        from .floorplan import pin_blocks  # SciPy is slow to import
+
+        netlist = json.loads((folder / "netlist.json").read_text())
+        pin_blocks(netlist["modules"][design.top]["cells"], seed)
+        (folder / "netlist.json").write_text(json.dumps(netlist))
+    run_tool("nextpnr-ecp5", f"{_PLACE_AND_ROUTE}{PLACERS[placer]} --seed {seed}".split(), folder)
+    return _timing(json.loads((folder / "timing.json").read_text()))
 
 
 def tables_outside_block_ram(design: Design) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 
+import pytest
 from amaranth import Module
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
@@ -37,9 +38,10 @@ def test_a_table_that_cannot_be_block_ram_is_noticed():
     assert tables_outside_block_ram(wrap(Table("comb"), "top")) == ["top.core.cells"]
 
 
-def test_synthesis_counts_cells_and_routes():
+@pytest.mark.parametrize("placer", ["heap", pytest.param("floorplan", marks=pytest.mark.slow)])
+def test_synthesis_counts_cells_and_routes(placer):
     design = wrap(Table("sync"), "top", options=ExportSettings(time="counter"))
-    figures = synthesise(design, "ecp5")
+    figures = synthesise(design, "ecp5", placer=placer)
     assert figures["block_rams"] == 1 and figures["ffs"] >= 16 and 100 < figures["fmax_mhz"] < 900
 
 
