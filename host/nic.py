@@ -45,7 +45,7 @@ class NicDriver(Driver):
     """Reaches every register by its name in the data sheet, and each part by that part's driver.
 
     For a NIC generated with a rule of your own, give that ``rule``. Without it ``swift`` is
-    ``None``, and the rule's registers are left alone.
+    ``None``, and the rule's registers are left alone. ``source`` and ``sink`` need ``has_int``.
     """
 
     def __init__(self, bus: Bus, rule: Rule | None = None) -> None:
@@ -57,15 +57,22 @@ class NicDriver(Driver):
             raise DeviceError(f"this nic was generated with {self.cc}, not the rule {rule.name}")
         self._is_rule_given = rule is not None
         self.rule = rule or (rule_of(NicSettings(cc=self.cc)) if self.cc else UNKNOWN_RULE)
-        self.has_host = bool(bus.read32(BASES["host"] + TYPE_OFFSET))
-        self.registers = register_map(NicSettings(host=self.has_host), self.rule)
+        self.has_host, self.has_int = (
+            bool(bus.read32(BASES[part] + TYPE_OFFSET)) for part in ("host", "int-source")
+        )
+        self.registers = register_map(self.as_built(NicSettings()), self.rule)
         page = {name: Window(bus, base) for name, base in BASES.items()}
         self.transport = TransportDriver(page["transport"])
         self.swift = SwiftDriver(page["swift"], self.rule) if rule or self.cc else None
         self.pacer = PacerDriver(page["pacer"])
         self.multipath = MultipathDriver(page["multipath"])
-        self.source = IntDriver(page["int-source"], "source")
-        self.sink = IntDriver(page["int-sink"], "sink")
+        if self.has_int:
+            self.source = IntDriver(page["int-source"], "source")
+            self.sink = IntDriver(page["int-sink"], "sink")
+
+    def as_built(self, settings: NicSettings) -> NicSettings:
+        """``settings``, with the parts that this core has."""
+        return replace(settings, host=self.has_host, int_cores=self.has_int)
 
     def configure(self, config: Config | None = None, *, path_table: bool = True) -> None:
         """Write ``[nic]`` and the tables of its parts, and switch INT on. Bad input writes nothing.
@@ -76,7 +83,7 @@ class NicDriver(Driver):
         config = config or Config()
         if self.cc and "cc" not in config.given.get("nic", {}):
             config = config.updated({"nic": {"cc": self.cc}})
-        settings = replace(config[NicSettings], host=self.has_host)
+        settings = self.as_built(config[NicSettings])
         self._check_sizes(settings)
         parts = parts_of(settings, config)
         is_built_in = self.cc and not self._is_rule_given
@@ -84,7 +91,8 @@ class NicDriver(Driver):
         if self._is_rule_given:
             rule = rule.tuned(config, **link_of(settings))
         params = rule.params_for(parts.swift)
-        _check_marking(settings, parts.int)
+        if self.has_int:
+            _check_marking(settings, parts.int)
         if settings.cc == "hpcc":
             _check_hpcc(settings, parts.int)
 
@@ -97,10 +105,11 @@ class NicDriver(Driver):
         self.pacer.set_burst(parts.pacer.burst)
         self.pacer.set_line_rate(settings.rate)
         (self.multipath.configure if path_table else self.multipath.tune)(parts.multipath)
-        self.sink.configure(parts.int)
-        self.sink.enable(records=True, reports=bool(self.read("reports")))
-        self.source.configure(parts.int)
-        (self.source.enable if settings.telemetry else self.source.disable)()
+        if self.has_int:
+            self.sink.configure(parts.int)
+            self.sink.enable(records=True, reports=bool(self.read("reports")))
+            self.source.configure(parts.int)
+            (self.source.enable if settings.telemetry else self.source.disable)()
 
     def set_addresses(self, mac: str, *ips: str) -> None:
         """Our MAC address, and an IPv4 address, an IPv6 one or both."""

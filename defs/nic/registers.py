@@ -21,7 +21,7 @@ TYPE = "LNIC"
 VERSION = (1, 0)
 PARTS = ("transport", "swift", "pacer", "multipath", "int-source", "int-sink")
 BASES = {name: page << ADDRESS_BITS for page, name in enumerate((*PARTS, "host"), 1)}
-"""The last page reads as 0 without ``nic.host``."""
+"""A page reads as 0 if ``nic.int_cores`` or ``nic.host`` leaves its part out."""
 NIC_ADDRESS_BITS = ADDRESS_BITS + len(PARTS).bit_length()
 RULE_NUMBERS = {SwiftParams: 0, HpccParams: 1}
 OTHER_RULE = 2
@@ -92,16 +92,16 @@ def own_registers(settings: NicSettings, rule: Rule | None = None) -> RegisterMa
 def part_registers(settings: NicSettings, rule: Rule | None = None) -> dict[str, RegisterMap]:
     """Each core's own map, which starts at its entry of ``BASES``."""
     parts = parts_of(settings)
-    maps = (
+    maps: tuple[RegisterMap, ...] = (
         transport_registers(settings),
         swift.register_map(parts.swift, rule or rule_of(settings)),
         pacer_registers(parts.pacer, settings.rate),
         multipath.register_map(parts.multipath),
-        source_registers(parts.int),
-        sink_registers(parts.int),
     )
+    if settings.int_cores:
+        maps += (source_registers(parts.int), sink_registers(parts.int))
     host = {"host": host_registers(settings)} if settings.host else {}
-    return dict(zip(PARTS, maps, strict=True)) | host
+    return dict(zip(PARTS, maps, strict=False)) | host
 
 
 def register_map(settings: NicSettings, rule: Rule | None = None) -> RegisterMap:

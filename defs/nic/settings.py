@@ -47,6 +47,9 @@ class NicSettings(TransportSettings, table="nic"):
     cc: str = setting("swift", "Congestion control", choices=RULES)
     paths: int = _as_in(MultipathSettings, "paths")
     slots: int = _as_in(MultipathSettings, "slots")
+    int_cores: bool = setting(
+        True, "Hold the INT source and sink. Without them, no peer may send this NIC telemetry"
+    )
     reports: bool = setting(False, "Add the INT sink's port `m_axis_reports`")
     timed: bool = setting(False, "Each message carries the earliest time at which it may leave")
     host: bool = setting(
@@ -96,6 +99,9 @@ class NicSettings(TransportSettings, table="nic"):
             SwiftSettings(clock=self.clock, tick=self.cc_tick)
         except InputError as error:
             raise self.refusal("cc_tick", f"does not suit nic.clock ({error})") from None
+        if not self.int_cores and (self.reports or self.cc == "hpcc"):
+            user = "nic.reports" if self.reports else "HPCC"
+            raise self.refusal("int_cores", f"must be true, as {user} needs them")
         if self.host and self.address_bits > REMOTE_ADDRESS_BITS:
             raise self.refusal(
                 "address_bits", f"must be at most {REMOTE_ADDRESS_BITS} with nic.host"
@@ -153,6 +159,10 @@ class NicSettings(TransportSettings, table="nic"):
         except InputError as error:
             reason = str(error).replace("lossless_buffer", "receive_buffer")
             raise InputError(reason.replace("egress.", "nic.")) from None
+
+    @property
+    def sends_telemetry(self) -> bool:
+        return self.telemetry and self.int_cores
 
     @property
     def data_classes(self) -> int:

@@ -69,7 +69,7 @@ def _route(
     return chosen
 
 
-def split_pages(m: Module, bus: Any, pages: Sequence[Any]) -> None:
-    """A 4 KiB page each. Pages beyond the last read as 0 and ignore writes."""
-    numbers = range(len(pages))
+def split_pages(m: Module, bus: Any, pages: Sequence[Any], numbers: Sequence[int] = ()) -> None:
+    """A 4 KiB page each, in order or by ``numbers``. Other pages read as 0 and ignore writes."""
+    numbers = numbers or range(len(pages))
     split_bus(m, bus, pages, lambda address: [address[ADDRESS_BITS:] == n for n in numbers])

@@ -135,3 +135,11 @@ def join(m: Module, source: Any, sink: Any, fields: Iterable[str]) -> None:
     """Connect two streams by the named fields; the sink's others are zero."""
     m.d.comb += [sink.valid.eq(source.valid), source.ready.eq(sink.ready)]
     m.d.comb += [sink.payload[name].eq(source.payload[name]) for name in fields]
+
+
+def join_through_register(m: Module, source: Any, sink: Any) -> None:
+    """Half a ``SkidBuffer``, with no multiplexer: ``ready`` still passes in the same cycle."""
+    payload = Signal.like(source.payload, name="leaving", reset_less=True)
+    m.d.comb += [source.ready.eq(sink.ready | ~sink.valid), sink.payload.eq(payload)]
+    with m.If(source.ready):
+        m.d.sync += [sink.valid.eq(source.valid), payload.eq(source.payload)]

@@ -3,14 +3,15 @@
 from types import SimpleNamespace
 from typing import Any
 
-from amaranth import Cat, Module, Mux
+from amaranth import Cat, Const, Module, Mux
 from amaranth.lib import stream, wiring
 from amaranth.utils import exact_log2
 
 from ...defs.nic.parts import parts_of, rule_of
-from ...defs.nic.registers import NIC_ADDRESS_BITS, own_registers
+from ...defs.nic.registers import BASES, NIC_ADDRESS_BITS, PARTS, own_registers
 from ...defs.nic.settings import NicSettings
 from ...defs.pacer.settings import TIME_BITS
+from ...defs.registers import ADDRESS_BITS
 from ...defs.swift.events import EVENT_PORTS, RESPONSE_PORTS, WINDOW_FRACTION, EventKind
 from ...defs.swift.rule import Rule
 from ...defs.transport.settings import MIN_MTU
@@ -26,6 +27,7 @@ from ..lib.streams import Fifo, SkidBuffer, axis_layout, fired, join
 from ..multipath.core import Multipath
 from ..swift.core import Swift
 from ..transport.core import HOST_PORTS, Transport
+from ..transport.ports import forward
 from .echo import Echo
 from .line import DrainingPacer, Overhead
 from .port import Port
@@ -33,6 +35,7 @@ from .verbs.interface import TRANSPORT_PORTS, HostInterface
 
 _BEAT = ("tdata", "tkeep", "tlast", "tuser")
 _EVENTS_UNDER_WAY = 256
+_PAGES = {part.removeprefix("int-"): BASES[part] for part in PARTS}
 
 
 class Nic(Component):
@@ -69,7 +72,8 @@ class Nic(Component):
         )
         self.pacer = DrainingPacer(parts.pacer, line_rate=settings.rate)
         self.multipath = Multipath(parts.multipath, salted=True)
-        self.source, self.sink = IntSource(parts.int), IntSink(parts.int)
+        if settings.int_cores:
+            self.source, self.sink = IntSource(parts.int), IntSink(parts.int)
 
         passed = ["m_axi"] if settings.host else HOST_PORTS
         vars(self).update({name: self.transport.signature.members[name] for name in passed})
@@ -86,14 +90,15 @@ class Nic(Component):
 
     def elaborate(self, platform: Any) -> Module:
         m, registers = Module(), RegisterFile(own_registers(self.settings, self.rule))
-        parts = ("transport", "swift", "pacer", "multipath", "source", "sink")
+        parts = {name: base for name, base in _PAGES.items() if hasattr(self, name)}
         for name in parts:
             m.submodules[name] = getattr(self, name)
         m.submodules.port = port = Port(self.settings, registers)
         # Last, as the port names its counters while it is elaborated.
         m.submodules.registers = registers
-        pages = [registers.bus, *(getattr(self, name).s_axil for name in parts)]
-        split_pages(m, self.s_axil, pages + self._meet_host(m))
+        pages = {base: getattr(self, name).s_axil for name, base in parts.items()}
+        pages = {0: registers.bus} | pages | self._meet_host(m)
+        split_pages(m, self.s_axil, [*pages.values()], [base >> ADDRESS_BITS for base in pages])
         timed = (self.transport, self.swift, self.pacer, self.multipath)
         m.d.comb += [core.now.eq(self.now) for core in timed]
         m.d.comb += self.multipath.salt.eq(registers["mac"])
@@ -105,14 +110,14 @@ class Nic(Component):
         self._receive(m, port, registers)
         return m
 
-    def _meet_host(self, m: Module) -> list[Any]:
+    def _meet_host(self, m: Module) -> dict[int, Any]:
         """Gives the host interface's registers, if there is one."""
         if not self.settings.host:
             for name in HOST_PORTS:
                 wiring.connect(
                     m, wiring.flipped(getattr(self, name)), getattr(self.transport, name)
                 )
-            return []
+            return {}
         m.submodules.host = host = HostInterface(self.settings, self.transport)
         inner: Any = SimpleNamespace(
             **{name: getattr(self.transport, name) for name in TRANSPORT_PORTS}
@@ -121,11 +126,12 @@ class Nic(Component):
         wiring.connect(m, inner, host.transport)
         wiring.connect(m, host.m_axi, wiring.flipped(vars(self)["m_axi"]))
         m.d.comb += self.irq.eq(host.irq)
-        return [host.s_axil]
+        return {BASES["host"]: host.s_axil}
 
     def _pace(self, m: Module, overhead: Overhead) -> None:
         transport, pacer, multipath = self.transport, self.pacer, self.multipath
-        wiring.connect(m, self.swift.m_rate, pacer.s_command)
+        rates = _buffered(m, "rates", self.swift.m_rate)
+        wiring.connect(m, rates, pacer.s_command)
         join(m, transport.m_descriptor, pacer.s_descriptor, transport.layouts.descriptor.members)
         m.d.comb += [
             pacer.is_backed_up.eq(transport.is_backed_up),
@@ -174,32 +180,46 @@ class Nic(Component):
             m.d.sync += registers["echoed"].eq(events.payload.telemetry)
 
     def _send(self, m: Module, port: Port, overhead: Overhead) -> None:
+        frames = self.transport.m_axis
+        m.submodules.pauses_first = pauses = Merge(self.m_axis.payload.shape())
+        m.d.comb += self.transport.paused.eq(port.paused)
+        if self.settings.int_cores:
+            wiring.connect(m, self._add_telemetry(m, overhead), pauses.second)
+        else:
+            join(m, _buffered(m, "outlet", frames), pauses.second, _BEAT)
+        with m.If(fired(frames) & frames.payload.tdest):
+            m.d.comb += overhead.answer_keep.eq(frames.payload.tkeep)
+            m.d.comb += overhead.answer_ends.eq(frames.payload.tlast)
+        join(m, port.pauses, pauses.first, _BEAT[:-1])
+        wiring.connect(m, pauses.o, wiring.flipped(self.m_axis))
+
+    def _add_telemetry(self, m: Module, overhead: Overhead) -> Any:
         """ACKs go around the INT source, which would move them into the class of data."""
         frames, source = self.transport.m_axis, self.source
         m.submodules.answers_first = answers = Merge(self.m_axis.payload.shape())
-        m.submodules.pauses_first = pauses = Merge(self.m_axis.payload.shape())
         is_answer = frames.payload.tdest
         for branch, is_taken in ((answers.first, is_answer), (source.s_axis, ~is_answer)):
             m.d.comb += branch.valid.eq(frames.valid & is_taken)
             m.d.comb += [branch.payload[name].eq(frames.payload[name]) for name in _BEAT]
         m.d.comb += frames.ready.eq(Mux(is_answer, answers.first.ready, source.s_axis.ready))
-        m.d.comb += self.transport.paused.eq(port.paused)
         m.d.comb += [source.hop.ingress_time.eq(self.now), source.hop.egress_time.eq(self.now)]
         join(m, source.m_axis, answers.second, _BEAT)
-        with m.If(fired(answers.first)):
-            m.d.comb += overhead.answer_keep.eq(answers.first.payload.tkeep)
-            m.d.comb += overhead.answer_ends.eq(answers.first.payload.tlast)
         with m.If(fired(source.m_axis) & source.m_axis.payload.tlast):
             m.d.comb += overhead.telemetry_bytes.eq(source.length_change)
-        join(m, port.pauses, pauses.first, _BEAT[:-1])
-        wiring.connect(m, answers.o, pauses.second)
-        wiring.connect(m, pauses.o, wiring.flipped(self.m_axis))
+        return answers.o
 
     def _receive(self, m: Module, port: Port, registers: RegisterFile) -> None:
+        join(m, self.s_axis, port.arriving, _BEAT)
+        if self.settings.int_cores:
+            self._take_telemetry(m, port, registers)
+            return
+        join(m, _buffered(m, "inlet", port.received), self.transport.s_axis, _BEAT)
+        m.d.comb += [registers.count(name, Const(0)) for name in ("stacks_read", "stacks_missed")]
+
+    def _take_telemetry(self, m: Module, port: Port, registers: RegisterFile) -> None:
         sink = self.sink
         layouts = (each.payload.shape() for each in (sink.m_axis, sink.m_axis_records))
         m.submodules.echo = echo = Echo(*layouts)
-        join(m, self.s_axis, port.arriving, _BEAT)
         join(m, port.received, sink.s_axis, _BEAT)
         wiring.connect(m, sink.m_axis, echo.frames)
         wiring.connect(m, sink.m_axis_records, echo.records)
@@ -212,6 +232,13 @@ class Nic(Component):
         ]
         if self.settings.reports:
             wiring.connect(m, sink.m_axis_reports, wiring.flipped(self.m_axis_reports))
+
+
+def _buffered(m: Module, name: str, source: Any) -> Any:
+    """``source`` a cycle later, so that two cores' logic is not in one path."""
+    m.submodules[name] = buffer = SkidBuffer(source.payload.shape())
+    forward(m, source, buffer.i)
+    return buffer.o
 
 
 def _fork(m: Module, source: Any, *branches: tuple[Any, list[str]]) -> None:

@@ -13,7 +13,7 @@ from ..egress.pfc_sender import PfcSender
 from ..lib.lanes import lowest_lanes
 from ..lib.logic import registered, struct
 from ..lib.registers import RegisterFile
-from ..lib.streams import Fifo, axis_layout, fired
+from ..lib.streams import Fifo, axis_layout, fired, join_through_register
 
 _KEPT = ("data", "bytes", "last", "error")
 
@@ -24,7 +24,7 @@ class Port(Elaboratable):
     Data and other frames share the queue but have separate accounts, so frames that no pause stops
     cannot take the headroom. ``pauses`` has the PFC frames to send, and ``paused`` says that the
     peer wants no data.
-    Latency: four cycles. Throughput: a beat a cycle.
+    Latency: five cycles. Throughput: a beat a cycle.
     """
 
     def __init__(self, settings: NicSettings, registers: RegisterFile) -> None:
@@ -65,9 +65,13 @@ class Port(Elaboratable):
         entry = struct(**{name: cell[name].shape() for name in _KEPT}, is_data=1)
         m.submodules.queue = queue = Fifo(entry, cells, block_ram=True)
 
-        oldest, data_classes = queue.o.payload, registers["data_classes"]
+        # The block RAM leaves no time to decode the lanes.
+        front = queue.o.signature.create(path=("front",))
+        join_through_register(m, queue.o, front)
+
+        oldest, data_classes = front.payload, registers["data_classes"]
         kinds = Cat((classifier.classes & mask).any() for mask in (data_classes, ~data_classes))
-        leaving = Mux(fired(queue.o), Cat(oldest.is_data, ~oldest.is_data), 0)
+        leaving = Mux(fired(front), Cat(oldest.is_data, ~oldest.is_data), 0)
         m.d.comb += [
             accounts.valid.eq(classifier.valid),
             accounts.first.eq(classifier.first),
@@ -80,8 +84,8 @@ class Port(Elaboratable):
         ]
         beat = self.received.payload
         m.d.comb += [
-            self.received.valid.eq(queue.o.valid),
-            queue.o.ready.eq(self.received.ready),
+            self.received.valid.eq(front.valid),
+            front.ready.eq(self.received.ready),
             beat.tdata.eq(oldest.data),
             beat.tkeep.eq(lowest_lanes(oldest.bytes, settings.bus_bytes)),
             beat.tlast.eq(oldest.last),

@@ -15,6 +15,7 @@ from ..lib.axil import AxiLite, axil_signature
 from ..lib.logic import delayed, named, registered
 from ..lib.ports import Component, In, Out
 from ..lib.registers import RegisterFile
+from ..lib.streams import join_through_register
 from . import idle
 from .bits import assign
 from .clock import is_frozen, tick_counter
@@ -153,7 +154,7 @@ class Transport(Component):
             (queue.completions, self.m_received),
         ):
             forward(m, source, sink)
-        _join_through_register(m, sender.events, self.m_event)
+        join_through_register(m, sender.events, self.m_event)
         self._take_departures(m, sender.departures)
 
         least_beats = 1 if self.settings.bus_bytes >= frame_overhead(False) else 2
@@ -258,10 +259,3 @@ class Transport(Component):
         for opening in openings:
             m.d.comb += opening.valid.eq(opens)
             m.d.comb += assign(opening.payload, connection=target, peer=peer)
-
-
-def _join_through_register(m: Module, source: Any, sink: Any) -> None:
-    payload = Signal.like(source.payload, name="leaving", reset_less=True)
-    m.d.comb += [source.ready.eq(sink.ready | ~sink.valid), sink.payload.eq(payload)]
-    with m.If(source.ready):
-        m.d.sync += [sink.valid.eq(source.valid), payload.eq(source.payload)]

@@ -77,10 +77,13 @@ class Realigner(Component):
         m, size = Module(), self.layouts.settings.bus_bytes
         m.submodules.moves = moves = Fifo(move_layout(self.layouts), self.depth)
         m.submodules.outlet = buffer = SkidBuffer(self.layouts.placed_beat)
+        # Taking a move is decided too late in the cycle for the queue's counters.
+        m.submodules.front = front = SkidBuffer(move_layout(self.layouts))
         forward(m, self.moves, moves.i)
+        forward(m, moves.o, front.i)
         forward(m, buffer.o, self.o)
         outlet = buffer.i
-        step, lanes = self._step(m, moves.o, outlet.ready), self.i.payload.data
+        step, lanes = self._step(m, front.o, outlet.ready), self.i.payload.data
 
         def advanced(value: Any, name: str, *, reset: bool = False) -> Any:
             register = Signal.like(value, name=name, reset_less=not reset)

@@ -8,7 +8,7 @@ from amaranth.utils import ceil_log2
 
 from ..lib.logic import registered
 from ..lib.ports import Component, In, Out
-from ..lib.streams import Fifo, fired
+from ..lib.streams import Fifo, SkidBuffer, fired
 from .layouts import Layouts
 from .ports import forward
 
@@ -28,7 +28,7 @@ class PayloadStore(Component):
         room: a read may start. If none starts otherwise, ``i`` is always ready.
         is_backed_up: it holds more than the payload that leaves and the one that comes.
 
-    Latency: two cycles from a payload's last beat. Throughput: a beat a cycle.
+    Latency: up to three cycles from a payload's last beat. Throughput: a beat a cycle.
     """
 
     def __init__(self, layouts: Layouts, payloads_ahead: int) -> None:
@@ -51,20 +51,26 @@ class PayloadStore(Component):
         m = Module()
         m.submodules.beats = beats = Fifo(self.i.payload.shape(), self._depth, block_ram=True)
         forward(m, self.i, beats.i)
-        whole, asked_for = Signal(range(beats.depth + 2)), Signal.like(beats.level)
+        # The block RAM leaves no time for the framer's logic.
+        m.submodules.outlet = outlet = SkidBuffer(self.i.payload.shape())
+        forward(m, beats.o, outlet.i)
+        front = outlet.o
+        whole, asked_for = Signal(range(beats.depth + 4)), Signal.like(beats.level)
         came, went = (fired(side) & side.payload.last for side in (self.i, self.o))
+        arrived, has_whole = registered(m, came, "arrived"), Signal()
         burst_beats = Mux(self.is_asked, self.burst_length + 1, 0)
         m.d.sync += [
             self.is_backed_up.eq(beats.level > self._usual_beats),
-            whole.eq(whole + came - went),
+            whole.eq(whole + arrived - went),
+            has_whole.eq(arrived | whole[1:].any() | whole[0] & ~went),
             asked_for.eq(asked_for + burst_beats - self.is_answered),
         ]
         fits = asked_for + beats.level <= beats.depth - self._spare_beats
         m.d.comb += [
             # A burst on offer is not counted yet.
             self.room.eq(~self.is_asking & registered(m, fits & ~self.is_asking, "fitted")),
-            self.o.valid.eq(beats.o.valid & whole.any()),
-            self.o.payload.eq(beats.o.payload),
-            beats.o.ready.eq(self.o.ready & whole.any()),
+            self.o.valid.eq(front.valid & has_whole),
+            self.o.payload.eq(front.payload),
+            front.ready.eq(self.o.ready & has_whole),
         ]
         return m

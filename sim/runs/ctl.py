@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from ...defs.board.registers import board_pages
@@ -84,7 +83,7 @@ def _known_maps(config: Config, other_rule: Rule) -> dict[str, RegisterMap]:
 def _nic_and_parts(found: Found, config: Config, own_rule: Rule | None) -> list[Found]:
     bus = found.driver.bus
     driver = NicDriver(bus, own_rule)
-    settings, rule = replace(config[NicSettings], host=driver.has_host), driver.rule
+    settings, rule = driver.as_built(config[NicSettings]), driver.rule
     cores = [Found("nic", found.base, Driver(bus, nic.register_map(settings, rule)))]
     for name, registers in nic.part_registers(settings, rule).items():
         base = nic.BASES[name]

@@ -64,6 +64,17 @@ def test_identify_lists_the_nic_and_its_parts(card):
     assert found == [(name, code, True) for name, code in zip(["nic", *PARTS], types, strict=True)]
 
 
+def test_without_int_cores_the_other_pages_stay_and_ints_are_left_alone(tmp_path):
+    bare = replace(SMALL, cc="swift", reports=False, int_cores=False, host=True)
+    card = Card(tmp_path, bare)
+    found = card.ctl("identify").json["cores"]
+    assert [core["core"] for core in found] == ["nic", *PARTS[:4], "host"]
+    assert all(core["settings_match"] for core in found)
+    assert card.ctl("configure", "--set=transport.backoff=2", "--set=int.dscp=5").status == 0
+    assert card.read("transport_backoff") == [2]
+    assert not any(card.bar.read_bytes()[OFFSET:][BASES["int-source"] : BASES["host"]])
+
+
 def test_cc_says_what_the_card_was_generated_with(card):
     card.manifest.write_text(manifest("nic", "lightpace_nic", [replace(SMALL, cc="swift")], {}))
     assert not card.ctl("identify").json["cores"][0]["settings_match"]
@@ -143,6 +154,8 @@ def test_a_rule_that_ctl_does_not_know_is_left_alone(tmp_path):
         ({"width": 2048, "rate": "400G"}, "nic.receive_buffer = .* raise it to 512KiB"),
         ({"width": 1024, "host": True}, "nic.width = 1024: .* with nic.host"),
         ({"timed": True, "host": True}, "nic.timed = true: .* with nic.host"),
+        ({"int_cores": False, "cc": "hpcc"}, "nic.int_cores = false: .* HPCC"),
+        ({"int_cores": False, "reports": True}, "nic.int_cores = false: .* nic.reports"),
         ({"cable": 2000}, "nic.receive_buffer = .* headroom"),
         ({"receive_buffer": "16KiB", "pfc": False}, "for nic.mtu"),
         ({"data_dscp": 0}, "add 0:3 to nic.dscp_map"),

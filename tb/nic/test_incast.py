@@ -56,6 +56,16 @@ def test_without_pfc_frames_are_lost_but_no_byte(designs):
     assert faults["wrong_bytes"] == faults["failed_completions"] == 0
 
 
+def test_nics_without_int_cores_fill_the_line_and_obey_pauses():
+    bare = SMALL.updated({"nic": {"cc": "swift", "reports": False, "int_cores": False}})
+    designs = Designs.of(bare)
+    seen = experiments.from_window(bare, designs, 16)
+    assert [seen[name] for name in FAULTS] == [0] * 4
+    assert abs(seen["simulator_error_percent"]) < 5
+    seen = experiments.slow_receiver(bare, designs)
+    assert [seen[name] for name in FAULTS] == [0] * 4 and seen["receiver_pauses"]
+
+
 def test_default_nics_lose_nothing_through_a_default_port():
     run = Incast(DEFAULT, Designs.of(DEFAULT)).run(cwnd=64)
     assert not any(run.faults().values()) and run.switch.egress.totals()["pauses_sent"]

@@ -49,7 +49,7 @@ def finish_times(config: Config, host_delay_s: float, cwnd: float = 0) -> list[f
     """When each sender has its last ACK, in seconds. ``cwnd`` is the first window."""
     nic, bench = config[NicSettings], config[NicBenchSettings]
     parts = parts_of(nic, config)
-    stack = int_bytes(parts.int.instructions, 2) if nic.telemetry else 0
+    stack = int_bytes(parts.int.instructions, 2) if nic.sends_telemetry else 0
     fabric = {
         "rate": nic.rate,
         "link_delay": bench.link_delay,
