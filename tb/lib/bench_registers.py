@@ -130,6 +130,9 @@ async def counters_hold_any_value_until_reset(dut):
         await dut.clk.falling_edge
         for register, value in zip(counters, values, strict=True):
             flip_flops[register.name].value = value
+        for _ in range(2):  # a read might meet a bit that flips in every cycle at its right value
+            await dut.clk.falling_edge
+            assert [int(flip_flops[register.name].value) for register in counters] == list(values)
         await manager.expect(dict(zip(counters, values, strict=True)))
     await reset(dut, cycles=1)
     await manager.expect(dict.fromkeys(counters, 0))

@@ -105,16 +105,22 @@ _PLANS = [
         own_top="lightpace_corundum_scheduler",
         inner_cores="lightpace_pacer",
     ),
-    Plan("egress", tests=("tb/egress/test_rtl.py",), keywords="not tshark"),
+    Plan(
+        "egress",
+        seed=2,
+        tests=("tb/egress/test_rtl.py", "tb/egress/test_sweeps.py"),
+        keywords="not tshark",
+    ),
     Plan("int-sink", tests=("tb/int/test_soak.py",), keywords="sink"),
     Plan("int-source", tests=("tb/int/test_soak.py",), keywords="source or sampling or watch"),
     Plan("int-transit", seed=5, tests=("tb/int/test_soak.py",), keywords="transit"),
     Plan(
         "ocs-ctrl",
-        seed=5,
+        seed=6,
         without=("ocs-ctrl.loop",),  # the tests close the same loop, far faster
-        tests=tuple(f"tb/ocs/test_{name}.py" for name in ("lock_step", "behaviour", "soak")),
-        keywords="whatever or spi_bit or blocked_through or dark_start or holds_still or soak",
+        tests=tuple(f"tb/ocs/test_{n}.py" for n in ("lock_step", "behaviour", "soak", "sweeps")),
+        keywords="whatever or spi_bit or blocked_through or dark_start or holds_still or soak"
+        " or sweeps",
     ),
     Plan("multipath", tests=("tb/multipath/test_rtl.py",), keywords="random_events"),
     Plan(
