@@ -4,6 +4,7 @@ from statistics import median
 from typing import NamedTuple
 
 from ....defs.config import Config
+from ....defs.egress.settings import EgressSettings
 from ....defs.ethernet import wire_bytes
 from ....defs.fabric.limits import PS_PER_SECOND
 from ....defs.fabric.settings import RecoverySettings
@@ -67,7 +68,8 @@ def finish_times(config: Config, host_delay_s: float, cwnd: float = 0) -> list[f
         "recovery": RecoverySettings(window=nic.window).as_dict(),
         "swift": parts.swift.as_dict() | ({"initial_cwnd": cwnd} if cwnd else {}),
         "hpcc": parts.hpcc.as_dict(),
-        "egress": config.given["egress"],
+        # Whole, or the simulator would fit other meters to a slow link than the Verilog has.
+        "egress": config[EgressSettings].as_dict(),
     }
     flows = simulate(make_plan(Config(tables))).seen.flows
     return (flows["finished_at"] / PS_PER_SECOND).tolist()
