@@ -29,6 +29,7 @@ def _input_port(given: Input) -> wiring.Member:
     payloads = dict.fromkeys(("early", "late")[: len(given.stages)], wiring.Out(given.layout))
     queue = {
         "i": wiring.In(stream.Signature(given.layout)),
+        "is_open": wiring.In(1, init=1),
         "allowed": wiring.In(1, init=1),
         "picked": wiring.Out(1),
         "level": wiring.Out(range(QUEUE_DEPTH)),
@@ -43,12 +44,15 @@ class Dispatcher(Component):
     takes along what other inputs have for its connection, if all of them ``share``. So a busy
     connection has one of each of those in eight cycles.
 
+    A ``command`` starts after every ``post`` that was taken before it, and before the later ones.
+
     Spare cycles, and one in 33 regardless, become a ``visit`` to each connection in turn: that runs
     the timers, and makes up for any visit that found no room. The first lap after reset clears the
     table.
 
     Ports, for each of ``inputs`` and for ``visit``:
-        i: operations of that kind. None starts while ``allowed`` is low; ``level`` counts them.
+        i: operations of that kind; ``level`` counts them. None is taken while ``is_open`` is low,
+            and none starts while ``allowed`` is.
         picked: one is on its way into the pipeline.
         early, late: the operation's payload, during the first and second of its ``Input.stages``.
 
@@ -81,7 +85,8 @@ class Dispatcher(Component):
         m = Module()
         advance, is_woken, carry = Signal(init=1), Signal(), Timeline(m, stage_names=Stage).carry
         inboxes = {name: Inbox(given) for name, given in self._inputs.items()}
-        next_kind, next_row, next_wipes = self._choose(m, inboxes, advance, is_woken)
+        allowed = self._keep_order(m, inboxes)
+        next_kind, next_row, next_wipes = self._choose(m, inboxes, allowed, advance, is_woken)
 
         head_kind, head_wipes = Signal.like(next_kind), Signal()
         head_row = Signal.like(next_row, reset_less=True)
@@ -125,8 +130,27 @@ class Dispatcher(Component):
         m.d.sync += is_woken.eq(has_input | self.wakes | valid.stored & self.is_pending)
         return m
 
+    def _keep_order(self, m: Module, inboxes: dict[str, Inbox]) -> dict[str, Value]:
+        """Which inputs may start. A post that a command passed would join the next opening."""
+        has_command, has_post = (inboxes[name].keys.valid for name in ("command", "post"))
+        is_clear = registered(m, has_command & ~has_post, "posts_are_clear")
+        # Posts come last, so a flood of anything else would keep the command waiting for ever.
+        posts_go_first = registered(m, has_command & has_post, "posts_go_first")
+        allowed: dict[str, Value] = {}
+        for name, inbox in inboxes.items():
+            port = getattr(self, name)
+            m.d.comb += inbox.is_open.eq(port.is_open & (~has_command if name == "post" else 1))
+            yields = inbox.given.shares and name != "post"
+            allowed[name] = port.allowed & ~posts_go_first if yields else port.allowed
+        return allowed | {"command": allowed["command"] & is_clear}
+
     def _choose(
-        self, m: Module, inboxes: dict[str, Inbox], advance: Signal, is_woken: Signal
+        self,
+        m: Module,
+        inboxes: dict[str, Inbox],
+        allowed: dict[str, Value],
+        advance: Signal,
+        is_woken: Signal,
     ) -> tuple[Any, Any, Any]:
         """The next operation. Only its connection goes this way; its payload waits in a queue."""
         scanned, is_wiping = Signal(range(self.connections)), Signal(init=1)
@@ -141,7 +165,7 @@ class Dispatcher(Component):
         picks, keys = [], []
         for flag, (name, inbox) in zip(kind, inboxes.items(), strict=True):
             queue, key = inbox.keys, inbox.keys.payload
-            wants = named(m, queue.valid & getattr(self, name).allowed, f"{name}_wants")
+            wants = named(m, queue.valid & allowed[name], f"{name}_wants")
             is_its_turn = ~taken | is_forced & ~is_overdue if name == "visit" else ~taken
             picks.append(named(m, wants & is_its_turn, f"{name}_picked"))
             keys.append(Mux(picks[-1], key.as_value(), 0))

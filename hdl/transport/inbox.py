@@ -36,7 +36,7 @@ class Inbox(Component):
     One with no payload is dropped if the last that waits is of the same connection.
 
     Ports:
-        i: operations.
+        i: operations. One that ``waits`` is not taken from the cycle after ``is_open`` falls.
         keys: each one's ``connection`` and whether it ``shares``, a cycle later at the earliest.
         reads: a bit for each of ``given.stages``, which takes that stage's next operation.
         payloads: for each such stage, that operation, in the cycle after ``reads``.
@@ -46,6 +46,7 @@ class Inbox(Component):
     def __init__(self, given: Input) -> None:
         self.given = given
         self.i = In(stream.Signature(given.layout))
+        self.is_open = In(1, init=1)
         key = struct(connection=given.layout["connection"].width, shares=int(bool(given.shares)))
         self.keys = Out(stream.Signature(key))
         self.reads: list[Signal] = cast(Any, In(1)).array(len(given.stages))
@@ -72,7 +73,7 @@ class Inbox(Component):
 
         m.d.comb += keys.i.valid.eq(push)
         m.d.sync += self.level.eq(self.level + push - self.reads[-1])
-        m.d.sync += port.ready.eq(self.level < QUEUE_DEPTH - 2)
+        m.d.sync += port.ready.eq((self.level < QUEUE_DEPTH - 2) & self.is_open)
         m.submodules.cells = cells = memory.Memory(
             shape=self.given.layout.size, depth=QUEUE_DEPTH, init=[]
         )

@@ -34,6 +34,7 @@ from .sender_checks import (
 from .sender_rules import SenderRules
 from .stages import COMPUTED, FETCHED, FINISHED, JUDGED, LOADED, STORED, Stage
 
+_COMPLETIONS = 4 * QUEUE_DEPTH
 _REGISTERS = ("initial_rto", "backoff", "retry_limit", "options", "send_psn", "first_cwnd")
 _COUNTERS = (
     *("packets_sent", "retransmits", "probes", "timeouts", "failures", "aborts_sent"),
@@ -105,9 +106,8 @@ class Sender(Component):
         m.submodules.messages = messages = Ram(layouts.message, slots)
         m.submodules.ends = ends = Ram(layouts.message_end, slots)
         m.submodules.hole_finder = finder = HoleFinder(layouts)
-        descriptors, events, completions = (
-            self._queue(m, name) for name in ("descriptors", "events", "completions")
-        )
+        descriptors, events = (self._queue(m, name) for name in ("descriptors", "events"))
+        completions = self._queue(m, "completions", _COMPLETIONS)
 
         pipeline = Timeline(m, stage_names=Stage)
         op = self._operation(m, pipeline, table, grants.grant, (packets, messages, ends), finder)
@@ -160,8 +160,9 @@ class Sender(Component):
             table.room.eq(has_room(events)),
             # Not the whole table's: a pacer may take no more until its refusals have been taken.
             turns.room.eq(descriptors.level < descriptors.depth - 3),
-            table.post.allowed.eq(has_room(completions)),
-            rules.may_complete.eq(has_room(completions)),
+            # Each post that is taken has room to be refused, so no command waits for ``m_sent``.
+            table.post.is_open.eq(has_room(completions, spare=QUEUE_DEPTH)),
+            rules.may_complete.eq(has_room(completions, spare=QUEUE_DEPTH)),
         ]
         return m
 
@@ -188,9 +189,9 @@ class Sender(Component):
         ]
         return table
 
-    def _queue(self, m: Module, name: str) -> Fifo:
+    def _queue(self, m: Module, name: str, depth: int = OUTPUT_DEPTH) -> Fifo:
         port = getattr(self, name)
-        m.submodules[f"{name}_queue"] = queue = Fifo(port.payload.shape(), OUTPUT_DEPTH)
+        m.submodules[f"{name}_queue"] = queue = Fifo(port.payload.shape(), depth)
         forward(m, queue.o, port)
         return queue
 

@@ -2,6 +2,7 @@
 
 import cocotb
 
+from lightpace.defs.transport.registers import Op
 from lightpace.defs.transport.wire import NackCode, PacketType
 from lightpace.defs.transport.work import Status
 from lightpace.sim.models.recovery.sender import thaw_time
@@ -18,7 +19,13 @@ from tb.transport.bench_sender import (
     sending,
     stamp,
 )
-from tb.transport.surroundings import FIRST_PSN, MEMORY_BYTES, PEER_CONNECTION
+from tb.transport.surroundings import (
+    FIRST_PSN,
+    INCARNATION,
+    MEMORY_BYTES,
+    PEER_CONNECTION,
+    Surroundings,
+)
 
 
 @cocotb.test(timeout_time=2, timeout_unit="ms")
@@ -116,3 +123,49 @@ async def no_timer_runs_out_during_a_pause_or_its_grace(dut, edges):
     await frames(bench, 3)
     lag = (stamp(bench, 2) - paused_at) % 2**32 - thaw_time(policy_for(bench.settings), 0, length)
     assert -3 <= lag <= LAG_TICKS
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+@cocotb.parametrize(is_stalled=[False, True])
+async def work_taken_before_an_opening_belongs_to_the_one_before(dut, is_stalled):
+    bench = await Surroundings.start(dut)
+    await bench.open(0)
+    await on_host(bench.driver.write, "options", incarnation=INCARNATION + 1)
+    bench.outputs[0].chance = 0 if is_stalled else 1
+    # Posts of one connection start eight cycles apart, so these hold up the last.
+    for tag in range(12):
+        work = {"connection": 0 if tag == 11 else 15, "address": 0, "length": 16, "tag": tag}
+        bench.sends.append(work)
+        bench.buffers.append(work)
+    await bench.settle(1)
+    await on_host(bench.driver.write, "command", op=Op.OPEN)
+    await bench.settle(300)
+    assert await bench.counts("busy") == {"busy": 0}
+    bench.outputs[0].chance = 1
+    await bench.settle(300)
+    for completions in (bench.sent, bench.received):
+        assert [done["status"] for done in completions] == [Status.NOT_OPEN] * 11 + [Status.CLOSED]
+    assert all(packet.fields["incarnation"] == INCARNATION for packet in bench.packets)
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def a_flood_of_frames_holds_up_no_command_behind_a_post(dut):
+    bench = await sending(dut, 1, speed=1)
+    for _ in range(150):
+        acknowledge(bench, 0, 0)
+        bench.deliver(bench.frame(PacketType.PUSH_DATA, 0, psn=FIRST_PSN - 1))
+    await bench.until(lambda: len(bench.events) > 20)
+    for port in (bench.sends, bench.buffers):
+        port.append({"connection": 15, "address": 0, "length": 16, "tag": 7})
+    await on_host(bench.driver.close, 0)
+    assert len(bench.events) < 60
+
+
+@cocotb.test(timeout_time=2, timeout_unit="ms")
+async def a_peer_that_was_not_ready_and_falls_silent_ends_the_wait(dut):
+    bench = await sending(dut, 1, retry_limit=1, initial_rto=40e-6)
+    bench.rto = 200
+    acknowledge(bench, 0, 0)
+    refuse(bench, 0, 0, NackCode.NOT_READY, rnr_timeout=7)
+    await bench.until(lambda: bench.sent)
+    assert outcomes(bench) == [(0, Status.RETRY_LIMIT)]
