@@ -181,6 +181,10 @@ def _header_at(packet: Packet, layers: Layers, at: int) -> Header | None:
     """A sound shim and INT header in a TCP or UDP payload."""
     if layers.transport.protocol not in _PROTOCOLS or size_of(packet.data) < at + HEADERS_BYTES:
         return None
+    # One question rules out most payloads. Each further one would split a lock-step group again.
+    kind, version = packet.data[at] >> 4, packet.data[at + 4] >> 4
+    if not ((kind == wire.TYPE_MD) | (kind == wire.TYPE_MX)) & (version == wire.VERSION):
+        return None
     header = Header.unpack(packet.data, at)
     is_inside = layers.has_more_fragments or at + header.total_bytes <= layers.transport.end
     return header if is_inside and header.next_protocol <= max(Mode) and header.is_sound else None
