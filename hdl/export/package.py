@@ -102,7 +102,7 @@ def _description(component: Any) -> str:
 
     def show(literal: re.Match[str]) -> str:
         value = getattr(component, literal[1], None)
-        return str(value) if isinstance(value, int) else literal[1]
+        return str(value) if type(value) is int else literal[1]
 
     return re.sub(r"``(.+?)``", show, inspect.getdoc(component) or "")
 

@@ -34,8 +34,7 @@ class Multipath(Component):
 
     Interface: every transfer on ``s_packet`` gives one on ``m_packet``, in order. ``s_feedback``
     reports what became of a flow's packets. ``now`` counts cycles. After reset both inputs wait
-    one cycle a flow. A ``salted`` core mixes its input ``salt``, a MAC address, into the key, so
-    that NICs with the same settings choose differently.
+    one cycle a flow.
     Latency: ``LATENCY`` cycles.
     Throughput: one packet or feedback event a cycle, for any flows; the two take turns.
     """
@@ -43,6 +42,9 @@ class Multipath(Component):
     LATENCY: ClassVar[int] = _LAST_STAGE + 2
 
     def __init__(self, settings: MultipathSettings, *, salted: bool = False) -> None:
+        """A ``salted`` core mixes its input ``salt``, a MAC address, into the key, so that NICs
+        with the same settings choose differently.
+        """
         self.settings, self.salted = settings, salted
         if salted:
             self.salt = In(_MAC_BITS)

@@ -41,8 +41,8 @@ _PAGES = {part.removeprefix("int-"): BASES[part] for part in PARTS}
 class Nic(Component):
     """Moves messages between memories over lossless or lossy Ethernet, paced by the path's state.
 
-    It is the transport, congestion control, the pacer, the load balancer, an INT source and sink,
-    and PFC. Each has a 4 KiB page of ``s_axil``.
+    It is the transport, congestion control, the pacer, the load balancer, PFC and, with
+    ``nic.int_cores``, an INT source and sink. Each has a 4 KiB page of ``s_axil``.
 
     Interface: each message on ``s_send`` completes on ``m_sent``, and each buffer on ``s_receive``
     on ``m_received``. Payloads cross ``m_axi``. ``m_axis`` and ``s_axis`` go to a MAC, with

@@ -35,14 +35,14 @@ class Swift(Component):
     the clock of ``t4``, and a timer that goes off gives a response too, with ``by_timer``.
     Latency: ``latency`` cycles from ``s_event`` to both outputs.
     Throughput: one event a cycle; for one flow, one in ``same_flow_interval`` cycles. With
-    ``settings.coalesce`` the ACKs in between do not wait: their responses are ``coalesced``, and
+    ``swift.coalesce`` the ACKs in between do not wait: their responses are ``coalesced``, and
     have nothing on ``m_rate``.
-
-    With ``halving_bits``, an OPEN says by how many ``halvings`` its flow's packets are smaller than
-    a full one, and responses are in those packets. That needs ``settings.coalesce``.
     """
 
     def __init__(self, settings: SwiftSettings, rule: Rule = SWIFT, halving_bits: int = 0) -> None:
+        """With ``halving_bits``, an OPEN says by how many ``halvings`` its flow's packets are
+        smaller than a full one, and responses are in those packets. That needs ``swift.coalesce``.
+        """
         self.settings = settings
         self.rule = rule
         flows, coalesces = settings.flows, settings.coalesce

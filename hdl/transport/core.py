@@ -44,17 +44,11 @@ class Transport(Component):
     cross ``m_axi``, and frames ``m_axis`` and ``s_axis``, where bit 0 of ``tuser`` marks a bad one.
     ``m_event`` and ``s_response`` go to congestion control; ``m_descriptor``, ``s_departure`` and
     ``s_refused`` to a pacer. ``now`` counts cycles; while ``idle`` is high it may jump forward to
-    any time up to ``next_event``. A ``pausable`` core has an input ``paused``: while it is high no
-    frame of data starts, but answers do. It also stores each payload whole, so that a pause never
-    holds up memory, nor memory a frame, and the pacer's priorities and weights hold if it departs
-    only while ``wants_packets``. With ``mirrors_paths``, an answer's label is the path of the
-    packet that it echoes. The descriptors under way fit the pool of ``pacer``, or a default one.
-    If that pacer is ``timed``, no message is read before ``now`` has reached its ``time``.
-    With ``reports_mtu``, each event has its connection's ``mtu``, as in the register ``options``.
+    any time up to ``next_event``.
 
     Latency: it depends on memory and the pacer. After reset, clearing takes a cycle a connection.
     Throughput: a beat a cycle; over many connections, a one-packet message in about three cycles,
-    and on one connection in eight.
+    and on one connection in eight, if it holds enough messages for a round trip.
     """
 
     def __init__(
@@ -68,6 +62,14 @@ class Transport(Component):
         rule_has_timers: bool = False,
         reports_mtu: bool = False,
     ) -> None:
+        """A ``pausable`` core has an input ``paused``: while it is high no frame of data starts,
+        but answers do. It also stores each payload whole, so that a pause never holds up memory,
+        nor memory a frame, and the pacer's priorities and weights hold if it departs only while
+        ``wants_packets``. With ``mirrors_paths``, an answer's label is the path of the packet that
+        it echoes. The descriptors under way fit the pool of ``pacer``, or a default one. If that
+        pacer is ``timed``, no message is read before ``now`` has reached its ``time``. With
+        ``reports_mtu``, each event has its connection's ``mtu``, as in the register ``options``.
+        """
         self.settings, self.pausable, self.mirrors_paths = settings, pausable, mirrors_paths
         self.rule_has_timers = rule_has_timers
         self.pacer = pacer or pacer_for(settings)

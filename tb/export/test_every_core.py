@@ -35,6 +35,7 @@ def test_the_files_serve_their_tools(name, tmp_path):
     exported = package(core, settings)
     exported.write(tmp_path)
     top, registers = exported.top, list(core.registers(settings))
+    assert not re.search(r"\b(True|False|With 0)\b", exported.files[f"{top}.md"].split("\n## ")[0])
     assert top == f"lightpace_{name.replace('-', '_')}"
     assert json.loads(exported.files["manifest.json"])["settings_hash"] == registers[2].reset
 
