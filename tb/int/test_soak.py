@@ -65,10 +65,11 @@ def test_packets_of_any_size_around_any_mtu(role):
 
 @pytest.mark.parametrize("role", ["transit", "sink"])
 def test_stacks_of_every_depth_behind_the_longest_headers(role):
-    settings = replace(SIZES[role], instructions=0x8000, hops=255)
-    frames = with_int([max(every_shape()[:18:3], key=len)], replace(settings, ioam=False))
+    settings = replace(SIZES[role], instructions=0x8000)
+    upstream = replace(settings, ioam=False, hops=255)  # no IOAM trace holds so many
+    frames = with_int([max(every_shape()[:18:3], key=len)], upstream)
     for _ in range(253):
-        frames += ModelRole("transit", settings).run(frames[-1:], [Hop()]).frames
+        frames += ModelRole("transit", upstream).run(frames[-1:], [Hop()]).frames
     for stalls in STALLS:
         assert not Pair(role, settings).compare(frames, stalls)
 

@@ -16,6 +16,7 @@ from lightpace.sim.rtl import simulation
 from tb.lib.data import ROOT
 
 _WRITE_COVERAGE = """
+extern "C" void core_add_coverage(Core* core) { tally::add(core->context.coveragep()); }
 extern "C" void core_write_coverage(Core* core, const char* path) {
     core->context.coveragep()->write(path);
 }
@@ -23,7 +24,7 @@ extern "C" void core_write_coverage(Core* core, const char* path) {
 
 
 def start_pytest(plan, design, folder: Path, arguments=(), variables=None, coverage=(), **streams):
-    """Run the plan's tests on ``design``. With ``coverage`` options they leave ``*.dat``."""
+    """Run the plan's tests on ``design``. With ``coverage`` options they leave a ``.dat``."""
     job = {
         "design": dataclasses.asdict(plan.around(design, plan.settings)),
         "settings": repr(plan.settings),
@@ -55,13 +56,14 @@ class Substitute:
         self.pins = {}
         """Inputs to hold in every simulation."""
         self.simulations = []
-        self._library = None
+        self._library = self._first_simulation = None
         self._compile, self._begin = simulation.compile_design, simulation.Simulation.__init__
 
     def install(self):
         def begin(sim, design, **options):
             self._begin(sim, design, **options)
             self.simulations.append(sim)
+            self._first_simulation = self._first_simulation or sim
             for name, level in self.pins.items():
                 sim[name] = level
                 sim.reset()
@@ -78,6 +80,8 @@ class Substitute:
     def _compiled(self, design, output, sources, *, verilator_options, compiler_options):
         if self.coverage:
             sources = {**sources, "harness.cpp": sources["harness.cpp"] + _WRITE_COVERAGE}
+            sources["tally.h"] = Path(__file__).with_name("tally.h").read_text()
+            compiler_options = [*compiler_options, "-include", "tally.h"]
         self._library = self._library or self._compile(
             design,
             output,
@@ -93,9 +97,12 @@ class Substitute:
 
     def pytest_runtest_teardown(self):
         for sim in self.simulations * bool(self.coverage):
-            path = self.folder / f"{len(list(self.folder.glob('*.dat')))}.dat"
+            ctypes.CDLL(str(self._library)).core_add_coverage(ctypes.c_size_t(sim.handle))
+
+    def pytest_sessionfinish(self):
+        if self.coverage and self._first_simulation:
             write = ctypes.CDLL(str(self._library)).core_write_coverage
-            write(ctypes.c_size_t(sim.handle), bytes(path))
+            write(ctypes.c_size_t(self._first_simulation.handle), bytes(self.folder / "tests.dat"))
 
 
 def pytest_configure(config):

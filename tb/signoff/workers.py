@@ -113,9 +113,10 @@ def pytest_runtestloop(session):
 
     def run(item):
         reports = runtestprotocol(item, log=False)
-        if any(report.skipped for report in reports) or not substitute.simulations:
-            return SKIPPED
-        return "".join(str(report.longrepr) for report in reports if report.failed)
+        if failure := "".join(str(report.longrepr) for report in reports if report.failed):
+            return failure
+        is_skipped = any(report.skipped for report in reports) or not substitute.simulations
+        return SKIPPED if is_skipped else ""
 
     def read_failure():
         failure = verdict.read_text()
