@@ -1,6 +1,7 @@
 """The sending half on a bad day: failed writes, slow reads, pauses, and telling the peer."""
 
 import cocotb
+from cocotb.triggers import ClockCycles
 
 from lightpace.defs.transport.registers import Op
 from lightpace.defs.transport.wire import NackCode, PacketType
@@ -149,16 +150,21 @@ async def work_taken_before_an_opening_belongs_to_the_one_before(dut, is_stalled
 
 
 @cocotb.test(timeout_time=2, timeout_unit="ms")
-async def a_flood_of_frames_holds_up_no_command_behind_a_post(dut):
+@cocotb.parametrize(of_acks=[False, True])
+async def a_flood_of_frames_holds_up_no_command_behind_a_post(dut, of_acks):
     bench = await sending(dut, 1, speed=1)
-    for _ in range(150):
-        acknowledge(bench, 0, 0)
-        bench.deliver(bench.frame(PacketType.PUSH_DATA, 0, psn=FIRST_PSN - 1))
-    await bench.until(lambda: len(bench.events) > 20)
+    for _ in range(200):
+        if of_acks:
+            acknowledge(bench, 0, 0)
+        else:
+            bench.deliver(bench.frame(PacketType.PUSH_DATA, 0, psn=FIRST_PSN - 1))
+    await ClockCycles(dut.clk, 400)
     for port in (bench.sends, bench.buffers):
         port.append({"connection": 15, "address": 0, "length": 16, "tag": 7})
+    await ClockCycles(dut.clk, 4)
+    began = bench.now
     await on_host(bench.driver.close, 0)
-    assert len(bench.events) < 60
+    assert bench.now - began < 200
 
 
 @cocotb.test(timeout_time=2, timeout_unit="ms")
