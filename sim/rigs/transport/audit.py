@@ -114,7 +114,7 @@ class _SenderAudit:
         # The model times out only when asked to, as it would otherwise always be the first.
         self.sender = recovery.Sender(base_psn=first, next=first, end=NEVER, rto=NEVER >> 12)
         self.ring = [recovery.Sent() for _ in range(self.policy.window)]
-        self.rtos: deque[tuple[int, int]] = deque()
+        self.rtos: deque[tuple[int, int, int]] = deque()
         self.windows = deque([(0, max(-int(-pair.opening.cwnd // 1), 1))])
         self.lost_at: dict[int, int] = {}
 
@@ -159,7 +159,7 @@ class _SenderAudit:
                 # A tick is many cycles, so a timeout can come before the ACKs that share it.
                 same_tick = [ack["cycle"] for ack in ack_events if t4(ack) == t4(event)]
                 is_first = bool(same_tick) and event["cycle"] < min(same_tick)
-                yield t4(event), -1 if is_first else 2, self._time_out, ()
+                yield t4(event), -1 if is_first else 2, self._time_out, (event,)
         for cycle, packet in data:
             yield unwrap(packet.fields["timestamp"], tick(cycle)), 3, self._send, (packet,)
         for cycle, packet in answers:
@@ -213,13 +213,13 @@ class _SenderAudit:
 
     def _take_response(self, now: int, row: Any) -> None:
         self.windows.append((now, max(-(-int(row["cwnd"]) // ONE_PACKET), 1)))
-        self.rtos.append((now, int(row["rto"]) >> self.shift))
+        self.rtos.append((now, int(row["rto"]) >> self.shift, int(row["cycle"])))
         self.sender.cwnd = self.windows[-1][1]
         if self.sender.newest >= 0:
             self.sender.srtt = max(int(row["srtt"]) >> self.shift, 1)
             self.sender.hole_at = now  # the gateware looks again at each response
 
-    def _time_out(self, now: int) -> None:
+    def _time_out(self, now: int, event: Any) -> None:
         sender = self.sender
         oldest = self.ring[sender.base_psn % len(self.ring)]
         if oldest.status == recovery.LOST:  # by a probe that the gateware had yet to send
@@ -227,7 +227,8 @@ class _SenderAudit:
             sender.lost -= 1
         while len(self.rtos) > 1 and self.rtos[1][0] < now - SLACK_TICKS:
             self.rtos.popleft()
-        sender.rto = min((rto for _, rto in self.rtos), default=0)
+        # The response to this very timeout can share its tick.
+        sender.rto = min((rto for _, rto, cycle in self.rtos if cycle < event["cycle"]), default=0)
         if recovery.expire(self.policy, sender, self.ring, now + SLACK_TICKS) != recovery.TIMEOUT:
             self.differ(f"the timeout of tick {now} is early")
         sender.rto = NEVER >> 12
