@@ -24,7 +24,7 @@ class Port(Elaboratable):
     Data and other frames share the queue but have separate accounts, so frames that no pause stops
     cannot take the headroom. ``pauses`` has the PFC frames to send, and ``paused`` says that the
     peer wants no data.
-    Latency: five cycles. Throughput: a beat a cycle.
+    Latency: six cycles. Throughput: a beat a cycle.
     """
 
     def __init__(self, settings: NicSettings, registers: RegisterFile) -> None:
@@ -72,6 +72,7 @@ class Port(Elaboratable):
         oldest, data_classes = front.payload, registers["data_classes"]
         kinds = Cat((classifier.classes & mask).any() for mask in (data_classes, ~data_classes))
         leaving = Mux(fired(front), Cat(oldest.is_data, ~oldest.is_data), 0)
+        admitted = Cat(*(cell[name] for name in _KEPT), accounts.stored[0])
         m.d.comb += [
             accounts.valid.eq(classifier.valid),
             accounts.first.eq(classifier.first),
@@ -79,8 +80,9 @@ class Port(Elaboratable):
             accounts.freed.eq(registered(m, leaving, "freed")),
             accounts.xoff.eq(registers["xoff"][shift:]),
             accounts.xon.eq(registers["xon"][shift:]),
-            queue.i.valid.eq(accounts.stored.any()),
-            queue.i.payload.eq(Cat(*(cell[name] for name in _KEPT), accounts.stored[0])),
+            # Admission is decided too late in the cycle to reach all of the queue's block RAMs.
+            queue.i.valid.eq(registered(m, accounts.stored.any(), "is_admitted")),
+            queue.i.payload.eq(registered(m, admitted, "admitted", reset=False)),
         ]
         beat = self.received.payload
         m.d.comb += [
