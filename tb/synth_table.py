@@ -23,10 +23,25 @@ SMALL_TRANSPORT = {
     "width": 64,
     "address_bits": 32,
 }
+SMALL_NIC = {
+    "int_cores": False,
+    "connections": 16,
+    "window": 32,
+    "messages": 2,
+    "mtu": 1024,
+    "width": 256,
+    "address_bits": 32,
+    "paths": 4,
+    "slots": 64,
+    "receive_buffer": "32KiB",
+    "rate": "25G",
+    "cable": 10,
+}
 LARGEST_EGRESS = {"mtu": 4200, "lossy_buffer": "8KiB"}
 # Besides each core at its defaults: (core, settings, the placer if it goes onto the ECP5).
 OTHER_SIZES = [
     ("egress", {"egress": LARGEST_EGRESS}, "static"),
+    ("nic", {"nic": SMALL_NIC}, "floorplan"),
     ("pacer", {"pacer": {"flows": 65536}}, None),
     ("transport", {"transport": SMALL_TRANSPORT}, "floorplan"),
 ]
@@ -41,6 +56,7 @@ def rows_wanted():
 
 def label(name, tables):
     changes = [f"`{key}={value}`" for values in tables.values() for key, value in values.items()]
+    changes = [change.replace("False", "false") for change in changes]
     return f"| `{name}` | {', '.join(changes) or 'default'} |"
 
 
