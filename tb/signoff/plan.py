@@ -87,6 +87,8 @@ class Plan:
 
 
 _MEMORY = ("m_axi_aw", "m_axi_w", "m_axi_ar")
+_COMPLETION_QUEUE_WORDS = 64
+"""``m_sent`` and ``m_received`` show the words of these RAMs, so a proof must keep them."""
 _PLANS = [
     Plan(
         "board",
@@ -128,6 +130,7 @@ _PLANS = [
         seed=2,
         without=("nic.crossing",),
         inner_cores="core__(transport|swift|pacer|multipath|source|sink)",
+        exact_ram_words=_COMPLETION_QUEUE_WORDS,
         deep_channels=(*_MEMORY, "m_axis_reports"),
     ),
     Plan(
@@ -161,6 +164,7 @@ _PLANS = [
         seed=3,
         tests=("tb/transport/test_soak.py",),
         around=in_an_endpoint,
+        exact_ram_words=_COMPLETION_QUEUE_WORDS,
         deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor"),
     ),
 ]

@@ -43,8 +43,8 @@ _HORIZONS = [
     (math.inf, False),
 ]
 """Most claims follow from the logic a few cycles back, and that is far quicker to prove."""
-_MOST_GATES_FOR_BDDS = 1000
-_FOR_SMALL_PARTS = [("pdr -F 6", 5), ("&get; &reachy", 5)]
+_MOST_GATES_FOR_BDDS = 1500
+_FOR_SMALL_PARTS = [("pdr -F 6", 5), ("&get; &reachy", 5), ("&get; &reachy -b", 5)]
 """Engines, and their CPU seconds."""
 _FAILS, _UNREACHED = "fails", "was not reached"
 
@@ -216,7 +216,7 @@ class _Solver:
         return self.circuit.around([output], cycles, only_loops=only_loops, ahead=True)
 
     def _solve(self, part: Aig):
-        # A queue's pointers are slow for PDR, and quick for BDDs.
+        # A queue's pointers are slow for PDR, and quick for BDDs: a deep one's only backwards.
         is_small = len(part.gates) <= _MOST_GATES_FOR_BDDS
         for engine, limit_s in [*_FOR_SMALL_PARTS * is_small, ("pdr", self.method.limit_s)]:
             if (verdict := solve(part, engine, self.folder, limit_s)) is not Verdict.UNKNOWN:
