@@ -68,6 +68,8 @@ class MacReceiver(Component):
         is_stale = cross("writer_reset", ResetSignal(self.domain), init=1)
         m.submodules.reader = ResetInserter(is_stale)(reader)
         overflowed = cross("overflowed", writer.overflowed)
+        # The writer's reset clears its toggle, and both may cross in one cycle.
+        seen = registered(m, overflowed & ~is_stale, "seen")
         m.d.comb += [
             writer.gmii.eq(self.gmii),
             writer.read_gray.eq(cross("read_gray", reader.read_gray, self.domain)),
@@ -82,7 +84,7 @@ class MacReceiver(Component):
             self.o.payload.eq(reader.o.payload),
             reader.o.ready.eq(self.o.ready),
             self.events.eq(reader.events),
-            self.events.overflows.eq(~is_stale & (overflowed ^ registered(m, overflowed, "seen"))),
+            self.events.overflows.eq(~is_stale & (overflowed ^ seen)),
             self.link.eq(Mux(is_stale, 0, cross("link", writer.link))),
         ]
         return m
@@ -126,7 +128,8 @@ class _Writer(Component):
         has_room = later(used[-3:].matches(0, 1, 2), "has_room")
 
         # The cycles after a frame, in which the last of it leaves the pipeline and is judged.
-        ending = Signal(9)
+        # With more than seven, a frame that begins after the shortest gap could be missed.
+        ending = Signal(7)
         is_hunting, is_taking, is_skipping = Signal(init=1), Signal(), Signal()
         m.d.sync += ending.eq(Cat(~early.valid & (is_taking | is_skipping), ending))
         is_kept, is_bad = Signal(), Signal(reset_less=True)

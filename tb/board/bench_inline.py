@@ -282,4 +282,4 @@ async def telemetry_on_a_full_line_starves_no_frame(dut):
             await rig.sources["left"].wait()
             await Timer(30, "us")  # the next one finds the sender's queue empty
     sent = payloads((await rig.drain())["right"])
-    assert [len(frame) for frame in sent] == [size + (16 + 40) * (size < 1514) for size in sizes]
+    assert [len(frame) for frame in sent] == [size + (16 + 44) * (size < 1514) for size in sizes]

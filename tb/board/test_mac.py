@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 
 import pytest
+from amaranth import ClockDomain, Module
 from amaranth.sim import Simulator
 from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import IPv6
@@ -13,7 +14,7 @@ from scapy.layers.l2 import ARP, Dot1Q
 
 from lightpace.defs.board.registers import MAX_FRAME_BYTES
 from lightpace.defs.pacer_axis.flow_hash import hashed_flow
-from lightpace.hdl.board.receiver import MAX_FLOW_BITS
+from lightpace.hdl.board.receiver import MAX_FLOW_BITS, MacReceiver
 from lightpace.hdl.export.shells.classifier import Classifier
 from lightpace.hdl.lib.streams import axis_layout
 from lightpace.sim.models.flow_hash import describe, flow_key, flow_of
@@ -135,6 +136,47 @@ def test_mac_numbers_good_frames_and_sends_them_on_without_a_pause(ratio):
     assert {(frame["gap"], frame["errors"]) for frame in mac.heard[1:]} == {(12, 0)}
     assert mac.flows == [flow_of(flow_key(frame), 1 << MAX_FLOW_BITS) for frame in frames]
     assert mac.counts == {"received": len(frames)}
+
+
+def test_mac_hears_a_frame_with_any_preamble_after_the_shortest_gap():
+    mac, frames = Mac(), [bytes([n]) * 60 for n in range(9)]
+    for lost, frame in enumerate(frames):
+        mac.send(on_wire(frame)[lost % 8 :], gap=8)
+    mac.send(PREAMBLE[-1:])
+    assert mac.drain() == [on_wire(frame) for frame in frames]
+    assert mac.counts == {"received": len(frames), "damaged": 1}
+
+
+def test_mac_counts_no_overflow_when_the_phy_clock_returns_after_a_reset():
+    m = Module()
+    m.domains.sync, m.domains.line = core, line = ClockDomain("sync"), ClockDomain("line")
+    m.submodules.receiver = receiver = MacReceiver("line")
+
+    async def tick(ctx, domain, cycles):
+        overflows = 0
+        for _ in range(cycles):
+            ctx.set(domain.clk, 1)
+            ctx.set(domain.clk, 0)
+            overflows += ctx.get(receiver.events.overflows)
+        return overflows
+
+    async def check(ctx):
+        await tick(ctx, core, 8)
+        for size in (2100, 2100, 2100, 60):  # while the cores' clock rests, the last finds no room
+            ctx.set(receiver.gmii, {"data": PREAMBLE[-1], "valid": 1})
+            await tick(ctx, line, size)
+            ctx.set(receiver.gmii, {})
+            await tick(ctx, line, 20)
+        assert await tick(ctx, core, 8) == 1
+        ctx.set(line.rst, 1)
+        await tick(ctx, core, 8)
+        await tick(ctx, line, 2)
+        ctx.set(line.rst, 0)
+        assert await tick(ctx, core, 8) == 0
+
+    simulator = Simulator(m)
+    simulator.add_testbench(check)
+    simulator.run()
 
 
 def junk_around_headers(rng):
