@@ -41,6 +41,8 @@ class Plan:
     """Settings for the proofs, on top of the core's ``small``."""
     exact_ram_words: int = 32
     """For the proof of the bus rules, a larger RAM returns anything at all."""
+    rams_on_ports: str = ""
+    """A pattern for the larger RAMs that stay exact, because an output shows their words."""
     deep_channels: tuple[str, ...] = ()
     """Outputs that move only for a valid packet, which no search finds. The benches reach their
     covers, so the bus rules are proved at the benches' settings."""
@@ -87,8 +89,6 @@ class Plan:
 
 
 _MEMORY = ("m_axi_aw", "m_axi_w", "m_axi_ar")
-_COMPLETION_QUEUE_WORDS = 64
-"""``m_sent`` and ``m_received`` show the words of these RAMs, so a proof must keep them."""
 _PLANS = [
     Plan(
         "board",
@@ -130,7 +130,7 @@ _PLANS = [
         seed=2,
         without=("nic.crossing",),
         inner_cores="core__(transport|swift|pacer|multipath|source|sink)",
-        exact_ram_words=_COMPLETION_QUEUE_WORDS,
+        rams_on_ports="*completions*",
         deep_channels=(*_MEMORY, "m_axis_reports"),
     ),
     Plan(
@@ -164,7 +164,7 @@ _PLANS = [
         seed=3,
         tests=("tb/transport/test_soak.py",),
         around=in_an_endpoint,
-        exact_ram_words=_COMPLETION_QUEUE_WORDS,
+        rams_on_ports="*completions*",
         deep_channels=(*_MEMORY, "m_axis", "m_event", "m_descriptor"),
     ),
 ]

@@ -143,7 +143,8 @@ _BESIDES_BUS_RULES = {
 def _bus_rules(plan):
     deep = plan.deep_channels
     own = _OWN_BUS_RULES.get(plan.name, lambda deep: BusRules(plan.smallest_design(), deep))
-    result = by_checker(lambda: own(deep), cut_above=plan.exact_ram_words)()
+    cuts = {"cut_above": plan.exact_ram_words, "uncut": plan.rams_on_ports}
+    result = by_checker(lambda: own(deep), **cuts)()
     witnessed = coverage.measure(plan)["witnessed"] if deep else []
     unseen = [f"no bench stalls {name} before a transfer" for name in deep if name not in witnessed]
     return result._replace(covers=result.covers + len(deep), problems=result.problems + unseen)

@@ -28,10 +28,12 @@ _TO_GATES = """\
 read_verilog design.v; read_rtlil harness.il; hierarchy -top top; proc -norom -noopt
 chformal -remove; flatten -noscopeinfo; opt_expr; opt_clean -purge; memory_collect
 {cut}
-memory_map; opt_expr -mux_undef; techmap; setundef -undriven -anyseq; setundef -zero; aigmap
+opt_clean -purge; memory_map; opt_expr -mux_undef; opt_clean -purge; techmap; opt_clean -purge
+setundef -undriven -anyseq; setundef -zero; aigmap
 write_aiger -ascii -zinit -no-startoffset {names}gates.aag
 """
-_CUT = "cutpoint t:$mul t:$mem_v2 r:SIZE>{words} %i %u"
+"""Without the clean-ups a NIC outgrows the 4 GB that the pinned Yosys can address."""
+_CUT = "cutpoint t:$mul t:$mem_v2 r:SIZE>{words} %i {spared}%u"
 _HORIZONS = [
     (1, True),
     (2, True),
@@ -108,6 +110,8 @@ class Harness:
 class Method:
     cut_above: int | None = None
     """Multipliers, and RAMs of more words than this, return anything at all."""
+    uncut: str = ""
+    """A pattern for the names of RAMs that stay all the same."""
     simulated: int = 600
     """Cycles of random search for each cover, before the solver tries."""
     limit_s: int = 600
@@ -116,7 +120,8 @@ class Method:
 def check(name, harness: Harness, method: Method):
     """The claims and covers by name, each with an empty string or what went wrong."""
     netlist = harness.netlist()
-    cut = "" if method.cut_above is None else _CUT.format(words=method.cut_above)
+    spared = f"c:{method.uncut} %d " * bool(method.uncut)
+    cut = "" if method.cut_above is None else _CUT.format(words=method.cut_above, spared=spared)
     script = _TO_GATES.format(cut=cut, names="-symbols " * bool(harness.depth))
 
     def as_gates(folder):
