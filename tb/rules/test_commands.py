@@ -204,5 +204,6 @@ def test_nics_with_a_compiled_rule_move_an_incast(cc):
     run = Incast(config, designs).run()
     assert not any(run.faults().values())
     assert run.total("swift_congested") > 10
+    run.clock.run(1000)  # the last ACK completes its message before the rule has answered it
     assert run.total("multipath_feedback") == run.total("swift_events")
     assert (run.total("swift_timers_rung") > 10) == (cc == "dcqcn")
